@@ -16,9 +16,9 @@ from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SMALL
 from heatlight.rigs.rig_file import RigConfig
 from heatlight.storage.writer import SessionWriter
+from heatlight.viewer.review.gallery import PAGE_SHOTS
 from heatlight.viewer.server import open_page
 from heatlight.workflows.capturing.series import ShotPlan
-from heatlight.workflows.viewing.review import PAGE_SHOTS
 
 REPEATS = 5
 RIGS = [((640, 480), (320, 256)), ((1440, 1080), (640, 512))]
@@ -45,7 +45,7 @@ def live(browser, folder, visible_px, thermal_px, seconds):
     rig = RigConfig.model_validate({"sim": sim | {"new_scene_each_shot": False}})
     print("Cameras of {}x{} and {}x{}:".format(*visible_px, *thermal_px))
     with open_page(folder, rig) as page:
-        alone_s = shot_s(page.station.instrument.shutter)
+        alone_s = shot_s(page.state.instrument.shutter)
         tab = browser.new_page(viewport={"width": 1366, "height": 768})
         tab.goto(page.url)
         for previews in ("on", "off"):
@@ -57,7 +57,7 @@ def live(browser, folder, visible_px, thermal_px, seconds):
                 f"and {rates.get('albedo', 0):.1f} previews"
             )
             tab.keyboard.press("p")
-        watched_s = shot_s(page.station.instrument.shutter)
+        watched_s = shot_s(page.state.instrument.shutter)
         print(
             f"  press to saved: {alone_s:.2f} s with no browser, {watched_s:.2f} s with one, "
             f"ratio {watched_s / alone_s:.2f}"

@@ -16,7 +16,7 @@ SCREENS = {
 @pytest.fixture
 def served(tmp_path):
     with serving(tmp_path / "day", small_rig({"reconnect_s": 0.2})) as (page, api):
-        day = page.station.instrument.day
+        day = page.state.instrument.day
         yield SimpleNamespace(url=page.url, api=api, day=day, simulator=day.rig.simulator)
 
 

@@ -7,8 +7,8 @@ import pytest
 from heatlight.calibration.files import save_calibration
 from heatlight.errors import CalibrationError
 from heatlight.model.calibration import Calibration, Quality
+from heatlight.viewer.live import calibrator as live_calibrator
 from heatlight.workflows.calibrating.steps import LiveCalibration
-from heatlight.workflows.viewing import live_calibrator
 from tests.viewer.serving import serving, small_rig, until
 
 FITTING = Calibration.same_view(visible_size_px=(160, 120), thermal_size_px=(80, 64))
@@ -53,7 +53,7 @@ def test_a_calibration_of_another_size_is_reported_until_it_is_replaced(tmp_path
         assert api.shoot()["shot_id"] == "shot-00001"
         assert calibrate_to(FITTING, api, monkeypatch)["in_use"]
         assert api.rig()["calibration_problem"] is None
-        assert page.station.instrument.day.rig.calibration == FITTING
+        assert page.state.instrument.day.rig.calibration == FITTING
     with pytest.raises(CalibrationError), serving(tmp_path / "day", rig, calibration=path):
         pass
 
@@ -65,7 +65,7 @@ def test_the_saved_calibration_is_in_use_after_a_restart(tmp_path, is_named):
     with serving(tmp_path / "day", rig):
         save_calibration(FITTING, path)
     with serving(tmp_path / "day", rig) as (page, _):
-        assert page.station.instrument.day.rig.calibration == FITTING
+        assert page.state.instrument.day.rig.calibration == FITTING
 
 
 def test_a_board_of_unknown_size_takes_no_distance_but_infinity(served, monkeypatch):

@@ -49,7 +49,7 @@ def test_a_request_that_names_another_host_is_refused(page, client, host, path):
 
 
 def test_every_route_but_the_page_needs_its_header(page, client):
-    routes = make_app(page.station).openapi()["paths"]
+    routes = make_app(page.state).openapi()["paths"]
     guarded = [(method, path) for path in routes for method in routes[path] if "/api/" in path]
     assert {path for _, path in guarded} == set(routes) - {"/", "/static/{name}"}
     for method, path in guarded:
@@ -64,7 +64,7 @@ def test_another_origin_is_refused_and_granted_nothing(page, client, origin):
         response = client.request(method, page.url + NOTE_PATH[1:], headers=headers, json={})
         assert response.status_code == 403
         assert not any(name.startswith("access-control") for name in response.headers)
-    assert page.station.review.session.annotations() == {}
+    assert page.state.review.session.annotations() == {}
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from heatlight.imaging.demosaic import colour_sites
 from heatlight.imaging.focus import sharpness
 from heatlight.imaging.quick_look import centre_crop, develop_quickly, quick_srgb, quick_thermal
 from heatlight.model.camera_info import BayerPattern
-from heatlight.workflows.viewing.readings import thermal_meter, visible_meter
+from heatlight.viewer.readings import thermal_meter, visible_meter
 from tests.storage.shots import make_shot
 
 SHOT = make_shot()

@@ -131,7 +131,7 @@ def test_the_keyboard_alone_shoots_and_reviews(tmp_path, open_tab, expect):
 
 def test_a_lost_camera_a_stalled_stream_and_a_lost_server_all_show(tmp_path, open_tab, expect):
     with serving(tmp_path, small_rig()) as (page, _):
-        tab, simulator = open_tab(page.url), page.station.instrument.day.rig.simulator
+        tab, simulator = open_tab(page.url), page.state.instrument.day.rig.simulator
         veil = tab.locator("#tiles [data-layer=thermal] .veil")
         expect(tab.locator(".meter").last).to_contain_text("°C")
         simulator.unplug("thermal")

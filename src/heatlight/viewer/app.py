@@ -11,12 +11,12 @@ from pydantic_core import to_jsonable_python
 from heatlight.errors import HeatlightError
 from heatlight.model.board import Board
 from heatlight.viewer.forms import AnnotationForm, BoardForm, DecomposeForm, DistanceForm, LabelForm
+from heatlight.viewer.live.frame import STREAM_PX, PreviewLayer, StreamLayer
+from heatlight.viewer.review.gallery import Show
+from heatlight.viewer.review.shot import Layer
+from heatlight.viewer.state import PageState
 from heatlight.workflows.capturing.series import ShotPlan
 from heatlight.workflows.decomposing.options import DecomposeOptions
-from heatlight.workflows.viewing.live_frame import STREAM_PX, PreviewLayer, StreamLayer
-from heatlight.workflows.viewing.review import Show
-from heatlight.workflows.viewing.review_shot import Layer
-from heatlight.workflows.viewing.station import Station
 
 # Not from `mimetypes`, which on Windows may call a script plain text.
 _MEDIA_TYPES = {
@@ -27,11 +27,11 @@ _MEDIA_TYPES = {
 }
 
 
-def make_app(station: Station) -> FastAPI:
+def make_app(state: PageState) -> FastAPI:
     """It checks nobody's rights: serve it behind a `Guard`."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     for routes in (_rig_routes, _calibration_routes, _review_routes):
-        app.include_router(routes(station), prefix="/api")
+        app.include_router(routes(state), prefix="/api")
     static = {
         file.name: (file.read_bytes(), _MEDIA_TYPES[suffix])
         for file in (files("heatlight.viewer") / "static").iterdir()
@@ -50,7 +50,7 @@ def make_app(station: Station) -> FastAPI:
 
     @app.get("/api/status")
     def status() -> Response:
-        return _json(station.status())
+        return _json(state.status())
 
     @app.exception_handler(HeatlightError)
     async def refused(_: Request, error: HeatlightError) -> Response:
@@ -64,7 +64,7 @@ def make_app(station: Station) -> FastAPI:
     return app
 
 
-def _rig_routes(station: Station) -> APIRouter:
+def _rig_routes(state: PageState) -> APIRouter:
     router = APIRouter()
 
     @router.get("/live")
@@ -74,52 +74,52 @@ def _rig_routes(station: Station) -> APIRouter:
         metered: bool = False,
         side_px: Annotated[int, Query(ge=128, le=STREAM_PX)] = STREAM_PX,
     ) -> Response:
-        viewer = station.instrument.viewer
+        viewer = state.instrument.viewer
         return _json(viewer.stream(layer, after=after, metered=metered, side_px=side_px))
 
     @router.get("/preview")
     def preview(layer: Annotated[list[PreviewLayer], Query()]) -> Response:
-        return _json(station.instrument.viewer.preview(layer))
+        return _json(state.instrument.viewer.preview(layer))
 
     # It waits for nothing, and so needs none of the threads that slow requests may be using.
     @router.post("/shoot")
     async def shoot(form: LabelForm) -> Response:
-        rig = station.instrument
+        rig = state.instrument
         plan = ShotPlan(note=form.note or "", tags=form.tag_list() or (), distance_m=rig.distance_m)
         return _json({"started": rig.shutter.press(plan)})
 
     @router.post("/distance", status_code=204)
     async def distance(form: DistanceForm) -> None:
-        station.instrument.distance_m = form.distance
+        state.instrument.distance_m = form.distance
 
     return router
 
 
-def _calibration_routes(station: Station) -> APIRouter:
+def _calibration_routes(state: PageState) -> APIRouter:
     router = APIRouter(prefix="/calibration")
 
     @router.post("/start", status_code=204)
     def start(form: BoardForm) -> None:
-        rig, board = station.instrument, Board.parse(form.board, form.pattern, form.square)
+        rig, board = state.instrument, Board.parse(form.board, form.pattern, form.square)
         rig.calibrator.start(board, distance_m=rig.distance_m)
 
     @router.post("/look")
     def look() -> Response:
-        return _json(station.instrument.calibrator.look())
+        return _json(state.instrument.calibrator.look())
 
     @router.post("/finish", status_code=204)
     def finish() -> None:
-        station.instrument.calibrator.finish()
+        state.instrument.calibrator.finish()
 
     @router.post("/cancel", status_code=204)
     def cancel() -> None:
-        station.instrument.calibrator.cancel()
+        state.instrument.calibrator.cancel()
 
     return router
 
 
-def _review_routes(station: Station) -> APIRouter:
-    router, review = APIRouter(prefix="/shots"), station.review
+def _review_routes(state: PageState) -> APIRouter:
+    router, review = APIRouter(prefix="/shots"), state.review
 
     @router.get("")
     def gallery(
@@ -149,11 +149,11 @@ def _review_routes(station: Station) -> APIRouter:
 
     @router.post("/{shot_id}/annotation", status_code=204)
     def annotate(shot_id: str, form: AnnotationForm) -> None:
-        station.annotate(shot_id, note=form.note, tags=form.tag_list(), rejected=form.rejected)
+        state.annotate(shot_id, note=form.note, tags=form.tag_list(), rejected=form.rejected)
 
     @router.post("/{shot_id}/decompose", status_code=204)
     def decompose(shot_id: str, form: DecomposeForm) -> None:
-        station.decompose(shot_id, DecomposeOptions(method=form.method, force=form.force))
+        state.decompose(shot_id, DecomposeOptions(method=form.method, force=form.force))
 
     return router
 

@@ -15,14 +15,14 @@ from heatlight.rigs.rig_file import RigConfig
 from heatlight.viewer.app import make_app
 from heatlight.viewer.guard import Guard, PhoneAccess
 from heatlight.viewer.network import LOOPBACK, listen, phone_address
-from heatlight.workflows.viewing.station import Station, open_station
+from heatlight.viewer.state import PageState, open_state
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FieldPage:
     url: str
     phone_url: str | None  # it holds the token
-    station: Station
+    state: PageState
     thread: threading.Thread
 
     def wait(self) -> None:
@@ -40,9 +40,9 @@ def open_page(
     port: int = 0,
     phone: bool = False,
     address: str | None = None,
-    **station_options: Any,
+    **state_options: Any,
 ) -> Iterator[FieldPage]:
-    """Serve in a thread, by default on any free port. `station_options` go to `open_station`."""
+    """Serve in a thread, by default on any free port. `state_options` go to `open_state`."""
     if address is not None and not phone:
         raise UsageError("--address is where a phone finds the page. Add --phone.")
     access = PhoneAccess(phone_address(address), secrets.token_urlsafe(16)) if phone else None
@@ -52,9 +52,9 @@ def open_page(
         port = listeners[0].getsockname()[1]
         if access:
             listeners.append(stack.enter_context(listen(access.address, port)))
-        station = stack.enter_context(open_station(session, rig, **station_options))
+        state = stack.enter_context(open_state(session, rig, **state_options))
         config = uvicorn.Config(
-            Guard(make_app(station), access),
+            Guard(make_app(state), access),
             http="h11",
             ws="none",
             lifespan="off",
@@ -71,7 +71,7 @@ def open_page(
                 phone_url=f"http://{access.address}:{port}/?token={access.token}"
                 if access
                 else None,
-                station=station,
+                state=state,
                 thread=thread,
             )
         finally:

@@ -25,7 +25,7 @@ from heatlight.model.calibration import Calibration
 from heatlight.model.decomposition import Decomposition
 from heatlight.model.pair import AlignedPair
 from heatlight.rigs.live import LivePair
-from heatlight.workflows.viewing.readings import Meter, thermal_meter, visible_meter
+from heatlight.viewer.readings import Meter, thermal_meter, visible_meter
 
 StreamLayer = Literal[
     "visible", "thermal", "overlay", "overlay-small", "visible-centre", "thermal-centre"

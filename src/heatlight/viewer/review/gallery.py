@@ -9,7 +9,7 @@ from typing import Literal
 from heatlight.errors import HeatlightError
 from heatlight.imaging.quick_look import develop_quickly, quick_jpeg, quick_srgb
 from heatlight.storage.session import Annotation, Session
-from heatlight.workflows.viewing.review_shot import OpenShot
+from heatlight.viewer.review.shot import OpenShot
 
 Show = Literal["all", "kept", "rejected"]
 PAGE_SHOTS = 24

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from heatlight.errors import HeatlightError
 from heatlight.rigs.rig import Rig
-from heatlight.workflows.viewing.live_frame import STREAM_PX, LiveFrame, PreviewLayer, StreamLayer
-from heatlight.workflows.viewing.readings import Meter
+from heatlight.viewer.live.frame import STREAM_PX, LiveFrame, PreviewLayer, StreamLayer
+from heatlight.viewer.readings import Meter
 
 _FRAME_WAIT_S = 0.4
 _FRESH_S = 0.1

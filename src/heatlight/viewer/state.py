@@ -12,6 +12,10 @@ from heatlight.model.progress import Progress, no_progress
 from heatlight.rigs.rig_file import RigConfig, load_rig
 from heatlight.rigs.status import RigStatus
 from heatlight.storage.session import Session
+from heatlight.viewer.live.calibrator import CalibratorState, LiveCalibrator
+from heatlight.viewer.live.pictures import LiveViewer
+from heatlight.viewer.live.shutter import Attempt, ShutterRelease
+from heatlight.viewer.review.gallery import Review
 from heatlight.workflows.calibrating.calibrate import DEFAULT_PATH
 from heatlight.workflows.capturing.background import BackgroundDecomposer
 from heatlight.workflows.capturing.field_day import (
@@ -22,10 +26,6 @@ from heatlight.workflows.capturing.field_day import (
 )
 from heatlight.workflows.capturing.reports import CaptureListener
 from heatlight.workflows.decomposing.options import DecomposeOptions
-from heatlight.workflows.viewing.live_calibrator import CalibratorState, LiveCalibrator
-from heatlight.workflows.viewing.live_shutter import Attempt, ShutterRelease
-from heatlight.workflows.viewing.live_view import LiveViewer
-from heatlight.workflows.viewing.review import Review
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,7 +44,7 @@ class InstrumentStatus:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class StationStatus:
+class PageStatus:
     session: str
     shots: int
     decomposing: dict[str, tuple[str, int, int]]
@@ -100,7 +100,7 @@ def _standing(calibration: Calibration | None) -> str:
     return calibration.quality.verdict if calibration.quality else calibration.origin
 
 
-class Station:
+class PageState:
     def __init__(self, session: Session, instrument: Instrument | None) -> None:
         self.review = Review(session)
         self._session = session
@@ -115,10 +115,10 @@ class Station:
             raise UsageError("No rig is open. Run `heatlight view` again with --rig.")
         return self._instrument
 
-    def status(self) -> StationStatus:
+    def status(self) -> PageStatus:
         with self._queueing:
             jobs_begun, decomposing = self._jobs_begun, self._decomposer.progress.copy()
-        return StationStatus(
+        return PageStatus(
             session=self._session.path.resolve().name,
             shots=len(self._session.shot_ids()),
             decomposing=decomposing,
@@ -153,7 +153,7 @@ class Station:
 
 
 @contextmanager
-def open_station(
+def open_state(
     session: str | Path,
     rig: str | Path | RigConfig | None = None,
     *,
@@ -162,7 +162,7 @@ def open_station(
     distance_m: float | None = None,
     listener: CaptureListener | None = None,
     progress: Progress = no_progress,
-) -> Iterator[Station]:
+) -> Iterator[PageState]:
     """With a rig, the session is created or resumed, and locked. Without, it is only read.
 
     Leaving the block waits for a shot that is under way, and abandons decompositions.
@@ -173,7 +173,7 @@ def open_station(
             options = {"calibration": calibration, "mirror": mirror, "distance": distance_m}
             if given := [name for name, value in options.items() if value is not None]:
                 raise UsageError(f"--{given[0]} is for new shots. Add --rig, or leave it out.")
-            station = Station(Session.open(session), None)
+            state = PageState(Session.open(session), None)
         else:
             config = rig if isinstance(rig, RigConfig) else load_rig(rig)
             day = stack.enter_context(
@@ -190,5 +190,5 @@ def open_station(
             instrument = stack.enter_context(closing(Instrument(day, distance_m, saved_path)))
             if calibration is None:
                 instrument.calibrator.use_saved()
-            station = Station(day.session, instrument)
-        yield stack.enter_context(closing(station))
+            state = PageState(day.session, instrument)
+        yield stack.enter_context(closing(state))

@@ -14,9 +14,9 @@ from heatlight.imaging.writing import encode_picture
 from heatlight.model.arrays import ByteImage, Size, size_of
 from heatlight.model.decomposition import Method
 from heatlight.storage.session import Session
+from heatlight.viewer.readings import Reading, colour_reading, thermal_reading
 from heatlight.workflows.decomposing.results import read_result
 from heatlight.workflows.exporting.source import prepare_shot
-from heatlight.workflows.viewing.readings import Reading, colour_reading, thermal_reading
 
 Layer = Literal["photograph", "thermal", "alignment", "albedo", "shading", "confidence"]
 _PICTURE_PX = 1600

@@ -18,10 +18,10 @@ from heatlight.model.arrays import Points, Size
 from heatlight.model.board import Board
 from heatlight.model.calibration import Calibration, Grade
 from heatlight.rigs.rig import Rig
+from heatlight.viewer.live.pictures import LiveViewer
 from heatlight.workflows.calibrating.calibrate import check_destination
 from heatlight.workflows.calibrating.live import simulated_helper
 from heatlight.workflows.calibrating.steps import STILL_FOR_S, LiveCalibration
-from heatlight.workflows.viewing.live_view import LiveViewer
 
 Shape = list[list[float]]  # points, as shares of their picture's width and height
 

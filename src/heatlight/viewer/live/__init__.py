@@ -1,0 +1,1 @@
+"""The open rig: its pictures, its shutter and its calibration."""

@@ -1,0 +1,1 @@
+"""The stored shots: finding, opening and decomposing them."""

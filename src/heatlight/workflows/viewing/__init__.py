@@ -1,1 +1,0 @@
-"""What the field page shows and does."""
