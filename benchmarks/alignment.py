@@ -19,6 +19,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from heatlight.calibration.alignment import align_shot
 from heatlight.calibration.mapping import thermal_pixel_px
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SimSettings
@@ -28,8 +29,8 @@ from heatlight.imaging.reading import read_pair
 from heatlight.model.arrays import size_of
 from heatlight.model.calibration import Calibration
 from heatlight.model.shot import Take
-from heatlight.workflows.align import align_shot, check_shot
 from heatlight.workflows.evaluating.scenes import find_scenes
+from heatlight.workflows.judging import check_shot
 
 
 def aligned_shots(data):

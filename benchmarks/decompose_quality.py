@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
+from heatlight.calibration.alignment import align_shot
 from heatlight.capture.sim.settings import SimSettings
 from heatlight.decompose.methods import decompose_pair
 from heatlight.decompose.settings import DdipSettings
 from heatlight.imaging.colour import grey
 from heatlight.model.decomposition import Decomposition
-from heatlight.workflows.align import align_shot
 from heatlight.workflows.evaluating.evaluate import score_layers
 from heatlight.workflows.evaluating.scenes import Scene, find_scenes
 

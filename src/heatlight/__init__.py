@@ -10,6 +10,7 @@ from heatlight.errors import HeatlightError
 from heatlight.version import __version__
 
 if TYPE_CHECKING:
+    from heatlight.calibration.alignment import align_shot as align_shot
     from heatlight.calibration.files import load_calibration as load_calibration
     from heatlight.decompose.methods import decompose_pair as decompose_pair
     from heatlight.decompose.verdict import judge_pair as judge_pair
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from heatlight.model.pair import AlignedPair as AlignedPair
     from heatlight.rigs.rig import open_rig as open_rig
     from heatlight.storage.session import Session as Session
-    from heatlight.workflows.align import align_shot as align_shot
     from heatlight.workflows.calibrating.calibrate import calibrate_folders as calibrate_folders
     from heatlight.workflows.calibrating.live import calibrate_rig as calibrate_rig
     from heatlight.workflows.capturing.field_day import open_field_day as open_field_day
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from heatlight.workflows.evaluating.evaluate import evaluate_scenes as evaluate_scenes
     from heatlight.workflows.exporting.dataset import SessionDataset as SessionDataset
     from heatlight.workflows.exporting.export import export_session as export_session
-    from heatlight.workflows.importing import import_files as import_files
+    from heatlight.workflows.importing.files import import_files as import_files
     from heatlight.workflows.verify import verify_session as verify_session
 
 _MODULES = {
@@ -43,7 +43,7 @@ _MODULES = {
     "AlignedPair": "model.pair",
     "open_rig": "rigs.rig",
     "Session": "storage.session",
-    "align_shot": "workflows.align",
+    "align_shot": "calibration.alignment",
     "decompose_session": "workflows.decomposing.batch",
     "calibrate_folders": "workflows.calibrating.calibrate",
     "calibrate_rig": "workflows.calibrating.live",
@@ -55,7 +55,7 @@ _MODULES = {
     "DecomposeOptions": "workflows.decomposing.options",
     "evaluate_scenes": "workflows.evaluating.evaluate",
     "export_session": "workflows.exporting.export",
-    "import_files": "workflows.importing",
+    "import_files": "workflows.importing.files",
     "read_result": "workflows.decomposing.results",
     "verify_session": "workflows.verify",
 }

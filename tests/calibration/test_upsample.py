@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from heatlight.calibration.alignment import align_shot
 from heatlight.calibration.mapping import inside, thermal_from_visible
 from heatlight.calibration.upsample import resample_thermal
 from heatlight.capture.sim.rendering import render_scene
@@ -11,7 +12,6 @@ from heatlight.capture.sim.settings import SimSettings
 from heatlight.errors import CalibrationError
 from heatlight.model.calibration import Calibration
 from heatlight.model.shot import Take
-from heatlight.workflows.align import align_shot
 from tests.calibration.boards import optics_of
 
 FOURFOLD = Calibration.same_view(visible_size_px=(160, 120), thermal_size_px=(40, 30))

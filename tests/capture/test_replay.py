@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from heatlight.calibration.alignment import align_shot
 from heatlight.capture.replay import Replay, ReplaySettings
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SMALL
@@ -9,7 +10,6 @@ from heatlight.imaging.colour import srgb_preview
 from heatlight.imaging.reading import read_pair
 from heatlight.imaging.writing import write_png, write_tiff
 from heatlight.rigs.rig import open_rig
-from heatlight.workflows.align import align_shot
 
 
 @pytest.fixture

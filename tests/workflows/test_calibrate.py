@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from heatlight.calibration.alignment import align_shot
 from heatlight.calibration.files import load_calibration
 from heatlight.calibration.summary import summarise
 from heatlight.capture.sim.optics import Optics
@@ -15,7 +16,6 @@ from heatlight.imaging.writing import write_png
 from heatlight.model.board import Board
 from heatlight.model.shot import Take
 from heatlight.storage.writer import SessionWriter
-from heatlight.workflows.align import align_shot
 from heatlight.workflows.calibrating.calibrate import calibrate_folders, solve_again
 from tests.calibration.boards import SMALL_RIG, worst_error_px, write_pairs
 

@@ -15,7 +15,7 @@ from heatlight.rigs.rig_file import load_rig
 from heatlight.storage.journal import Journal
 from heatlight.storage.session import Annotation, Session
 from heatlight.storage.writer import SessionWriter
-from heatlight.workflows import align
+from heatlight.workflows import judging
 from heatlight.workflows.capturing import field_day as capture
 from heatlight.workflows.capturing import series as capture_series
 from heatlight.workflows.capturing.series import capture_session
@@ -54,7 +54,7 @@ class Alignment:
 def rig(monkeypatch):
     rig = InstantRig()
     monkeypatch.setattr(capture, "open_rig", lambda *_, **__: rig)
-    monkeypatch.setattr(align, "check_shot", lambda shot: (Verdict(level="good"), Alignment))
+    monkeypatch.setattr(judging, "check_shot", lambda shot: (Verdict(level="good"), Alignment))
     return rig
 
 
@@ -161,7 +161,7 @@ def test_the_check_comes_after_the_saved_line_and_its_failure_costs_nothing(
         seen.append((capfd.readouterr().out, Session.open(day).shot_ids()[-1]))
         raise MemoryError
 
-    monkeypatch.setattr(align, "check_shot", broken)
+    monkeypatch.setattr(judging, "check_shot", broken)
     outcome = run("--shots", 2)
     assert seen == [(f"saved {shot_id}\n", shot_id) for shot_id in (FIRST, SECOND)]
     assert outcome.status == 0
@@ -170,7 +170,7 @@ def test_the_check_comes_after_the_saved_line_and_its_failure_costs_nothing(
 
 def test_an_unusable_pair_is_kept_and_marked_for_a_retake(rig, day, monkeypatch):
     verdict = Verdict(level="unusable", reasons=("The thermal image is flat.",))
-    monkeypatch.setattr(align, "check_shot", lambda shot: (verdict, Alignment))
+    monkeypatch.setattr(judging, "check_shot", lambda shot: (verdict, Alignment))
     monkeypatch.setattr(rig, "take_shot", lambda **_: make_shot(concerns=()))
     (report,) = capture_session(day, rig).reports
     assert (report.retake, report.verdict) == (True, verdict)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 
+from heatlight.calibration.alignment import align_shot
 from heatlight.calibration.files import save_calibration
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SMALL
@@ -17,7 +18,6 @@ from heatlight.imaging.reading import read_pixels
 from heatlight.model.calibration import Calibration, RejectedPair
 from heatlight.model.shot import Concern, Take
 from heatlight.storage.writer import SessionWriter
-from heatlight.workflows.align import align_shot
 from heatlight.workflows.decomposing.one_shot import DecomposeOptions, decompose_stored
 from heatlight.workflows.exporting import sheet as export_sheet
 from heatlight.workflows.exporting.dataset import SessionDataset

@@ -9,7 +9,7 @@ from heatlight.calibration.files import save_calibration
 from heatlight.imaging.writing import encode_picture
 from heatlight.model.calibration import Calibration
 from heatlight.storage.session import Session
-from heatlight.workflows.importing import import_files
+from heatlight.workflows.importing.files import import_files
 from tests.imaging.files.samples import counts, flir_bytes, photo, save
 from tests.storage.shots import flip_byte
 

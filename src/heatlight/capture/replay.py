@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from heatlight.capture.sim.timing import Ticks, wait_for_frame
 from heatlight.errors import CameraError, InputError
-from heatlight.imaging.matching import find_pairs
+from heatlight.imaging.pairing.by_name import find_pairs
 from heatlight.imaging.reading import Encoding, read_pair
 from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import CameraInfo

@@ -16,7 +16,7 @@ from heatlight.cli.reading_options import (
 )
 
 if TYPE_CHECKING:
-    from heatlight.workflows.importing import ImportReport
+    from heatlight.workflows.importing.files import ImportReport
 
 
 def import_files(
@@ -39,7 +39,7 @@ def import_files(
 
     Visible and thermal files are paired by name. Files that the session already has are skipped.
     """
-    from heatlight.workflows import importing
+    from heatlight.workflows.importing import files as importing
 
     with progress_display() as progress:
         report = importing.import_files(

@@ -13,3 +13,5 @@ class AlignedPair:
     clipped: Mask | None = None  # where a visible channel saturated; None: nowhere
     ignored: Mask | None = None  # where the user says that the heat is not from light
     thermal_pixel_px: float = 1.0  # the width of one measured thermal pixel, in visible pixels
+    temperature_c: FloatImage | None = None  # (H, W); None unless the camera is radiometric
+    exposure_value: float | None = None  # the scene's EV at ISO 100; None unless EXIF gives it

@@ -1,7 +1,7 @@
 import pytest
 
 from heatlight.errors import InputError
-from heatlight.imaging.matching import find_pairs, match_folders
+from heatlight.imaging.pairing.by_name import find_pairs, match_folders
 from tests.imaging.files.samples import save
 
 

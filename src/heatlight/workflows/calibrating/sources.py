@@ -8,7 +8,7 @@ from heatlight.calibration.survey import PairSource
 from heatlight.errors import InputError
 from heatlight.imaging.develop import develop_visible
 from heatlight.imaging.formats.false_colour import UnknownPaletteError
-from heatlight.imaging.matching import FilePair, FoundPairs, find_pairs, match_folders
+from heatlight.imaging.pairing.by_name import FilePair, FoundPairs, find_pairs, match_folders
 from heatlight.imaging.reading import read_pair, read_pixels, read_visible
 from heatlight.model.arrays import Pixels
 from heatlight.model.calibration import RejectedPair, as_text

@@ -228,7 +228,7 @@ def check_distance(distance_m: float | None) -> None:
 
 def _check(shot: Shot) -> tuple[Verdict | None, list[Concern]]:
     try:
-        from heatlight.workflows.align import check_shot
+        from heatlight.workflows.judging import check_shot
 
         verdict, alignment = check_shot(shot)
     except Exception as error:  # not even a bug in the check may end a field day

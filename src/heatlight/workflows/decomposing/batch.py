@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from heatlight.decompose.devices import choose_device, gpu_count, require_torch
 from heatlight.errors import DiskFullError, HeatlightError, InputError, UsageError
-from heatlight.imaging.matching import Unmatched, match_folders
-from heatlight.imaging.sources import Source, find_sources
+from heatlight.imaging.pairing.by_name import Unmatched, match_folders
+from heatlight.imaging.pairing.shot_files import ShotFiles, find_shot_files
 from heatlight.model.progress import Progress, no_progress
 from heatlight.storage.session import Session
 from heatlight.workflows.decomposing.job import Job, remove_leftovers
@@ -89,10 +89,10 @@ def decompose_folder(
     """Decompose a folder's pairs and FLIR JPEGs, or two folders' pairs, into `out`/NAME."""
     folder, out, options = Path(folder), Path(out), options.loaded()
     if thermal_folder is None:
-        sources, unmatched = find_sources([folder])
+        sources, unmatched = find_shot_files([folder])
     else:
         found = match_folders(folder, Path(thermal_folder))
-        sources = [Source(pair.name, (pair.visible, pair.thermal)) for pair in found.pairs]
+        sources = [ShotFiles(pair.name, (pair.visible, pair.thermal)) for pair in found.pairs]
         unmatched = list(found.unmatched)
     if not sources:
         raise InputError(
@@ -106,7 +106,7 @@ def decompose_folder(
     return _run_batch(jobs, report, options, progress, workers, scheduler)
 
 
-def _named_apart(sources: Sequence[Source]) -> Iterator[tuple[str, tuple[Path, ...]]]:
+def _named_apart(sources: Sequence[ShotFiles]) -> Iterator[tuple[str, tuple[Path, ...]]]:
     """A folder name for each: a camera's file names repeat from one card to the next."""
     taken = set()
     for source in sources:

@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 
 from heatlight.atomic import staged_directory
+from heatlight.calibration.alignment import Aligner
 from heatlight.decompose.methods import decompose_pair
 from heatlight.errors import InputError, OutputError, UnusablePairError
 from heatlight.imaging.reading import read_pair
@@ -25,7 +26,6 @@ from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Shot
 from heatlight.storage.session import Session
 from heatlight.version import __version__
-from heatlight.workflows.align import Aligner, judge_aligned
 from heatlight.workflows.decomposing.job import Job
 from heatlight.workflows.decomposing.options import DecomposeOptions
 from heatlight.workflows.decomposing.results import (
@@ -35,6 +35,7 @@ from heatlight.workflows.decomposing.results import (
     write_images,
     write_record,
 )
+from heatlight.workflows.judging import judge_aligned
 
 __all__ = [
     "DEFAULT_OPTIONS",

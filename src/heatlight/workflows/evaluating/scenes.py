@@ -15,7 +15,7 @@ from heatlight.decompose.metrics import LabelledPairs
 from heatlight.errors import InputError, UsageError
 from heatlight.imaging.colour import grey, srgb_to_linear
 from heatlight.imaging.develop import develop_visible
-from heatlight.imaging.matching import find_pairs
+from heatlight.imaging.pairing.by_name import find_pairs
 from heatlight.imaging.reading import read_pair, read_pixels, read_visible
 from heatlight.model.arrays import FloatImage, Mask, Pixels, size_of
 from heatlight.model.camera_info import CameraInfo

@@ -3,14 +3,15 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from heatlight.calibration.alignment import AlignmentReport, align_shot
 from heatlight.imaging.reading import read_pixels
 from heatlight.model.calibration import Calibration
 from heatlight.model.decomposition import Verdict
 from heatlight.model.pair import AlignedPair
 from heatlight.model.shot import Shot
 from heatlight.storage.session import Session
-from heatlight.workflows.align import AlignmentReport, align_shot, judge_aligned
 from heatlight.workflows.decomposing.results import MASK_NAME, Record, read_whole_record
+from heatlight.workflows.judging import judge_aligned
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import cv2
 import numpy as np
 
-from heatlight.calibration.register_fit import EdgeMatch, resizing
+from heatlight.calibration.alignment.edge_match import EdgeMatch, resizing
 from heatlight.imaging.agreement import edge_field
 from heatlight.model.arrays import FloatImage, Points, Size, size_of
 

@@ -12,9 +12,9 @@ from heatlight.calibration.files import load_calibration
 from heatlight.calibration.mapping import check_sizes
 from heatlight.errors import CalibrationError, DamagedShotError, InputError, MissingDependencyError
 from heatlight.imaging.formats.exif import printable
-from heatlight.imaging.matching import Unmatched
+from heatlight.imaging.pairing.by_name import Unmatched
+from heatlight.imaging.pairing.shot_files import ShotFiles, find_shot_files
 from heatlight.imaging.reading import read_pair
-from heatlight.imaging.sources import Source, find_sources
 from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.progress import Progress, no_progress
@@ -66,7 +66,7 @@ def import_files(
     given = [Path(path) for path in paths]
     if isinstance(calibration, str | Path):
         calibration = load_calibration(Path(calibration))
-    sources, unmatched = find_sources(given)
+    sources, unmatched = find_shot_files(given)
     if not sources and not unmatched:
         raise InputError(
             f"There are no image files in {', '.join(map(str, given))}. Give FLIR radiometric "
@@ -92,7 +92,7 @@ def import_files(
     return report
 
 
-def _read(source: Source, calibration: Calibration | None, reading: dict[str, Any]) -> Shot:
+def _read(source: ShotFiles, calibration: Calibration | None, reading: dict[str, Any]) -> Shot:
     shot = read_pair(*source.files, **reading)
     if calibration is not None:
         check_sizes(

@@ -9,9 +9,9 @@ from typing import get_args
 
 import numpy as np
 
+from heatlight.calibration.alignment.edge_match import EdgeMatch, Motion
+from heatlight.calibration.alignment.search import search_placings
 from heatlight.calibration.mapping import apply_homography
-from heatlight.calibration.register_fit import EdgeMatch, Motion
-from heatlight.calibration.register_search import search_placings
 from heatlight.imaging.agreement import evidence, strength
 from heatlight.model.arrays import FloatImage, Mask, Points
 
@@ -26,7 +26,7 @@ _LEAST_MOVE_PX = 0.55
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Doubt:
+class SearchLimits:
     """How far the starting placing may be from the truth."""
 
     scales: tuple[float, ...]  # relative to the start's
@@ -49,7 +49,7 @@ class Registration:
 
 
 def register(
-    thermal: FloatImage, seen: Mask, level: FloatImage, start: Points, doubt: Doubt
+    thermal: FloatImage, seen: Mask, level: FloatImage, start: Points, limits: SearchLimits
 ) -> Registration:
     """The simplest placing that measurably improves on `start`, or `start` itself.
 
@@ -63,11 +63,11 @@ def register(
     unmoved = Registration(start, None, start_tiles, start_tiles)
     found = search_placings(
         coarse,
-        scales=[start[0, 0] * scale for scale in doubt.scales],
-        angles_deg=doubt.angles_deg,
-        count=doubt.candidates,
+        scales=[start[0, 0] * scale for scale in limits.scales],
+        angles_deg=limits.angles_deg,
+        count=limits.candidates,
         start=start,
-        reach=doubt.reach,
+        reach=limits.reach,
     )
     guesses = [coarse.fit(g, "similarity") for g in found if _moved_px(g, start, coarse) > 0.8]
     guesses.sort(key=lambda guess: -coarse.tiles(guess).sum())
@@ -84,21 +84,21 @@ def register(
         placing = fine.fit(guess, motion)
         tiles = fine.tiles(placing)
         moved_px = _moved_px(placing, best.placing, fine)
-        least_gain = _least_gain(motion, moved_px / max(fine.size_px), doubt)
+        least_gain = _least_gain(motion, moved_px / max(fine.size_px), limits)
         if moved_px > _LEAST_MOVE_PX and _helps(tiles, best.tiles, least_gain):
             best = Registration(placing, motion, tiles, start_tiles)
     found_strength = max(strength(best.tiles), strength(middle.tiles(best.placing)))
     if best is unmoved or (
-        found_strength >= doubt.least_strength and evidence(best.tiles) >= doubt.least_evidence
+        found_strength >= limits.least_strength and evidence(best.tiles) >= limits.least_evidence
     ):
         return replace(best, strength=found_strength)
     return unmoved
 
 
-def _least_gain(motion: Motion, moved: float, doubt: Doubt) -> float:
+def _least_gain(motion: Motion, moved: float, limits: SearchLimits) -> float:
     """The part of the agreement that a move of this part of the width must add."""
     if motion != "shift":
-        return doubt.least_reshaping_gain
+        return limits.least_reshaping_gain
     # Heat spreads and lags, so even an aligned pair may favour a very short shift.
     return _LEAST_GAIN if moved > _SHORT_SHIFT else _LEAST_SHORT_SHIFT_GAIN
 

@@ -1,4 +1,4 @@
-"""From a shot to a pair on the same pixels, and a quick verdict on it."""
+"""One shot's alignment, and the report on it."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,21 +6,17 @@ from typing import Literal
 
 import numpy as np
 
+from heatlight.calibration.alignment.refine import Refinement, find_alignment, refine_calibration
 from heatlight.calibration.mapping import check_sizes, thermal_pixel_px
-from heatlight.calibration.refine import Refinement, find_alignment, refine_calibration
 from heatlight.calibration.upsample import resample_thermal
-from heatlight.decompose.verdict import judge_pair
 from heatlight.imaging.develop import develop_visible
 from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.model.arrays import FloatImage, Mask, Pixels, size_of
 from heatlight.model.calibration import Calibration, Origin
-from heatlight.model.decomposition import Verdict
 from heatlight.model.pair import AlignedPair
 from heatlight.model.shot import Shot, Transient
 
 KNOCK_THERMAL_PX = 1.5
-_CHECK_SIDE_PX = 640
-_CHECK_TAKES = 4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,19 +48,6 @@ def align_shot(
     """
     aligner = Aligner(shot, calibration=calibration, distance_m=distance_m, refine=refine)
     return aligner.pair(longest_side_px), aligner.report()
-
-
-def check_shot(shot: Shot) -> tuple[Verdict, AlignmentReport]:
-    """A verdict while the shot can still be retaken. It loads no torch."""
-    chosen = np.linspace(0, len(shot.visible) - 1, min(len(shot.visible), _CHECK_TAKES))
-    brief = replace(shot, visible=tuple(shot.visible[round(index)] for index in chosen))
-    pair, report = align_shot(brief, longest_side_px=_CHECK_SIDE_PX)
-    return judge_aligned(pair, report), report
-
-
-def judge_aligned(pair: AlignedPair, report: AlignmentReport) -> Verdict:
-    """The verdict on what `align_shot` gave. Only a camera that took both brings an estimate."""
-    return judge_pair(pair, same_scene=report.source == "estimate")
 
 
 class Aligner:

@@ -6,14 +6,15 @@ import cv2
 import numpy as np
 import pytest
 
+from heatlight.calibration.alignment import Aligner, align_shot
 from heatlight.calibration.mapping import thermal_pixel_px
 from heatlight.capture.sim.settings import SimSettings
 from heatlight.decompose.verdict import judge_pair
 from heatlight.errors import CalibrationError
 from heatlight.imaging.reading import read_pair
 from heatlight.model.calibration import Calibration
-from heatlight.workflows.align import Aligner, align_shot, check_shot
 from heatlight.workflows.evaluating.scenes import find_scenes
+from heatlight.workflows.judging import check_shot
 from tests.pairs import scene, warped, with_thermal
 
 SIZE_PX = (256, 192)
@@ -118,7 +119,7 @@ def test_a_transient_follows_the_refined_alignment():
 def test_checking_a_shot_loads_neither_torch_nor_dask():
     code = (
         "import sys; from tests.pairs import scene; import heatlight.workflows.decomposing.batch;"
-        "from heatlight.workflows.align import check_shot; check_shot(scene().shot);"
+        "from heatlight.workflows.judging import check_shot; check_shot(scene().shot);"
         "sys.exit(bool({'torch', 'distributed'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

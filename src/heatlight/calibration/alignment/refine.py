@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from heatlight.calibration.alignment.edge_match import Motion, resizing, scale_at
+from heatlight.calibration.alignment.register import SearchLimits, register
 from heatlight.calibration.mapping import apply_homography, thermal_pixel_px
-from heatlight.calibration.register import Doubt, register
-from heatlight.calibration.register_fit import Motion, resizing, scale_at
 from heatlight.calibration.upsample import resample_thermal
 from heatlight.imaging.agreement import bounding_window, inside_frame, thermal_level, visible_level
 from heatlight.imaging.colour import grey
@@ -15,7 +15,7 @@ from heatlight.model.arrays import FloatImage, Pixels, Points, Size, size_of
 from heatlight.model.calibration import Calibration
 
 # In a deep scene a homography always gains a little, by trading one surface against another.
-_KNOCK = Doubt(
+_KNOCK = SearchLimits(
     scales=(1.0,),
     angles_deg=(0,),
     reach=0.2,
@@ -25,7 +25,7 @@ _KNOCK = Doubt(
     least_reshaping_gain=0.25,
 )
 # One camera took both pictures, so a fainter match can be believed.
-_ESTIMATE = Doubt(
+_ESTIMATE = SearchLimits(
     scales=tuple(np.geomspace(0.8, 1.25, 11)),
     angles_deg=(-3, 0, 3),
     reach=0.25,
@@ -33,7 +33,7 @@ _ESTIMATE = Doubt(
     least_strength=0.6,
     least_evidence=4.0,
 )
-_UNKNOWN = Doubt(
+_UNKNOWN = SearchLimits(
     scales=tuple(np.geomspace(0.28, 1.8, 41)),
     angles_deg=(-4, 0, 4),
     reach=np.inf,
@@ -64,8 +64,8 @@ def refine_calibration(
     visible: FloatImage, thermal: Pixels, calibration: Calibration, distance_m: float | None = None
 ) -> Refinement:
     """The correction that this shot's edges call for, if they call for one."""
-    doubt = _ESTIMATE if calibration.origin == "estimate" else _KNOCK
-    return _refine(_Photograph.of(visible), thermal, calibration, distance_m, doubt)
+    limits = _ESTIMATE if calibration.origin == "estimate" else _KNOCK
+    return _refine(_Photograph.of(visible), thermal, calibration, distance_m, limits)
 
 
 def find_alignment(visible: FloatImage, thermal: Pixels) -> Refinement:
@@ -127,7 +127,7 @@ def _refine(
     thermal: Pixels,
     calibration: Calibration,
     distance_m: float | None,
-    doubt: Doubt,
+    limits: SearchLimits,
 ) -> Refinement:
     full_px = calibration.visible_size_px
     view_px = min(max(thermal.shape) * thermal_pixel_px(calibration), max(full_px))
@@ -140,7 +140,7 @@ def _refine(
         return Refinement(calibration=calibration)
     to_full, to_level = resizing(grid_px, full_px) @ _from_window(window), photograph.from_full
     heat = thermal_level(placed, seen)[window]
-    found = register(heat, seen[window], photograph.level, to_level @ to_full, doubt)
+    found = register(heat, seen[window], photograph.level, to_level @ to_full, limits)
     result = Refinement(
         calibration=calibration,
         agreement_before=float(found.start_tiles.sum()),

@@ -8,32 +8,32 @@ from pathlib import Path
 from heatlight.errors import InputError
 from heatlight.imaging.formats.flir import open_flir
 from heatlight.imaging.formats.names import band_of_format, named_band, stem_of
-from heatlight.imaging.matching import FilePair, Unmatched, find_pairs
+from heatlight.imaging.pairing.by_name import FilePair, Unmatched, find_pairs
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class ShotFiles:
     name: str
     files: tuple[Path, ...]  # visible and thermal, or one file that should hold both
 
 
-def find_sources(paths: Sequence[Path]) -> tuple[list[Source], list[Unmatched]]:
+def find_shot_files(paths: Sequence[Path]) -> tuple[list[ShotFiles], list[Unmatched]]:
     """Every possible shot in some files and folders, and the files that belong to none."""
     found = find_pairs(paths)
     if len(found.unmatched) == 2 and _is_given_as_pair(paths):
-        return [Source(stem_of(paths[0]), tuple(paths))], []
+        return [ShotFiles(stem_of(paths[0]), tuple(paths))], []
     sources = []
     alone = list(found.unmatched)
     for pair in found.pairs:
         if _is_flir(pair.visible):  # its counts are better than anything exported from them
             alone += _split(pair)
         else:
-            sources.append(Source(pair.name, (pair.visible, pair.thermal)))
+            sources.append(ShotFiles(pair.name, (pair.visible, pair.thermal)))
     unmatched = []
     for item in alone:
         is_given_alone = item.path in paths and len(paths) == 1
         if is_given_alone or _is_flir(item.path, if_damaged=True):
-            sources.append(Source(stem_of(item.path), (item.path,)))
+            sources.append(ShotFiles(stem_of(item.path), (item.path,)))
         elif item.path.suffix.lower() in (".jpg", ".jpeg"):
             unmatched.append(
                 Unmatched(item.path, f"{item.reason}; it has no FLIR radiometric data")

@@ -1,0 +1,9 @@
+"""From a shot to a pair on the same pixels. These names are the only way in.
+
+Calls run down this list: `aligner` (one shot), `refine` (how widely to search), `register` (which
+placing to believe), `search` (coarse placings) and `edge_match` (fitting one).
+"""
+
+from heatlight.calibration.alignment.aligner import Aligner, AlignmentReport, align_shot
+
+__all__ = ["Aligner", "AlignmentReport", "align_shot"]

@@ -1,0 +1,1 @@
+"""Sorting users' files into shots."""

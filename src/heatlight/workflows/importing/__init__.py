@@ -1,0 +1,1 @@
+"""Bringing files and bursts into a session."""
