@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SMALL
-from heatlight.rigs.rig_file import RigConfig
+from heatlight.rigs.config.rig_file import RigConfig
 from heatlight.storage.writer import SessionWriter
 from heatlight.viewer.review.gallery import PAGE_SHOTS
 from heatlight.viewer.server import open_page

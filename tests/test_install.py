@@ -71,7 +71,10 @@ def test_the_wheel_holds_the_whole_package(wheel):
         held = set(archive.namelist())
     files = [file for file in PACKAGE.rglob("*") if file.is_file() and file.suffix != ".pyc"]
     assert {file.relative_to(PACKAGE.parent).as_posix() for file in files} <= held
-    assert {"heatlight/rigs/preset_files/sim.toml", "heatlight/viewer/static/index.html"} <= held
+    assert {
+        "heatlight/rigs/config/preset_files/sim.toml",
+        "heatlight/viewer/static/index.html",
+    } <= held
 
 
 def test_the_wheel_serves_the_page(wheel, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 
 from heatlight.errors import CameraLostError, CameraTimeoutError, ShotError
 from heatlight.model.frame import host_now_ns
-from heatlight.rigs import burst as burst_module
+from heatlight.rigs.shots import burst as burst_module
 from tests.rigs.bench import Bench, sim_rig, wait_until
 
 

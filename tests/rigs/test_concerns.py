@@ -6,8 +6,8 @@ import pytest
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.frame import Frame, host_now_ns
-from heatlight.rigs.glimpse import glimpse, moved_share
-from heatlight.rigs.light_watch import LightWatch
+from heatlight.rigs.light.light_watch import LightWatch
+from heatlight.rigs.light.thumbnail import moved_share, thumbnail_of
 from tests.rigs.bench import FAST, Bench, codes, once_at, sim_rig, wait_until
 
 
@@ -106,12 +106,14 @@ def look(view, *, exposure_s=1.0, black_dn=0, ago_s=0.0):
     noise_dn = np.random.default_rng(int(view.sum())).normal(0, 1.5, view.shape)
     pixels = np.clip(view * exposure_s * 255 + black_dn + noise_dn, 0, 255).astype(np.uint16)
     camera = CameraInfo(band="visible", backend="sim", size_px=(320, 240), white_level_dn=255.0)
-    return glimpse(Frame(pixels, host_now_ns() - round(ago_s * 1e9), exposure_s=exposure_s), camera)
+    return thumbnail_of(
+        Frame(pixels, host_now_ns() - round(ago_s * 1e9), exposure_s=exposure_s), camera
+    )
 
 
-def change_seen(*glimpses):
+def change_seen(*thumbnails):
     watch = LightWatch(settle_s=60)
-    for each in glimpses:
+    for each in thumbnails:
         watch.see(each)
     return watch.unsettled_change()
 
@@ -153,8 +155,8 @@ def test_a_slow_cloud_is_noticed_and_dusk_is_not(view):
     strengths = np.linspace(1, 0.6, 20)
     for duration_s, noticed in [(20, True), (600, False)]:
         ages_s = np.linspace(duration_s, 0, 20)
-        glimpses = [look(view * s, ago_s=age) for s, age in zip(strengths, ages_s, strict=True)]
-        assert bool(change_seen(*glimpses)) == noticed
+        thumbnails = [look(view * s, ago_s=age) for s, age in zip(strengths, ages_s, strict=True)]
+        assert bool(change_seen(*thumbnails)) == noticed
 
 
 def test_a_change_of_light_is_forgotten_once_the_heat_has_followed(view):

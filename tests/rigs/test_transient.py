@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from heatlight.errors import ShotError
-from heatlight.rigs import transient
+from heatlight.rigs.shots import transient
 from tests.rigs.bench import Bench, once_at, sim_rig
 
 LAMP_ROOM = {"light": "lamp", "time_constant_s": 0.3}

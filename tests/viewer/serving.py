@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import httpx
 
 from heatlight.capture.sim.settings import SMALL
-from heatlight.rigs.rig_file import RigConfig
+from heatlight.rigs.config.rig_file import RigConfig
 from heatlight.viewer.guard import PAGE_HEADER
 from heatlight.viewer.server import open_page
 

@@ -10,8 +10,8 @@ import pytest
 
 from heatlight.errors import CameraLostError, DiskFullError, ShotError
 from heatlight.model.decomposition import Verdict
+from heatlight.rigs.config.rig_file import load_rig
 from heatlight.rigs.rig import Rig
-from heatlight.rigs.rig_file import load_rig
 from heatlight.storage.journal import Journal
 from heatlight.storage.session import Annotation, Session
 from heatlight.storage.writer import SessionWriter

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from heatlight.errors import ShotError, UsageError
-from heatlight.rigs import sources
+from heatlight.rigs import supply
+from heatlight.rigs.config.rig_file import load_rig
 from heatlight.rigs.rig import open_rig
-from heatlight.rigs.rig_file import load_rig
 from heatlight.workflows.capturing.measure_colour import measure_colour, record_colour
 from tests.capture.fake_uvc import fake_lepton, fake_webcam
 from tests.capture.genicam.fake_pyspin import on_pyspin
@@ -28,11 +28,11 @@ def simulators(monkeypatch):
     """The simulated cameras pass for real ones, whose lens only the user can cap."""
     made = []
 
-    def source_for(config):
-        made.append(sources.Simulator(config.sim))
-        return sources.Source(made[-1].open_camera)
+    def supply_for(config):
+        made.append(supply.Simulator(config.sim))
+        return supply.CameraSupply(made[-1].open_camera)
 
-    monkeypatch.setattr("heatlight.rigs.rig.source_for", source_for)
+    monkeypatch.setattr("heatlight.rigs.rig.supply_for", supply_for)
     return made
 
 
@@ -53,7 +53,7 @@ def test_what_is_measured_is_kept_and_later_shots_record_it(cli):
 def test_a_black_level_holds_only_for_the_settings_it_was_measured_at(monkeypatch, change, holds):
     file = Path("mine.toml")
     file.write_text('[thermal]\nbackend = "pyspin"\n[visible]\nbackend = "pyspin"\n')
-    monkeypatch.setattr("heatlight.rigs.references.black_level_dn", lambda visible: 200.0)
+    monkeypatch.setattr("heatlight.rigs.shots.references.black_level_dn", lambda visible: 200.0)
     with on_pyspin(monkeypatch, Blackfly(), Ax5()):
         measure_colour("mine", ask=print, only="dark-frame")
         file.write_text(f"{file.read_text()}{change}\n")

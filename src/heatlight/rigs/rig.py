@@ -18,19 +18,19 @@ from heatlight.model.camera_info import CameraInfo
 from heatlight.model.frame import Band
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Shot
-from heatlight.rigs import references
-from heatlight.rigs.burst import Burst
-from heatlight.rigs.concerns import calibration_concerns
-from heatlight.rigs.live import LivePair, LiveView
-from heatlight.rigs.recipe import LONGEST_TRANSIENT_S, ShotRecipe
-from heatlight.rigs.rig_config import RigConfig
-from heatlight.rigs.rig_file import load_rig
-from heatlight.rigs.shooting import shoot, shoot_warming
-from heatlight.rigs.sources import Source, open_both, source_for
-from heatlight.rigs.status import RigStatus, rig_status
-from heatlight.rigs.tap import POLL_S
-from heatlight.rigs.thermal_stream import ThermalStream
-from heatlight.rigs.visible_stream import Gains, VisibleStream, black_level_conditions
+from heatlight.rigs.config.recipe import LONGEST_TRANSIENT_S, ShotRecipe
+from heatlight.rigs.config.rig_config import RigConfig
+from heatlight.rigs.config.rig_file import load_rig
+from heatlight.rigs.shots import references
+from heatlight.rigs.shots.burst import BurstFrames
+from heatlight.rigs.shots.concerns import calibration_concerns
+from heatlight.rigs.shots.shooting import shoot, shoot_warming
+from heatlight.rigs.streams.frame_queue import POLL_S
+from heatlight.rigs.streams.live import LivePair, LiveView
+from heatlight.rigs.streams.status import RigStatus, rig_status
+from heatlight.rigs.streams.thermal_stream import ThermalStream
+from heatlight.rigs.streams.visible_stream import Gains, VisibleStream, black_level_conditions
+from heatlight.rigs.supply import CameraSupply, open_both, supply_for
 
 
 def open_rig(
@@ -45,11 +45,11 @@ def open_rig(
     if calibration is None and calibrated and config.calibration and config.calibration.exists():
         calibration = config.calibration
     loaded = load_calibration(calibration) if calibration else None
-    source = source_for(config)
-    assert source.open_camera
-    visible, thermal = open_both(source.open_camera)
+    supply = supply_for(config)
+    assert supply.open_camera
+    visible, thermal = open_both(supply.open_camera)
     return Rig(
-        visible, thermal, recipe=config.shot, calibration=loaded, config=config, source=source
+        visible, thermal, recipe=config.shot, calibration=loaded, config=config, supply=supply
     )
 
 
@@ -64,13 +64,13 @@ class Rig:
         recipe: ShotRecipe | None = None,
         calibration: Calibration | None = None,
         config: RigConfig | None = None,
-        source: Source | None = None,
+        supply: CameraSupply | None = None,
     ) -> None:
         self.recipe = recipe = recipe or ShotRecipe()
         self._config = config
-        self._source = source = source or Source()
-        self.simulator = source.simulator
-        reopen = source.open_camera
+        self._supply = supply = supply or CameraSupply()
+        self.simulator = supply.simulator
+        reopen = supply.open_camera
         self._thermal = ThermalStream(thermal, reopen and partial(reopen, "thermal"), recipe)
         self._visible = VisibleStream(
             visible, reopen and partial(reopen, "visible"), recipe, self._thermal
@@ -118,7 +118,7 @@ class Rig:
     @property
     def calibration(self) -> Calibration | None:
         """What the next shot will carry. It can be set, for example after calibrating live."""
-        replay = self._source.replay
+        replay = self._supply.replay
         return self._calibration or (replay.calibration() if replay else None)
 
     @calibration.setter
@@ -164,14 +164,14 @@ class Rig:
             try:
                 return self._completed(shot, distance_m)
             finally:
-                if self._source.next_scene():
+                if self._supply.next_scene():
                     self._visible.light.forget()
 
-    def burst(self, duration_s: float) -> Burst:
+    def burst(self, duration_s: float) -> BurstFrames:
         """Every frame of both cameras, at one exposure. Close it if you stop early."""
         if not 0 < duration_s < math.inf:
             raise UsageError(f"The burst is {duration_s:g} s long. Give a time above 0.")
-        return Burst(self._visible, self._thermal, duration_s, self._exclusive("burst"))
+        return BurstFrames(self._visible, self._thermal, duration_s, self._exclusive("burst"))
 
     def measure_black_level(self) -> float:
         """Take a dark frame, with the lens capped. Later shots use and record the result."""
@@ -204,7 +204,7 @@ class Rig:
             self._turn.release()
 
     def _completed(self, shot: Shot, distance_m: float | None) -> Shot:
-        config, replay, calibration = self._config, self._source.replay, self.calibration
+        config, replay, calibration = self._config, self._supply.replay, self.calibration
         _check_sizes(calibration, shot.visible_camera, shot.thermal_camera)
         reading_concerns = replay.concerns if replay else ()
         return replace(

@@ -11,7 +11,7 @@ from heatlight.imaging.focus import sharpness
 from heatlight.imaging.radiometry import ZERO_CELSIUS_K, to_kelvin
 from heatlight.model.arrays import Pixels
 from heatlight.model.camera_info import CameraInfo
-from heatlight.rigs.metering import sample_levels
+from heatlight.rigs.light.metering import sample_levels
 
 _BINS = 64
 

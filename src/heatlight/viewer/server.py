@@ -11,7 +11,7 @@ from typing import Any
 import uvicorn
 
 from heatlight.errors import HeatlightError, UsageError
-from heatlight.rigs.rig_file import RigConfig
+from heatlight.rigs.config.rig_file import RigConfig
 from heatlight.viewer.app import make_app
 from heatlight.viewer.guard import Guard, PhoneAccess
 from heatlight.viewer.network import LOOPBACK, listen, phone_address

@@ -9,8 +9,8 @@ from pathlib import Path
 from heatlight.errors import DiskFullError, UsageError
 from heatlight.model.calibration import Calibration
 from heatlight.model.progress import Progress, no_progress
-from heatlight.rigs.rig_file import RigConfig, load_rig
-from heatlight.rigs.status import RigStatus
+from heatlight.rigs.config.rig_file import RigConfig, load_rig
+from heatlight.rigs.streams.status import RigStatus
 from heatlight.storage.session import Session
 from heatlight.viewer.live.calibrator import CalibratorState, LiveCalibrator
 from heatlight.viewer.live.pictures import LiveViewer

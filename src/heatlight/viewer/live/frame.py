@@ -24,7 +24,7 @@ from heatlight.model.arrays import ByteImage, FloatImage, Mask, Size, size_of
 from heatlight.model.calibration import Calibration
 from heatlight.model.decomposition import Decomposition
 from heatlight.model.pair import AlignedPair
-from heatlight.rigs.live import LivePair
+from heatlight.rigs.streams.live import LivePair
 from heatlight.viewer.readings import Meter, thermal_meter, visible_meter
 
 StreamLayer = Literal[

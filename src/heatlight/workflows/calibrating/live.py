@@ -14,8 +14,8 @@ from heatlight.capture.sim.boards import helpers_pose
 from heatlight.errors import CalibrationError, CameraLostError, CameraTimeoutError
 from heatlight.model.board import Board
 from heatlight.model.progress import Progress, no_progress
+from heatlight.rigs.config.rig_file import RigConfig, load_rig
 from heatlight.rigs.rig import Rig, open_rig
-from heatlight.rigs.rig_file import RigConfig, load_rig
 from heatlight.workflows.calibrating.calibrate import (
     DEFAULT_PATH,
     CalibrationOutcome,

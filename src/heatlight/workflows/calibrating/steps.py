@@ -18,7 +18,7 @@ from heatlight.model.arrays import Pixels, Points, size_of
 from heatlight.model.board import Board
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Take
-from heatlight.rigs.live import LivePair
+from heatlight.rigs.streams.live import LivePair
 from heatlight.workflows.calibrating.calibrate import CalibrationOutcome, calibrate_survey
 
 STILL_FOR_S = 0.1

@@ -10,8 +10,8 @@ from heatlight.errors import HeatlightError, UsageError
 from heatlight.model.decomposition import Verdict
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Concern, Shot
+from heatlight.rigs.config.rig_file import RigConfig, load_rig
 from heatlight.rigs.rig import Rig, open_rig
-from heatlight.rigs.rig_file import RigConfig, load_rig
 from heatlight.storage.burst_file import BurstSummary
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.capturing.background import BackgroundDecomposer

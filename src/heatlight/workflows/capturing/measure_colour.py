@@ -12,10 +12,10 @@ from tomlkit.items import Table
 
 from heatlight.atomic import atomic_file
 from heatlight.errors import UsageError
-from heatlight.rigs.presets import preset_names, preset_text, users_copy_of_preset
+from heatlight.rigs.config.presets import preset_names, preset_text, users_copy_of_preset
+from heatlight.rigs.config.rig_file import find_rig_file, load_rig, parse_rig, read_rig_text
 from heatlight.rigs.rig import Rig, open_rig
-from heatlight.rigs.rig_file import find_rig_file, load_rig, parse_rig, read_rig_text
-from heatlight.rigs.visible_stream import Gains, black_level_conditions
+from heatlight.rigs.streams.visible_stream import Gains, black_level_conditions
 
 Reference = Literal["dark-frame", "grey-card"]
 

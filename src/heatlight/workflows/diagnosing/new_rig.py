@@ -11,8 +11,8 @@ from heatlight.capture.found import FoundCamera
 from heatlight.errors import OutputError, UsageError
 from heatlight.model.camera_spec import CameraSpec
 from heatlight.model.frame import Band
-from heatlight.rigs.presets import preset_names, preset_text
-from heatlight.rigs.rig_config import RIG_FORMAT_VERSION
+from heatlight.rigs.config.presets import preset_names, preset_text
+from heatlight.rigs.config.rig_config import RIG_FORMAT_VERSION
 from heatlight.workflows.diagnosing.discovery import discover_cameras, name_of
 
 _TEMPLATE = """\

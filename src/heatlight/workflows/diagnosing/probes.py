@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from heatlight.model.camera_info import CameraInfo
     from heatlight.model.camera_spec import Backend, CameraSpec
     from heatlight.model.frame import Band
-    from heatlight.rigs.rig_config import RigConfig
+    from heatlight.rigs.config.rig_config import RigConfig
 
 _FRAME_TIMEOUT_S = 10.0
 _PACKAGE_BY_MODULE = {

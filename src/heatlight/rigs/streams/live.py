@@ -7,9 +7,9 @@ from itertools import product
 from heatlight.errors import CameraLostError, CameraTimeoutError
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.frame import Frame, host_now_ns
-from heatlight.rigs.pairing import FramePair, reachable_skew_s
-from heatlight.rigs.thermal_stream import ThermalStream
-from heatlight.rigs.visible_stream import VisibleStream
+from heatlight.rigs.streams.pairing import FramePair, reachable_skew_s
+from heatlight.rigs.streams.thermal_stream import ThermalStream
+from heatlight.rigs.streams.visible_stream import VisibleStream
 
 _OLDEST_NS = 1_000_000_000
 _LOOK_EVERY_S = 0.005

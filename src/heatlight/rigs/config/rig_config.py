@@ -15,7 +15,7 @@ from heatlight.model.camera_spec import (
     families_of,
 )
 from heatlight.model.frame import Band
-from heatlight.rigs.recipe import ShotRecipe
+from heatlight.rigs.config.recipe import ShotRecipe
 
 RIG_FORMAT_VERSION = 1
 _BACKENDS_USING: dict[str, tuple[Backend, ...]] = {

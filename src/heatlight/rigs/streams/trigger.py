@@ -5,8 +5,8 @@ import time
 
 from heatlight.capture.camera import Triggerable
 from heatlight.model.frame import Frame, host_now_ns
-from heatlight.rigs.stream import CameraStream
-from heatlight.rigs.tap import POLL_S
+from heatlight.rigs.streams.frame_queue import POLL_S
+from heatlight.rigs.streams.stream import CameraStream
 
 _UNANSWERED_S = 0.3  # some cameras ignore their first trigger
 _LONGEST_DELAY_S = 0.03

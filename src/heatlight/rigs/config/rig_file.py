@@ -9,10 +9,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from heatlight.errors import RigFileError
-from heatlight.rigs.mistakes import explain_invalid, explain_switches
-from heatlight.rigs.presets import preset_names, preset_text, users_copy_of_preset
-from heatlight.rigs.rig_config import RIG_FORMAT_VERSION, RigConfig
-from heatlight.rigs.toml_hints import BACKSLASH_HINT, explain_syntax
+from heatlight.rigs.config.mistakes import explain_invalid, explain_switches
+from heatlight.rigs.config.presets import preset_names, preset_text, users_copy_of_preset
+from heatlight.rigs.config.rig_config import RIG_FORMAT_VERSION, RigConfig
+from heatlight.rigs.config.toml_hints import BACKSLASH_HINT, explain_syntax
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -15,7 +15,7 @@ from heatlight.errors import CameraError, CameraLostError, CameraTimeoutError, S
 from heatlight.model.arrays import size_of
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.frame import Band, Frame
-from heatlight.rigs.tap import POLL_S, Tap
+from heatlight.rigs.streams.frame_queue import POLL_S, FrameQueue
 
 CameraState = Literal["live", "reconnecting", "lost"]
 Result = TypeVar("Result")
@@ -46,8 +46,8 @@ class CameraStream:
         self._heard_at = time.monotonic()
         self._last_id: int | None = None
         self._lost_unreported = 0
-        self._taps: tuple[Tap, ...] = ()
-        self._taps_lock = threading.Lock()
+        self._listeners: tuple[FrameQueue, ...] = ()
+        self._listeners_lock = threading.Lock()
         self._commands: queue.SimpleQueue[tuple[Callable[[Any], Any], Future[Any]]] = (
             queue.SimpleQueue()
         )
@@ -126,31 +126,31 @@ class CameraStream:
         return future.result()
 
     @contextmanager
-    def feeding(self, tap: Tap) -> Iterator[None]:
-        with self._taps_lock:
-            self._taps += (tap,)
+    def feeding(self, listener: FrameQueue) -> Iterator[None]:
+        with self._listeners_lock:
+            self._listeners += (listener,)
         try:
             if problem := self.problem:
-                tap.fail(self.band, problem)
+                listener.fail(self.band, problem)
             yield
         finally:
-            with self._taps_lock:
-                self._taps = tuple(other for other in self._taps if other is not tap)
+            with self._listeners_lock:
+                self._listeners = tuple(other for other in self._listeners if other is not listener)
 
     @contextmanager
     def frames(self, *, from_ns: int) -> Iterator[Iterator[Frame]]:
         """Yield an endless iterator over the frames taken from a given time on."""
-        tap = Tap(from_ns=from_ns)
+        listener = FrameQueue(from_ns=from_ns)
 
         def endless() -> Iterator[Frame]:
-            while item := tap.get(timeout_s=1.5 * self.patience_s):
+            while item := listener.get(timeout_s=1.5 * self.patience_s):
                 yield item[1]
             raise ShotError(
                 f"The {self.band} camera sends only old frames, or none. Check its latency_ms in "
                 "the rig file, close other programs, and run `heatlight doctor`."
             )
 
-        with self.feeding(tap):
+        with self.feeding(listener):
             yield endless()
 
     def _prepare(self, camera: Camera) -> None:
@@ -220,8 +220,8 @@ class CameraStream:
             self._trouble = None
         lost, self._lost_unreported = self._lost_unreported, 0
         self.lost_frames += lost
-        for tap in self._taps:
-            tap.put(self.band, frame, lost)
+        for listener in self._listeners:
+            listener.put(self.band, frame, lost)
 
     def _run_commands(self, camera: Camera) -> None:
         while not self._commands.empty():
@@ -263,8 +263,8 @@ class CameraStream:
     def _report(self, problem: str) -> None:
         self._trouble = (problem, self._trouble[1] if self._trouble else time.monotonic())
         self.recent = ()
-        for tap in self._taps:
-            tap.fail(self.band, problem)
+        for listener in self._listeners:
+            listener.fail(self.band, problem)
 
     def _disconnect(self) -> None:
         camera, self._camera = self._camera, None

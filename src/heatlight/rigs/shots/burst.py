@@ -6,15 +6,15 @@ from contextlib import AbstractContextManager
 from heatlight.errors import CameraTimeoutError
 from heatlight.model.frame import Band, Frame, host_now_ns
 from heatlight.model.progress import no_progress
-from heatlight.rigs.shooting import wait_for_cameras
-from heatlight.rigs.tap import Tap
-from heatlight.rigs.thermal_stream import ThermalStream
-from heatlight.rigs.visible_stream import VisibleStream
+from heatlight.rigs.shots.shooting import wait_for_cameras
+from heatlight.rigs.streams.frame_queue import FrameQueue
+from heatlight.rigs.streams.thermal_stream import ThermalStream
+from heatlight.rigs.streams.visible_stream import VisibleStream
 
 BUFFER_BYTES = 512 << 20  # about four seconds at full rate, to ride out a slow disk
 
 
-class Burst:
+class BurstFrames:
     """An iterator of (band, frame). It holds the rig from its first frame until it ends.
 
     `lost` counts the frames that the camera, the link, a shutter or a slow consumer cost.
@@ -31,7 +31,7 @@ class Burst:
         # No reference back to self, so that a dropped burst frees the rig at once.
         self._frames = _frames(visible, thermal, duration_s, exclusive, self.lost)
 
-    def __iter__(self) -> "Burst":
+    def __iter__(self) -> "BurstFrames":
         return self
 
     def __next__(self) -> tuple[Band, Frame]:
@@ -53,14 +53,14 @@ def _frames(
         thermal.get_ready(no_progress)
         visible.expose_for_full_rate()
         start_ns = host_now_ns()
-        tap = Tap(
+        queue = FrameQueue(
             from_ns=start_ns, until_ns=start_ns + duration_s * 1e9, capacity_bytes=BUFFER_BYTES
         )
-        tap.lost = lost
-        with visible.feeding(tap), thermal.feeding(tap):
-            while item := tap.get(timeout_s=1.5 * visible.patience_s):
+        queue.lost = lost
+        with visible.feeding(queue), thermal.feeding(queue):
+            while item := queue.get(timeout_s=1.5 * visible.patience_s):
                 yield item
-        if not tap.finished:
+        if not queue.finished:
             raise CameraTimeoutError(
                 "A camera sent only old frames during the burst. Run `heatlight doctor`."
             )

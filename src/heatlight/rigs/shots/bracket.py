@@ -8,20 +8,20 @@ from heatlight.model.arrays import FloatImage
 from heatlight.model.frame import Frame, host_now_ns
 from heatlight.model.progress import Progress
 from heatlight.model.shot import Take
-from heatlight.rigs import metering
-from heatlight.rigs.averaging import Average
-from heatlight.rigs.glimpse import (
-    Glimpse,
+from heatlight.rigs.config.recipe import ShotRecipe
+from heatlight.rigs.light import metering
+from heatlight.rigs.light.thumbnail import (
+    Thumbnail,
     brightness_ratio,
     comparable,
-    glimpse,
     light_ratio,
     moved_share,
+    thumbnail_of,
 )
-from heatlight.rigs.pairing import FramePair, nearest_pairs, pairs_in_step, reachable_skew_s
-from heatlight.rigs.recipe import ShotRecipe
-from heatlight.rigs.thermal_stream import ThermalStream
-from heatlight.rigs.visible_stream import VisibleStream
+from heatlight.rigs.shots.averaging import Average
+from heatlight.rigs.streams.pairing import FramePair, nearest_pairs, pairs_in_step, reachable_skew_s
+from heatlight.rigs.streams.thermal_stream import ThermalStream
+from heatlight.rigs.streams.visible_stream import VisibleStream
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,9 +43,9 @@ class BracketTaker:
         self._visible, self._thermal = visible, thermal
         self._recipe, self._progress = recipe, progress
         self._count = 1 if visible.replayed else recipe.frames_averaged
-        self._first: Glimpse | None = None
-        self._reference: Glimpse | None = None
-        self._last: Glimpse | None = None
+        self._first: Thumbnail | None = None
+        self._reference: Thumbnail | None = None
+        self._last: Thumbnail | None = None
         self._moved_share = 0.0
 
     def take(self) -> Bracket:
@@ -80,7 +80,7 @@ class BracketTaker:
         with self._visible.frames_at(exposure_s) as frames:
             frame = next(frames)
         camera = self._visible.info
-        self._last = glimpse(frame, camera)
+        self._last = thumbnail_of(frame, camera)
         return metering.sample_levels(frame.pixels_dn, camera), self._visible.exposure_s or 0.0
 
     def _finish_with_pairs(self, exposure_s: float | None, longer: list[Take]) -> Bracket:
@@ -135,7 +135,7 @@ class BracketTaker:
         self._thermal.check_undisturbed()
         if self._visible.replayed:
             return
-        self._last = glimpse(frame, self._visible.info)
+        self._last = thumbnail_of(frame, self._visible.info)
         self._first = self._first or self._last
         if self._reference:
             self._moved_share = max(self._moved_share, moved_share(self._reference, self._last))

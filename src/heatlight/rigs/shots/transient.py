@@ -11,10 +11,10 @@ from heatlight.errors import ShotError
 from heatlight.model.frame import Frame, host_now_ns
 from heatlight.model.progress import Progress
 from heatlight.model.shot import Transient
-from heatlight.rigs.averaging import Average
-from heatlight.rigs.metering import sample_levels
-from heatlight.rigs.thermal_stream import ThermalStream
-from heatlight.rigs.visible_stream import VisibleStream
+from heatlight.rigs.light.metering import sample_levels
+from heatlight.rigs.shots.averaging import Average
+from heatlight.rigs.streams.thermal_stream import ThermalStream
+from heatlight.rigs.streams.visible_stream import VisibleStream
 
 Lamp = Callable[[bool], int]
 """Switches a lamp, and returns the host time at which it did."""

@@ -10,11 +10,11 @@ from heatlight.capture.replay import Replay
 from heatlight.capture.sim.simulator import Simulator
 from heatlight.errors import CameraError, HeatlightError
 from heatlight.model.frame import Band
-from heatlight.rigs.rig_config import RigConfig
+from heatlight.rigs.config.rig_config import RigConfig
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class CameraSupply:
     open_camera: Callable[[Band], Camera] | None = None  # None: a lost camera stays lost
     simulator: Simulator | None = None
     replay: Replay | None = None
@@ -30,17 +30,17 @@ class Source:
         return False
 
 
-def source_for(config: RigConfig) -> Source:
+def supply_for(config: RigConfig) -> CameraSupply:
     if config.replay:
         replay = Replay(config.replay)
-        return Source(replay.open_camera, replay=replay)
+        return CameraSupply(replay.open_camera, replay=replay)
     if config.visible.backend == "sim":
         simulator = Simulator(config.sim)
-        return Source(simulator.open_camera, simulator=simulator)
+        return CameraSupply(simulator.open_camera, simulator=simulator)
 
     from heatlight.capture.backends import open_camera
 
-    return Source(lambda band: open_camera(band, config.cameras[band]))
+    return CameraSupply(lambda band: open_camera(band, config.cameras[band]))
 
 
 def open_both(open_camera: Callable[[Band], Camera]) -> tuple[Camera, Camera]:

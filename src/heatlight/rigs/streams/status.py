@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from heatlight.model.frame import ShutterState, host_now_ns
-from heatlight.rigs.live import LiveView
-from heatlight.rigs.stream import CameraState, CameraStream
-from heatlight.rigs.thermal_stream import ThermalStream
-from heatlight.rigs.visible_stream import VisibleStream
+from heatlight.rigs.streams.live import LiveView
+from heatlight.rigs.streams.stream import CameraState, CameraStream
+from heatlight.rigs.streams.thermal_stream import ThermalStream
+from heatlight.rigs.streams.visible_stream import VisibleStream
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,7 +8,7 @@ import numpy as np
 from heatlight.imaging.develop import to_levels
 from heatlight.model.arrays import FloatImage, Pixels
 from heatlight.model.camera_info import CameraInfo
-from heatlight.rigs.recipe import ShotRecipe
+from heatlight.rigs.config.recipe import ShotRecipe
 
 HIGHLIGHT_PERCENTILE = 99.95  # above this are glints and hot pixels
 SHADOW_PERCENTILE = 1.0

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from heatlight.model.frame import host_now_ns
-from heatlight.rigs.glimpse import Glimpse, comparable, light_ratio
+from heatlight.rigs.light.thumbnail import Thumbnail, comparable, light_ratio
 
 _CHANGE = 1.2
 
@@ -19,11 +19,11 @@ class LightChange:
 
 
 class LightWatch:
-    """Compares each glimpse with an earlier one of the same view, so a slow cloud counts too."""
+    """Compares each thumbnail with an earlier one of the same view, so a slow cloud counts too."""
 
     def __init__(self, settle_s: float) -> None:
         self._settle_ns = settle_s * 1e9
-        self._baseline: Glimpse | None = None
+        self._baseline: Thumbnail | None = None
         self._change: LightChange | None = None
         self._from_ns = -math.inf
         self._lock = threading.Lock()
@@ -38,12 +38,12 @@ class LightWatch:
         change = self._change
         return change if change and host_now_ns() - change.time_ns < self._settle_ns else None
 
-    def see(self, now: Glimpse) -> None:
+    def see(self, now: Thumbnail) -> None:
         with self._lock:
             if now.time_ns >= self._from_ns:
                 self._compare(self._baseline, now)
 
-    def _compare(self, baseline: Glimpse | None, now: Glimpse) -> None:
+    def _compare(self, baseline: Thumbnail | None, now: Thumbnail) -> None:
         if baseline is None or now.time_ns - baseline.time_ns > self._settle_ns:
             self._baseline = now
             return

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from heatlight.errors import ShotError
 from heatlight.model.frame import Frame
-from heatlight.rigs.thermal_stream import ThermalStream
-from heatlight.rigs.visible_stream import VisibleStream
+from heatlight.rigs.streams.thermal_stream import ThermalStream
+from heatlight.rigs.streams.visible_stream import VisibleStream
 
 _LEAST_TOLERANCE_S = 0.02
 

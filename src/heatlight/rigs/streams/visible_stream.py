@@ -13,13 +13,13 @@ from heatlight.model.arrays import FloatImage
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.camera_spec import HARDWARE_BACKENDS
 from heatlight.model.frame import Frame, host_now_ns
-from heatlight.rigs.glimpse import glimpse
-from heatlight.rigs.light_watch import LightWatch
-from heatlight.rigs.metering import better_exposure, meter_highlights, sample_levels
-from heatlight.rigs.recipe import ShotRecipe
-from heatlight.rigs.saturation import saturation_level
-from heatlight.rigs.stream import CameraStream
-from heatlight.rigs.trigger import SoftwareTrigger
+from heatlight.rigs.config.recipe import ShotRecipe
+from heatlight.rigs.light.light_watch import LightWatch
+from heatlight.rigs.light.metering import better_exposure, meter_highlights, sample_levels
+from heatlight.rigs.light.saturation import saturation_level
+from heatlight.rigs.light.thumbnail import thumbnail_of
+from heatlight.rigs.streams.stream import CameraStream
+from heatlight.rigs.streams.trigger import SoftwareTrigger
 
 Gains = tuple[float, float, float]
 
@@ -182,7 +182,7 @@ class VisibleStream(CameraStream):
             return
         self._looked_ns = frame.host_time_ns
         exposure_s, info = frame.exposure_s or self.exposure_s, self.info
-        self.light.see(glimpse(replace(frame, exposure_s=exposure_s), info))
+        self.light.see(thumbnail_of(replace(frame, exposure_s=exposure_s), info))
         if self._held:
             return
         shortest_s, longest_s = self.exposure_range_s

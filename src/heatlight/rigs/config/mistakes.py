@@ -9,7 +9,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from heatlight.rigs.rig_config import RigConfig
+from heatlight.rigs.config.rig_config import RigConfig
 
 _MOST_MISTAKES = 8
 _SYNONYMS = {

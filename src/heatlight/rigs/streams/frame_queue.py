@@ -12,7 +12,7 @@ POLL_S = 0.1  # no wait is longer, because Windows cannot interrupt a lock with 
 _FEWEST_FRAMES = 4
 
 
-class Tap:
+class FrameQueue:
     """Holds the frames taken in a span of time. When full it drops, and counts, the oldest."""
 
     def __init__(

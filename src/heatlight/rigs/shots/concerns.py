@@ -9,9 +9,9 @@ from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.frame import host_now_ns
 from heatlight.model.shot import Concern
-from heatlight.rigs.bracket import Bracket
-from heatlight.rigs.light_watch import LightChange
-from heatlight.rigs.metering import sample_levels
+from heatlight.rigs.light.light_watch import LightChange
+from heatlight.rigs.light.metering import sample_levels
+from heatlight.rigs.shots.bracket import Bracket
 
 # Shares of the view: worth a mention, and worth a retake.
 _CLIPPED_SHARES = (0.01, 0.1)

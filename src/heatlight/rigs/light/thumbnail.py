@@ -23,14 +23,14 @@ _SAME_VIEW_SIGMAS = 7  # over that half; neighbouring edges agree together, so c
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Glimpse:
+class Thumbnail:
     levels: FloatImage  # the mean of each block
     usable: Mask  # blocks that are neither clipped nor lost in noise
     exposure_s: float
     time_ns: int
 
 
-def glimpse(frame: Frame, camera: CameraInfo) -> Glimpse:
+def thumbnail_of(frame: Frame, camera: CameraInfo) -> Thumbnail:
     height, width = frame.pixels_dn.shape[:2]
     block_px = 2 * max(2, round(max(height, width) / _BLOCKS_ACROSS / 2))  # whole Bayer cells
     size = (width // block_px, height // block_px)
@@ -40,14 +40,14 @@ def glimpse(frame: Frame, camera: CameraInfo) -> Glimpse:
     if camera.white_level_dn:
         bright = (pixels > int(_BRIGHTEST_LEVEL * camera.white_level_dn)) * np.uint8(255)
         usable &= grey(cv2.resize(bright, size, interpolation=cv2.INTER_AREA)) == 0
-    return Glimpse(levels, usable, frame.exposure_s or 1.0, frame.host_time_ns)
+    return Thumbnail(levels, usable, frame.exposure_s or 1.0, frame.host_time_ns)
 
 
-def comparable(a: Glimpse, b: Glimpse) -> bool:
+def comparable(a: Thumbnail, b: Thumbnail) -> bool:
     return bool(np.mean(a.usable & b.usable) >= _FEWEST_SHARE)
 
 
-def moved_share(a: Glimpse, b: Glimpse) -> float:
+def moved_share(a: Thumbnail, b: Thumbnail) -> float:
     """The share of the view that differs by more than a gain and an offset can explain."""
     if not comparable(a, b):
         return 0.0
@@ -60,7 +60,7 @@ def moved_share(a: Glimpse, b: Glimpse) -> float:
     return int(np.count_nonzero(np.abs(short - predicted) > allowed)) / both.size
 
 
-def light_ratio(before: Glimpse, after: Glimpse) -> float | None:
+def light_ratio(before: Thumbnail, after: Thumbnail) -> float | None:
     """How many times brighter one view has become; None unless they are surely one view.
 
     Brightness alone is fooled by a passer-by or a wrong black level, and edge contrast alone by
@@ -83,8 +83,8 @@ def light_ratio(before: Glimpse, after: Glimpse) -> float | None:
     return sorted([contrast if brightness > 1 else 1 / contrast, brightness, 1.0])[1]
 
 
-def brightness_ratio(before: Glimpse, after: Glimpse) -> float:
-    """For comparable glimpses. It allows for their exposures."""
+def brightness_ratio(before: Thumbnail, after: Thumbnail) -> float:
+    """For comparable thumbnails. It allows for their exposures."""
     both = before.usable & after.usable
     old, new = (float(each.levels[both].sum()) / each.exposure_s for each in (before, after))
     return new / old

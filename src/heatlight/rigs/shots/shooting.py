@@ -7,12 +7,12 @@ from heatlight.errors import CameraLostError, ShotError
 from heatlight.model.camera_info import Setting
 from heatlight.model.progress import Progress
 from heatlight.model.shot import Shot, Transient
-from heatlight.rigs import concerns
-from heatlight.rigs.bracket import BracketTaker
-from heatlight.rigs.recipe import ShotRecipe
-from heatlight.rigs.thermal_stream import DisturbedError, ThermalStream
-from heatlight.rigs.transient import Lamp, record_transient
-from heatlight.rigs.visible_stream import VisibleStream
+from heatlight.rigs.config.recipe import ShotRecipe
+from heatlight.rigs.shots import concerns
+from heatlight.rigs.shots.bracket import BracketTaker
+from heatlight.rigs.shots.transient import Lamp, record_transient
+from heatlight.rigs.streams.thermal_stream import DisturbedError, ThermalStream
+from heatlight.rigs.streams.visible_stream import VisibleStream
 
 
 def shoot(

@@ -4,7 +4,7 @@ import numpy as np
 
 from heatlight.imaging.develop import CLIPPED_LEVEL
 from heatlight.model.arrays import FloatImage
-from heatlight.rigs.metering import HIGHLIGHT_PERCENTILE, Expose
+from heatlight.rigs.light.metering import HIGHLIGHT_PERCENTILE, Expose
 
 _STEP = 4.0
 _LEAST_STEP = 2.0

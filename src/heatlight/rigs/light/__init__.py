@@ -1,0 +1,1 @@
+"""Reading the light from colour frames: exposure, saturation, movement and change."""

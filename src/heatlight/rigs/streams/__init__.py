@@ -1,0 +1,1 @@
+"""One thread for each camera, and the frames that it hands on, singly or in pairs."""
