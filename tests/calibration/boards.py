@@ -15,7 +15,7 @@ from heatlight.imaging.writing import write_png
 from heatlight.model.board import Board
 
 BOARD = Board(6, 4, square_mm=60)
-SMALL_RIG = SimSettings(visible_size_px=(320, 240), thermal_size_px=(160, 128))
+SMALL_RIG = SimSettings(visible_size_px=(320, 240), thermal_size_px=(160, 128), board_points=(6, 4))
 
 
 def optics_of(layout="side-by-side", **settings):

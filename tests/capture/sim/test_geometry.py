@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from heatlight.calibration.mapping import thermal_from_visible
-from heatlight.capture.sim.boards import HeldBoard, helpers_pose
+from heatlight.capture.sim.boards import HeldBoard, cropped_pose, helpers_pose
 from heatlight.capture.sim.optics import Optics
 from heatlight.capture.sim.rendering import render_board_pair
 from heatlight.capture.sim.settings import SMALL, SimSettings
@@ -96,3 +96,12 @@ def test_the_helper_keeps_the_board_in_both_views_and_reaches_every_corner(layou
     reached_xy = np.concatenate([board.points_xy(optics, "visible") for board in held])
     for corner_xy in POINTS_XY:
         assert np.linalg.norm(reached_xy - corner_xy, axis=1).min() < 0.15 * 160
+
+
+@pytest.mark.parametrize("band", ["visible", "thermal"])
+def test_a_cropped_board_is_partly_out_of_view(band):
+    optics = Optics(SimSettings())
+    for index in range(9):
+        points = HeldBoard(BOARD, cropped_pose(BOARD, optics, index)).points_xy(optics, band)
+        inside = ((points >= 0) & (points <= optics.size_px(band))).all(axis=1)
+        assert 0.3 < inside.mean() <= 2 / 3

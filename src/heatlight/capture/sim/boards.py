@@ -96,6 +96,19 @@ def helpers_pose(board: Board, optics: Optics, index: int) -> BoardPose:
     return pose_at(offset_m)
 
 
+def cropped_pose(board: Board, optics: Optics, index: int) -> BoardPose:
+    """The helper's pose, slid sideways until a third of the points are out of both views."""
+    pose = helpers_pose(board, optics, index)
+    _, down_m, away_m = pose.centre_m
+    for right_m in np.arange(0, away_m, 0.01 * away_m):
+        pose = BoardPose((right_m, down_m, away_m), pose.turn_deg)
+        held = HeldBoard(board, pose)
+        shares = (held.points_xy(optics, band) / optics.size_px(band) for band in _BANDS)
+        if all(((share < 0) | (share > 1)).any(axis=1).mean() >= 1 / 3 for share in shares):
+            break
+    return pose
+
+
 def _grid(board: Board) -> Points:
     return board.points()[:, :2] / board.pitch
 

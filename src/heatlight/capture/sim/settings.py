@@ -4,11 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
+from heatlight.model.board import MAX_POINTS_A_SIDE, MIN_POINTS_A_SIDE, Pattern
 from heatlight.model.camera_info import BayerPattern
 
 Layout = Literal["coaxial", "mirrored", "side-by-side"]
 Lighting = Literal["sun", "lamp"]
 _Side = Annotated[int, Field(ge=32, le=2048)]
+_Points = Annotated[int, Field(ge=MIN_POINTS_A_SIDE, le=MAX_POINTS_A_SIDE)]
 _Rate = Annotated[float, Field(ge=1, le=1000)]
 
 
@@ -21,6 +23,11 @@ class SimSettings(BaseModel):
     light: Lighting = "sun"  # "lamp": a dark room, until the lamp is switched on
     distance_m: float = Field(default=4.0, ge=1, le=1000)  # to the wall
     time_constant_s: PositiveFloat = 1.5  # of the wall's warming; other things differ a little
+
+    # The board that is held up for calibrating
+    board_points: tuple[_Points, _Points] = (9, 6)
+    board_pattern: Pattern = "chessboard"
+    board_held: Literal["whole", "cropped", "absent"] = "whole"
 
     # The rig
     layout: Layout = "coaxial"

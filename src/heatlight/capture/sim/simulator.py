@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass, replace
 from typing import Any, Literal, overload
 
-from heatlight.capture.sim.boards import BoardPose, HeldBoard
+from heatlight.capture.sim.boards import BoardPose, HeldBoard, cropped_pose, helpers_pose
 from heatlight.capture.sim.colour_camera import ColourCamera
 from heatlight.capture.sim.optics import Optics
 from heatlight.capture.sim.port import Port
@@ -82,6 +82,18 @@ class Simulator:
 
     def show_board(self, board: Board, pose: BoardPose) -> None:
         self._change(board=HeldBoard(board, pose))
+
+    def hold_board(self, pose_number: int, *, square_mm: float | None = None) -> None:
+        """Hold up the simulator's own board, as its settings say, whichever board is looked for.
+
+        No picture shows a square's size, so `square_mm` is taken on trust.
+        """
+        settings = self.settings
+        if settings.board_held == "absent":
+            return self.hide_board()
+        board = Board(*settings.board_points, settings.board_pattern, square_mm)
+        place = cropped_pose if settings.board_held == "cropped" else helpers_pose
+        return self.show_board(board, place(board, self.optics, pose_number))
 
     def wave_board(self, board: Board, *, hold_s: float = 0.8) -> None:
         """Have a helper hold the board still at one new pose after another."""

@@ -10,7 +10,6 @@ from pathlib import Path
 from heatlight.calibration.check import CalibrationCheck, board_for, check_calibration
 from heatlight.calibration.files import load_calibration, unused_name
 from heatlight.calibration.fit.solve import LEAST_PAIRS
-from heatlight.capture.sim.boards import helpers_pose
 from heatlight.errors import CalibrationError, CameraLostError, CameraTimeoutError
 from heatlight.model.board import Board
 from heatlight.model.progress import Progress, no_progress
@@ -126,6 +125,6 @@ def simulated_helper(rig: Rig, board: Board) -> Callable[[], None]:
 
     def next_pose() -> None:
         if simulator:
-            simulator.show_board(board, helpers_pose(board, simulator.optics, next(numbers)))
+            simulator.hold_board(next(numbers), square_mm=board.square_mm)
 
     return next_pose
