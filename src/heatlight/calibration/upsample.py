@@ -25,6 +25,55 @@ _STRIP_PIXELS = 1 << 19
 _FAR_OUTSIDE_PX = -1e6
 
 
+class ThermalWarp:
+    """Where each visible pixel lies in the thermal image: found once, for any number of frames.
+
+    `distance_m` replaces the working distance. `correction` is a homography in full-size visible
+    pixels, applied before the mapping. `size_px` asks for the same view at another size.
+    """
+
+    def __init__(
+        self,
+        calibration: Calibration,
+        *,
+        distance_m: float | None = None,
+        correction: Points | None = None,
+        size_px: Size | None = None,
+    ) -> None:
+        size_px = size_px or calibration.visible_size_px
+        shrink = np.divide(calibration.visible_size_px, size_px)
+
+        def source_of(output_xy: Points) -> Points:
+            visible_xy = (output_xy + 0.5) * shrink - 0.5
+            if correction is not None:
+                visible_xy = apply_homography(np.divide(correction, correction[2][2]), visible_xy)
+            return thermal_from_visible(calibration, visible_xy, distance_m=distance_m)
+
+        source_xy = _dense_map(source_of, size_px)
+        last_xy = np.subtract(calibration.thermal_size_px, 1, dtype=np.float32)
+        self._calibration = calibration
+        self._in_view = inside(source_xy, calibration.thermal_size_px)
+        self._source_xy = np.clip(source_xy, 0, last_xy, out=source_xy)
+        self._stride_px = float(shrink.max()) / thermal_pixel_px(calibration)
+
+    def apply(self, thermal: Pixels, *, quick: bool = False) -> tuple[FloatImage, Mask]:
+        """The (H, W) image on the visible pixels, and where it was seen.
+
+        Unseen pixels repeat their nearest seen neighbour, so the result is finite and has no
+        false edge. `quick` interpolates linearly, for live view.
+        """
+        check_sizes(self._calibration, thermal_size_px=size_of(thermal))
+        measured, seen = np.isfinite(thermal), self._in_view.copy()
+        values = _filled(thermal, measured)
+        if not measured.all():
+            seen &= cv2.remap(measured.view(np.uint8), self._source_xy, None, cv2.INTER_NEAREST) > 0
+        if quick:
+            return cv2.remap(values, self._source_xy, None, cv2.INTER_LINEAR), seen
+        if self._stride_px > 1.2:  # the output is the coarser of the two, and would alias
+            values = cv2.GaussianBlur(values, (0, 0), 0.45 * np.sqrt(self._stride_px**2 - 1))
+        return _interpolate(values, self._source_xy), seen
+
+
 def resample_thermal(
     thermal: Pixels,
     calibration: Calibration,
@@ -33,33 +82,9 @@ def resample_thermal(
     correction: Points | None = None,
     size_px: Size | None = None,
 ) -> tuple[FloatImage, Mask]:
-    """Undistort, warp and enlarge in one interpolation. Returns the image and where it was seen.
-
-    `correction` is a homography in full-size visible pixels, applied before the mapping.
-    `size_px` asks for the same view at another size. Unseen pixels repeat their nearest seen
-    neighbour, so the result is finite and has no false edge.
-    """
-    check_sizes(calibration, thermal_size_px=size_of(thermal))
-    size_px = size_px or calibration.visible_size_px
-    shrink = np.divide(calibration.visible_size_px, size_px)
-
-    def source_of(output_xy: Points) -> Points:
-        visible_xy = (output_xy + 0.5) * shrink - 0.5
-        if correction is not None:
-            visible_xy = apply_homography(np.divide(correction, correction[2][2]), visible_xy)
-        return thermal_from_visible(calibration, visible_xy, distance_m=distance_m)
-
-    measured = np.isfinite(thermal)
-    values = _filled(thermal, measured)
-    step = float(shrink.max()) / thermal_pixel_px(calibration)
-    if step > 1.2:  # the output is the coarser of the two, and would alias
-        values = cv2.GaussianBlur(values, (0, 0), 0.45 * np.sqrt(step**2 - 1))
-    source_xy = _dense_map(source_of, size_px)
-    seen = inside(source_xy, size_of(thermal))
-    np.clip(source_xy, 0, np.subtract(size_of(thermal), 1, dtype=np.float32), out=source_xy)
-    if not measured.all():
-        seen &= cv2.remap(measured.astype(np.uint8), source_xy, None, cv2.INTER_NEAREST) > 0
-    return _interpolate(values, source_xy), seen
+    """Undistort, warp and enlarge one image in one interpolation. See `ThermalWarp`."""
+    warp = ThermalWarp(calibration, distance_m=distance_m, correction=correction, size_px=size_px)
+    return warp.apply(thermal)
 
 
 def _filled(thermal: Pixels, measured: Mask) -> FloatImage:

@@ -39,6 +39,19 @@ def develop_visible(takes: Sequence[Take], camera: CameraInfo) -> tuple[FloatIma
     return np.maximum(image, 0, out=image), clipped
 
 
+def exposure_value(camera: CameraInfo) -> float | None:
+    """The scene's EV at ISO 100 that a photograph's EXIF implies: about 15 in sun, 7 in a room.
+
+    None unless the file gives its exposure time, aperture and ISO.
+    """
+    found = [camera.settings.get(name) for name in ("exposure_s", "f_number", "iso")]
+    numbers = [value for value in found if isinstance(value, int | float) and value > 0]
+    if len(numbers) < len(found):
+        return None
+    exposure_s, f_number, iso = numbers
+    return float(np.log2(f_number**2 / exposure_s * 100 / iso))
+
+
 def to_levels(pixels_dn: Pixels, camera: CameraInfo) -> FloatImage:
     """A new array in which the camera's black level is 0 and its white level is 1."""
     levels = pixels_dn.astype(np.float32)

@@ -18,6 +18,14 @@ def to_kelvin(pixels_dn: Pixels, radiometry: Radiometry) -> FloatImage:
     return np.asarray(kelvin, dtype=np.float32)
 
 
+def to_celsius(pixels_dn: Pixels, radiometry: Radiometry) -> FloatImage:
+    """`to_kelvin` in °C, a row at a time: an image on a photograph's pixels can be large."""
+    celsius = np.empty(pixels_dn.shape, np.float32)
+    for row, counts in enumerate(pixels_dn):
+        celsius[row] = to_kelvin(counts, radiometry) - ZERO_CELSIUS_K
+    return celsius
+
+
 def _planck_kelvin(counts: Pixels, model: PlanckRadiometry) -> Pixels:
     """Undo, in turn, the window, the air and the reflection, and then Planck's law."""
 

@@ -154,4 +154,5 @@ def _camera(
         linear=linear,
         radiometry=radiometry,
         settings=tags.settings,
+        exif=tags.exif if band == "visible" else {},
     )

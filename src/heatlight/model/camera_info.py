@@ -6,6 +6,7 @@ from typing import Literal
 from heatlight.model.arrays import Size
 from heatlight.model.frame import Band
 from heatlight.model.radiometry import Radiometry
+from heatlight.model.reading_options import FileReading
 
 BayerPattern = Literal["RGGB", "GRBG", "GBRG", "BGGR"]
 Setting = str | int | float | bool
@@ -29,3 +30,6 @@ class CameraInfo:
     exposure_range_s: tuple[float, float] | None = None  # None: exposure cannot be set
     radiometry: Radiometry | None = None  # None: counts of unknown scale, never temperatures
     settings: dict[str, Setting] = field(default_factory=dict)  # as read back from the device
+    read_from: FileReading | None = None  # None: the pixels came from a camera, not from a file
+    # A photograph's EXIF tags by name: lens, exposure and time, never a place, owner or serial.
+    exif: dict[str, Setting] = field(default_factory=dict)

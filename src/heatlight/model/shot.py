@@ -6,7 +6,8 @@ from datetime import datetime, timezone
 from heatlight.model.arrays import Pixels
 from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import CameraInfo, Setting
-from heatlight.model.frame import ShutterState
+from heatlight.model.frame import Band, ShutterState
+from heatlight.model.reading_options import FileReading
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -54,3 +55,9 @@ class Shot:
     transient: Transient | None = None
     source_name: str = ""  # an imported or replayed pair's name, with no folder
     location: dict[str, Setting] = field(default_factory=dict)  # from an imported file's GPS tags
+
+    @property
+    def readings(self) -> dict[Band, FileReading]:
+        """How each image was read from its file. Empty for a rig's shot."""
+        cameras = (self.visible_camera, self.thermal_camera)
+        return {camera.band: camera.read_from for camera in cameras if camera.read_from}

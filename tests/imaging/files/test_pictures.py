@@ -9,7 +9,9 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
+from heatlight import align_shot
 from heatlight.errors import InputError, MissingDependencyError
+from heatlight.imaging.formats.exif import exif_for
 from heatlight.imaging.reading import read_pair, read_pixels, read_thermal, read_visible
 from heatlight.imaging.writing import encode_picture
 from tests.imaging.files import samples
@@ -233,3 +235,25 @@ def test_a_mapping_tools_no_data_value_is_no_reading(tmp_path, no_data):
     pixels = read_thermal(tmp_path / "mosaic.tiff")[0].pixels_dn
     assert np.isnan(pixels[:4]).all()
     assert (pixels[4:] == 21.5).all()
+
+
+def test_exif_is_written_again_upright_and_with_no_place_unless_asked(tmp_path):
+    exif = Image.Exif()
+    exif.update({271: "Maker", 274: 6, 315: "Alice"})
+    exif[0x8769] = {0x829A: 1 / 125, 0x829D: 16.0, 0x8827: 100, 0x920A: 4.5, 0xA405: 24}
+    exif[0x8769] |= {0xA002: 48, 0xA003: 32, 0xA431: "SERIAL77", 0x927C: b"SERIAL77"}
+    exif[0x8825] = {1: "S", 2: (33.0, 30.0, 1.5), 3: "E", 4: (151.0, 15.0, 0.0), 6: 12.5}
+    thermal = save(tmp_path / "b.npy", samples.numpy_bytes(np.full((48, 32), 21.5)))
+    visible = save(tmp_path / "a.jpg", pillow_bytes(BYTES, "JPEG", exif=exif))
+    shot = read_pair(visible, thermal, thermal_unit="celsius")
+    pair, _ = align_shot(shot)
+    assert pair.exposure_value == pytest.approx(15, abs=0.05)  # the "sunny 16" rule
+    np.testing.assert_allclose(pair.temperature_c, np.full((48, 32), 21.5), atol=1e-3)
+    for place in ({}, shot.location):
+        stored = pillow_bytes(BYTES, "JPEG", exif=exif_for(shot.visible_camera, place))
+        again = read_pair(save(tmp_path / "c.jpg", stored), thermal)
+        assert again.location == pytest.approx(place)
+        assert again.visible_camera.exif == shot.visible_camera.exif
+        assert [b"SERIAL77" in stored, b"Alice" in stored, b"Maker" in stored] == [0, 0, 1]
+    kept = shot.visible_camera.exif
+    assert (kept["FocalLengthIn35mmFilm"], kept["ExifImageWidth"]) == (24, 32)

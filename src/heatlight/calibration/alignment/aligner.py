@@ -8,10 +8,11 @@ import numpy as np
 
 from heatlight.calibration.alignment.refine import Refinement, find_alignment, refine_calibration
 from heatlight.calibration.mapping import check_sizes, thermal_pixel_px
-from heatlight.calibration.upsample import resample_thermal
-from heatlight.imaging.develop import develop_visible
+from heatlight.calibration.upsample import ThermalWarp
+from heatlight.imaging.develop import develop_visible, exposure_value
+from heatlight.imaging.radiometry import to_celsius
 from heatlight.imaging.sheets import shrink_to_fit
-from heatlight.model.arrays import FloatImage, Mask, Pixels, size_of
+from heatlight.model.arrays import FloatImage, size_of
 from heatlight.model.calibration import Calibration, Origin
 from heatlight.model.pair import AlignedPair
 from heatlight.model.shot import Shot, Transient
@@ -79,23 +80,26 @@ class Aligner:
         if longest_side_px:
             visible = shrink_to_fit(visible, longest_side_px)
             clipped = shrink_to_fit(clipped.astype(np.float32), longest_side_px) > 0.25
-        thermal, seen = self._resample(self._shot.thermal.pixels_dn, visible)
+        thermal, seen = self._warp(visible).apply(self._shot.thermal.pixels_dn)
+        radiometry = self._shot.thermal_camera.radiometry
         return AlignedPair(
             visible=visible,
             thermal=thermal,
             seen=None if seen.all() else seen,
             clipped=clipped if clipped.any() else None,
             thermal_pixel_px=self._thermal_pixel_px * visible.shape[1] / self._visible.shape[1],
+            temperature_c=to_celsius(thermal, radiometry) if radiometry else None,
+            exposure_value=exposure_value(self._shot.visible_camera),
         )
 
     def transient(self) -> Transient | None:
         """The shot's heating transient, on the visible pixels."""
         if self._shot.transient is None:
             return None
-        frames = self._shot.transient.pixels_dn
+        frames, warp = self._shot.transient.pixels_dn, self._warp(self._visible)
         aligned = np.empty((len(frames), *self._visible.shape[:2]), np.float32)
         for index, frame in enumerate(frames):
-            aligned[index] = self._resample(frame, self._visible)[0]
+            aligned[index] = warp.apply(frame)[0]
         return replace(self._shot.transient, pixels_dn=aligned)
 
     def report(self) -> AlignmentReport:
@@ -118,9 +122,8 @@ class Aligner:
             notes=(*self._knock_note(moved_thermal_px, knocked), *self._calibration_notes()),
         )
 
-    def _resample(self, thermal: Pixels, visible: FloatImage) -> tuple[FloatImage, Mask]:
-        return resample_thermal(
-            thermal,
+    def _warp(self, visible: FloatImage) -> ThermalWarp:
+        return ThermalWarp(
             self._found.calibration,
             distance_m=self._distance_m,
             correction=self._found.correction,

@@ -12,7 +12,7 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
 from heatlight.model.arrays import Pixels
-from heatlight.model.camera_info import Setting
+from heatlight.model.camera_info import CameraInfo, Setting
 
 _TURNS: dict[int, Callable[[Pixels], Pixels]] = {
     2: np.fliplr,
@@ -29,6 +29,16 @@ _SETTINGS = {
     "iso": Base.ISOSpeedRatings,
     "focal_length_mm": Base.FocalLength,
 }
+# Only these are kept. Others, such as a maker's notes, can hold a place, an owner or a serial.
+_KEPT: dict[str, type] = {
+    **dict.fromkeys(("LensMake", "LensModel", "DateTimeOriginal", "OffsetTimeOriginal"), str),
+    **dict.fromkeys(("ExposureTime", "FNumber", "FocalLength", "DigitalZoomRatio"), float),
+    **dict.fromkeys(("FocalPlaneXResolution", "FocalPlaneYResolution"), float),
+    **dict.fromkeys(("ISOSpeedRatings", "FocalLengthIn35mmFilm", "FocalPlaneResolutionUnit"), int),
+    **dict.fromkeys(("ExifImageWidth", "ExifImageHeight"), int),
+}
+_ACROSS = ("ExifImageWidth", "FocalPlaneXResolution")
+_DOWN = ("ExifImageHeight", "FocalPlaneYResolution")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,6 +52,7 @@ class Tags:
     taken_at: datetime | None = None
     location: dict[str, Setting] = field(default_factory=dict)
     settings: dict[str, Setting] = field(default_factory=dict)
+    exif: dict[str, Setting] = field(default_factory=dict)  # as `CameraInfo.exif`
 
 
 def read_tags(load: Callable[[Image.Exif], None]) -> Tags:
@@ -64,7 +75,24 @@ def read_tags(load: Callable[[Image.Exif], None]) -> Tags:
         taken_at=_time(main),
         location=_location(gps),
         settings={name: value for name, value in settings.items() if value > 0},
+        exif=_kept(main, is_turned=orientation in (5, 6, 7, 8)),
     )
+
+
+def exif_for(camera: CameraInfo, location: Mapping[str, Setting] | None = None) -> Image.Exif:
+    """The EXIF for an upright, full-size picture from this camera, with GPS only from `location`.
+
+    `location` is a `Shot.location`. Give the result to Pillow's `save` as `exif`.
+    """
+    exif = Image.Exif()
+    names = {Base.Make: camera.vendor, Base.Model: camera.model}
+    exif.update({tag: name for tag, name in names.items() if name})
+    # Shots that 0.1.0 imported have the settings alone.
+    known = {tag.name: camera.settings.get(name) for name, tag in _SETTINGS.items()} | camera.exif
+    exif[IFD.Exif] = {Base[name]: _KEPT[name](value) for name, value in known.items() if value}
+    if location:
+        exif[IFD.GPSInfo] = _gps({name: float(value) for name, value in location.items()})
+    return exif
 
 
 def upright(pixels: Pixels, orientation: int) -> Pixels:
@@ -91,6 +119,34 @@ def _number(value: Any) -> float:
     with suppress(TypeError, ValueError, ZeroDivisionError):
         return float(value) if math.isfinite(value) else math.nan
     return math.nan
+
+
+def _kept(tags: Mapping[int, Any], *, is_turned: bool) -> dict[str, Setting]:
+    names = dict(zip(_ACROSS + _DOWN, _DOWN + _ACROSS, strict=True)) if is_turned else {}
+    kept: dict[str, Setting] = {}
+    for name, kind in _KEPT.items():
+        value = tags.get(Base[names.get(name, name)])
+        if kind is str and printable(value):
+            kept[name] = printable(value)
+        elif kind is not str and 0 < _number(value) < 2**31:
+            kept[name] = kind(_number(value))
+    return kept
+
+
+def _gps(place: Mapping[str, float]) -> dict[int, object]:
+    def parts(angle_deg: float) -> tuple[float, float, float]:
+        minutes, seconds = divmod(abs(angle_deg) * 3600, 60)
+        return *divmod(minutes, 60), round(seconds, 5)
+
+    gps: dict[int, object] = {
+        GPS.GPSLatitudeRef: "NS"[place["latitude_deg"] < 0],
+        GPS.GPSLatitude: parts(place["latitude_deg"]),
+        GPS.GPSLongitudeRef: "EW"[place["longitude_deg"] < 0],
+        GPS.GPSLongitude: parts(place["longitude_deg"]),
+    }
+    if (height_m := place.get("altitude_m")) is not None:
+        gps |= {GPS.GPSAltitudeRef: bytes([height_m < 0]), GPS.GPSAltitude: abs(height_m)}
+    return gps
 
 
 def _time(tags: Mapping[int, Any]) -> datetime | None:
