@@ -23,12 +23,12 @@ VARIANTS = {
     "ddip": {},
     "direct": {"method": "direct"},
     "retinex": {"method": "retinex"},
-    "no-ordinal-loss": {"ddip": DdipSettings(ordinal_weight=0)},
-    "no-edge-loss": {"ddip": DdipSettings(edge_weight=0)},
-    "no-reconstruction-loss": {"ddip": DdipSettings(reconstruction_weight=0)},
-    "no-albedo-network": {"ddip": DdipSettings(albedo_network=False)},
-    "no-shading-network": {"ddip": DdipSettings(shading_network=False)},
-    "no-networks": {"ddip": DdipSettings(albedo_network=False, shading_network=False)},
+    "no-ordinal-loss": {"settings": DdipSettings(ordinal_weight=0)},
+    "no-edge-loss": {"settings": DdipSettings(edge_weight=0)},
+    "no-reconstruction-loss": {"settings": DdipSettings(reconstruction_weight=0)},
+    "no-albedo-network": {"settings": DdipSettings(albedo_network=False)},
+    "no-shading-network": {"settings": DdipSettings(shading_network=False)},
+    "no-networks": {"settings": DdipSettings(albedo_network=False, shading_network=False)},
 }
 
 

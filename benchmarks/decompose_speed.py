@@ -58,7 +58,7 @@ def paper_step_s(pair: AlignedPair) -> float:
         pair,
         method="ddip-paper",
         device="cpu",
-        paper=PaperSettings(steps=PAPER_STEPS),
+        settings=PaperSettings(steps=PAPER_STEPS),
         progress=lambda *_: times_s.append(time.perf_counter()),
     )
     return float(np.median(np.diff(times_s)))

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from heatlight.decompose.jolht import final_rise, solve_jolht
+from heatlight.decompose.baselines.jolht import final_rise, solve_jolht
+from heatlight.decompose.baselines.retinex import solve_retinex
 from heatlight.decompose.metrics import si_mse
-from heatlight.decompose.retinex import solve_retinex
 from heatlight.errors import InputError
 from heatlight.imaging.colour import grey
 from heatlight.model.pair import AlignedPair

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 
 def ddip(pair, *, seed=0, device="cpu", **settings):
-    return decompose_pair(pair, seed=seed, device=device, ddip=DdipSettings(**settings))
+    return decompose_pair(pair, seed=seed, device=device, settings=DdipSettings(**settings))
 
 
 @cache
@@ -135,7 +135,7 @@ def test_the_papers_method_separates_the_layers_and_needs_its_labels_to():
     def paper(**settings):
         settings = PaperSettings(steps=150, learning_rate=0.005, **settings)
         return scene.error(
-            decompose_pair(scene.pair, method="ddip-paper", device="cpu", paper=settings)
+            decompose_pair(scene.pair, method="ddip-paper", device="cpu", settings=settings)
         )
 
     with_labels = paper()
@@ -146,7 +146,7 @@ def test_the_papers_method_separates_the_layers_and_needs_its_labels_to():
 def test_the_papers_method_repeats_from_its_seed():
     first, second, other = (
         decompose_pair(
-            spotted_wall().pair, method="ddip-paper", seed=seed, paper=PaperSettings(steps=2)
+            spotted_wall().pair, method="ddip-paper", seed=seed, settings=PaperSettings(steps=2)
         ).albedo
         for seed in (0, 0, 1)
     )

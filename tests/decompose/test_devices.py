@@ -18,9 +18,11 @@ BOTH = pytest.mark.parametrize("method", ["ddip", "ddip-paper"])
 
 
 def solve(method="ddip", **options):
-    brief = {"ddip": DdipSettings(steps=3), "paper": PaperSettings(steps=2), "device": "cpu"}
+    brief = DdipSettings(steps=3) if method == "ddip" else PaperSettings(steps=2)
     pair = spotted_wall(size=(80, 64)).pair
-    return methods.decompose_pair(pair, method=method, **brief, **options).albedo
+    return methods.decompose_pair(
+        pair, method=method, settings=brief, device="cpu", **options
+    ).albedo
 
 
 @BOTH

@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from heatlight.decompose.labels import ALBEDO_EDGE, SHADING_EDGE, edge_labels, point_pair_labels
+from heatlight.decompose.paper.labels import (
+    ALBEDO_EDGE,
+    SHADING_EDGE,
+    edge_labels,
+    point_pair_labels,
+)
 from heatlight.decompose.sampling import partners, poisson_disk
 from tests.decompose.scenes import discs, ideal, spotted_wall
 

@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from heatlight.decompose import losses
+from heatlight.decompose.default.losses import robust_edge_loss, tie_loss
+from heatlight.decompose.paper import losses
 
 pytestmark = pytest.mark.slow
 
@@ -29,9 +30,7 @@ def test_the_edge_loss_charges_only_the_wrong_layer(albedo, shading, is_shading_
 
 def test_the_robust_edge_loss_grows_only_linearly_with_a_large_miss():
     wanted, weight = losses.image_steps(STEP), torch.ones(2, 2, 4)
-    costs = [
-        losses.robust_edge_loss(STEP * (1 + miss), wanted, weight).item() for miss in (0, 1, 2)
-    ]
+    costs = [robust_edge_loss(STEP * (1 + miss), wanted, weight).item() for miss in (0, 1, 2)]
     assert costs[0] == 0
     assert costs[2] - costs[1] == pytest.approx(2 / 16)
 
@@ -44,7 +43,7 @@ def test_the_ordinal_loss_is_the_mean_hinge():
 
 def test_a_tie_lets_go_of_a_pair_far_beyond_its_reach():
     difference = torch.tensor([0.05, 2.0], requires_grad=True)
-    losses.tie_loss(difference, torch.ones(2), slack=0.0, reach=0.3).backward()
+    tie_loss(difference, torch.ones(2), slack=0.0, reach=0.3).backward()
     assert difference.grad.tolist() == pytest.approx([0.5, 0], abs=0.01)
 
 

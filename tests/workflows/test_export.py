@@ -11,7 +11,7 @@ from heatlight.calibration.alignment import align_shot
 from heatlight.calibration.files import save_calibration
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SMALL
-from heatlight.decompose.labels import ALBEDO_EDGE, SHADING_EDGE, edge_labels
+from heatlight.decompose.paper.labels import ALBEDO_EDGE, SHADING_EDGE, edge_labels
 from heatlight.errors import OutputError, SessionError
 from heatlight.imaging.colour import grey
 from heatlight.imaging.reading import read_pixels

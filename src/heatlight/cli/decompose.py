@@ -14,7 +14,7 @@ from heatlight.cli.reading_options import (
     PaletteOption,
     ThermalUnitOption,
 )
-from heatlight.model.decomposition import Method
+from heatlight.decompose.table import DEFAULT_METHOD, METHODS
 
 if TYPE_CHECKING:
     from heatlight.workflows.decomposing.batch import BatchReport
@@ -35,7 +35,9 @@ def decompose(
         Path | None,
         typer.Option(metavar="DIR", help="Where the results go. A session keeps its own."),
     ] = None,
-    method: Annotated[Method, typer.Option(help="direct is rougher, and takes no time.")] = "ddip",
+    method: Annotated[
+        str, typer.Option(metavar="|".join(METHODS), help="direct is rougher, and takes no time.")
+    ] = DEFAULT_METHOD,
     seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
     calibration: Annotated[

@@ -1,18 +1,15 @@
 """`heatlight evaluate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast, get_args
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from heatlight.cli.console import JsonFlag, note, print_json, progress_display
-from heatlight.errors import UsageError
-from heatlight.model.decomposition import Method
+from heatlight.decompose.table import METHODS
 
 if TYPE_CHECKING:
     from heatlight.workflows.evaluating.evaluate import Evaluation
-
-_METHODS = get_args(Method)
 
 
 def evaluate(
@@ -22,7 +19,7 @@ def evaluate(
     ],
     method: Annotated[
         list[str] | None,
-        typer.Option(metavar="|".join(_METHODS), help="Repeat it to compare.  [default: ddip]"),
+        typer.Option(metavar="|".join(METHODS), help="Repeat it to compare.  [default: ddip]"),
     ] = None,
     results: Annotated[
         list[Path] | None,
@@ -56,8 +53,6 @@ def evaluate(
     from heatlight.workflows.evaluating.evaluate import evaluate_scenes
     from heatlight.workflows.evaluating.trials import Trial
 
-    if unknown := [name for name in method or () if name not in _METHODS]:
-        raise UsageError(f"There is no method {unknown[0]!r}. Choose from {', '.join(_METHODS)}.")
     trial = Trial(
         longest_side_px=longest_side,
         thermal_scale=thermal_scale,
@@ -67,7 +62,7 @@ def evaluate(
     with progress_display() as progress:
         evaluation = evaluate_scenes(
             scenes,
-            methods=cast("list[Method]", method or []),
+            methods=method or [],
             results=results or [],
             published=published,
             trial=trial,

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from heatlight.errors import InputError
-from heatlight.model.arrays import Mask, Pixels
+from heatlight.model.arrays import Mask, Pixels, size_of
 from heatlight.model.pair import AlignedPair
 
 _SMALLEST_SIDE_PX = 8
+_NO_DATA = 1e30  # mapping tools mark a missing reading with the most negative float
 
 
 def checked_pair(pair: AlignedPair) -> AlignedPair:
@@ -21,6 +22,8 @@ def checked_pair(pair: AlignedPair) -> AlignedPair:
             f"The visible array is {visible.shape} and the thermal one {shape}. They must be "
             f"(H, W, 3) and (H, W), with sides of at least {_SMALLEST_SIDE_PX} pixels."
         )
+    if pair.hints:
+        pair.hints.check_inside(size_of(thermal))
 
     def checked(name: str, mask: Pixels | None) -> Mask | None:
         if mask is not None and np.shape(mask) != shape:
@@ -38,3 +41,13 @@ def checked_pair(pair: AlignedPair) -> AlignedPair:
         clipped=checked("clipped", pair.clipped),
         ignored=checked("ignored", pair.ignored),
     )
+
+
+def usable_thermal(pair: AlignedPair) -> Mask:
+    """Where there is a thermal reading that the user has not ruled out."""
+    usable = np.abs(pair.thermal) < np.float32(_NO_DATA)
+    if pair.seen is not None:
+        usable &= pair.seen
+    if pair.ignored is not None:
+        usable &= ~pair.ignored
+    return usable

@@ -32,9 +32,7 @@ def prepare_photograph(pair: AlignedPair) -> Photograph:
     measured = np.maximum(visible, 0)
     measured[~finite] = 0
     level = grey(measured)
-    extreme = level <= 0
-    if pair.clipped is not None:
-        extreme |= pair.clipped
+    extreme = unmeasured_pixels(pair)
     areas = cv2.morphologyEx((extreme & finite).view(np.uint8), cv2.MORPH_OPEN, _SPECK)
     mended = filled(measured, finite & (~extreme | areas.view(bool)))
     if not finite.all():
@@ -42,3 +40,10 @@ def prepare_photograph(pair: AlignedPair) -> Photograph:
     # A mean would follow one glint of the sun in an HDR image.
     typical = float(np.mean(percentiles(level, [10, 30, 50, 70, 90], ~extreme)))
     return Photograph(measured, mended, extreme, _FLOOR_SHARE * (typical or 1.0))
+
+
+def unmeasured_pixels(pair: AlignedPair) -> Mask:
+    """Where the photograph is not finite, clipped or black."""
+    visible = np.asarray(pair.visible, dtype=np.float32)
+    unmeasured = ~np.isfinite(grey(visible)) | (grey(np.maximum(visible, 0)) <= 0)
+    return unmeasured if pair.clipped is None else unmeasured | pair.clipped

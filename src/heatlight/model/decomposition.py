@@ -6,8 +6,6 @@ from typing import Literal
 from heatlight.model.arrays import FloatImage
 from heatlight.model.camera_info import Setting
 
-Method = Literal["ddip", "ddip-paper", "direct", "retinex", "jolht"]
-
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class Decomposition:
@@ -16,7 +14,7 @@ class Decomposition:
     albedo: FloatImage  # (H, W, 3) linear RGB
     shading: FloatImage  # (H, W) grey or (H, W, 3) RGB, linear
     confidence: FloatImage  # (H, W), from 0 (a guess) to 1
-    method: Method
+    method: str
     seed: int = 0
     device: str = "cpu"
     settings: dict[str, Setting] = field(default_factory=dict)

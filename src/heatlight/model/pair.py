@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from heatlight.model.arrays import FloatImage, Mask
+from heatlight.model.hints import Hints
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -15,3 +16,4 @@ class AlignedPair:
     thermal_pixel_px: float = 1.0  # the width of one measured thermal pixel, in visible pixels
     temperature_c: FloatImage | None = None  # (H, W); None unless the camera is radiometric
     exposure_value: float | None = None  # the scene's EV at ISO 100; None unless EXIF gives it
+    hints: Hints | None = None  # what the user says about materials and light

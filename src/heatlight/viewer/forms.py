@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from heatlight.decompose.table import DEFAULT_METHOD
 from heatlight.model.board import Pattern
-from heatlight.model.decomposition import Method
 from heatlight.storage.session import MAX_NOTE_CHARACTERS
 
 
@@ -48,5 +48,5 @@ class BoardForm(_Form):
 
 
 class DecomposeForm(_Form):
-    method: Method = "ddip"
+    method: Annotated[str, Field(max_length=100)] = DEFAULT_METHOD
     force: bool = False

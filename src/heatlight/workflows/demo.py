@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from heatlight.decompose.devices import require_torch
+from heatlight.decompose.table import DEFAULT_METHOD, find_method
 from heatlight.errors import ShotError
 from heatlight.model.board import Board
-from heatlight.model.decomposition import Method
 from heatlight.model.progress import Progress, no_progress
 from heatlight.workflows.calibrating.live import calibrate_rig
 from heatlight.workflows.capturing.series import capture_session
@@ -24,10 +24,10 @@ class DemoReport:
 
 
 def run_demo(
-    out: str | Path, *, method: Method = "ddip", progress: Progress = no_progress
+    out: str | Path, *, method: str = DEFAULT_METHOD, progress: Progress = no_progress
 ) -> DemoReport:
     """Running it again in the same folder adds a shot, and removes nothing."""
-    if method.startswith("ddip"):
+    if find_method(method).uses_torch:
         require_torch()
     out = Path(out)
     session = out / "session"

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from heatlight.calibration.mapping import inside, thermal_from_visible, thermal_pixel_px
-from heatlight.decompose.labels import ALBEDO_EDGE, SHADING_EDGE, edge_labels
 from heatlight.decompose.methods import decompose_pair
+from heatlight.decompose.paper.labels import ALBEDO_EDGE, SHADING_EDGE, edge_labels
 from heatlight.imaging.colour import grey, srgb_preview
 from heatlight.imaging.overlay import edge_overlay
 from heatlight.imaging.quick_look import (

@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
+from heatlight.decompose.table import METHODS
 from heatlight.errors import UsageError
 from heatlight.imaging.colour import srgb_preview, thermal_preview
 from heatlight.imaging.overlay import edge_overlay
 from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.imaging.writing import encode_picture
 from heatlight.model.arrays import ByteImage, Size, size_of
-from heatlight.model.decomposition import Method
 from heatlight.storage.session import Session
 from heatlight.viewer.readings import Reading, colour_reading, thermal_reading
 from heatlight.workflows.decomposing.results import read_result
@@ -26,7 +26,7 @@ _PICTURE_PX = 1600
 class ShotDetails:
     size_px: Size
     layers: tuple[Layer, ...]
-    methods: tuple[Method, ...]  # those that can decompose it in seconds
+    methods: tuple[str, ...]  # those that can decompose it in seconds
     quality: Literal["good", "weak", "retake"]
     is_refused: bool  # it is decomposed only if forced
     reasons: tuple[str, ...]
@@ -44,13 +44,17 @@ class OpenShot:
     def details(self) -> ShotDetails:
         shot, verdict = self._prepared.shot, self._prepared.verdict
         results: tuple[Layer, ...] = ("albedo", "shading", "confidence") if self._result else ()
-        with_lamp: tuple[Method, ...] = ("jolht",) if shot.transient else ()
+        at_hand = (None, "transient") if shot.transient else (None,)
         concerns = [concern.message for concern in shot.concerns]
         retake = any(concern.retake for concern in shot.concerns)
         return ShotDetails(
             size_px=size_of(self._pair.visible),
             layers=("photograph", "thermal", "alignment", *results),
-            methods=("ddip", "direct", "retinex", *with_lamp),
+            methods=tuple(
+                name
+                for name, method in METHODS.items()
+                if method.needs in at_hand and not method.is_slow
+            ),
             quality="retake" if retake or verdict.level == "unusable" else verdict.level,
             is_refused=verdict.level == "unusable",
             reasons=(*verdict.reasons, *concerns, *self._prepared.alignment.notes),

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from heatlight.decompose.devices import choose_device, gpu_count, require_torch
+from heatlight.decompose.table import METHODS
 from heatlight.errors import DiskFullError, HeatlightError, InputError, UsageError
 from heatlight.imaging.pairing.by_name import Unmatched, match_folders
 from heatlight.imaging.pairing.shot_files import ShotFiles, find_shot_files
@@ -25,10 +26,7 @@ from heatlight.workflows.decomposing.results import RESULT_NAMES, check_destinat
 if TYPE_CHECKING:
     from heatlight.workflows.decomposing.cluster import Cluster
 
-_NETWORK_METHODS = ("ddip", "ddip-paper")
-# Starting Dask takes as long as a few shots by these, whose results no thread count changes.
-_QUICK_METHODS = ("ddip", "direct")
-_MOST_WITHOUT_CLUSTER = 3
+_MOST_WITHOUT_CLUSTER = 3  # starting Dask takes as long as a few shots
 _STAGE = "Decomposing"
 
 _Outcomes = Generator[tuple[Job, list[str] | Exception], None, None]
@@ -159,7 +157,7 @@ def _outcomes(
     def announce(stage: str) -> None:
         progress(stage, len(outcomes), len(jobs))
 
-    is_brief = len(jobs) <= _MOST_WITHOUT_CLUSTER and options.method in _QUICK_METHODS
+    is_brief = len(jobs) <= _MOST_WITHOUT_CLUSTER and METHODS[options.method].ignores_threads
     if is_brief and workers is None and scheduler is None:
         running = _in_this_process(jobs, options, announce)
     else:
@@ -182,7 +180,7 @@ def _cluster(
     if scheduler is not None:
         return cluster.remote_cluster(scheduler)
     gpus = 0
-    if options.method in _NETWORK_METHODS and choose_device(options.device).type != "cpu":
+    if METHODS[options.method].uses_torch and choose_device(options.device).type != "cpu":
         if options.device in ("auto", "cuda"):
             gpus = gpu_count()
         else:  # one device, which the user named
@@ -209,7 +207,7 @@ def _on_cluster(
 def _in_this_process(
     jobs: Sequence[Job], options: DecomposeOptions, announce: Callable[[str], None]
 ) -> _Outcomes:
-    if options.method in _NETWORK_METHODS:
+    if METHODS[options.method].uses_torch:
         require_torch()
     announce(_STAGE)
     for job in jobs:

@@ -17,6 +17,7 @@ import numpy as np
 from heatlight.atomic import staged_directory
 from heatlight.calibration.alignment import Aligner
 from heatlight.decompose.methods import decompose_pair
+from heatlight.decompose.table import METHODS
 from heatlight.errors import InputError, OutputError, UnusablePairError
 from heatlight.imaging.reading import read_pair
 from heatlight.imaging.writing import write_png
@@ -71,7 +72,8 @@ def decompose_shot(
             shot, calibration=calibration, distance_m=options.distance_m, refine=options.refine
         )
         pair, alignment = _masked(aligner.pair(), mask), aligner.report()
-        transient = aligner.transient() if options.method == "jolht" else None
+        needs = METHODS[options.method].needs
+        transient = aligner.transient() if needs == "transient" else None
     with _timed(timings_s, "verdict"):
         verdict = judge_aligned(pair, alignment)
     if verdict.level == "unusable" and not options.force:

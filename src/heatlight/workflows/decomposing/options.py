@@ -4,18 +4,17 @@ import hashlib
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
 from heatlight.calibration.files import load_calibration
 from heatlight.decompose.methods import method_settings
+from heatlight.decompose.table import DEFAULT_METHOD, find_method
 from heatlight.errors import InputError, UsageError
 from heatlight.imaging.colour import grey
 from heatlight.imaging.reading import read_pixels
 from heatlight.model.arrays import Mask
 from heatlight.model.calibration import Calibration
-from heatlight.model.decomposition import Method
 from heatlight.version import __version__
 
 _LARGEST_SEED = 2**32 - 1
@@ -23,7 +22,7 @@ _LARGEST_SEED = 2**32 - 1
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class DecomposeOptions:
-    method: Method = "ddip"
+    method: str = DEFAULT_METHOD
     seed: int = 0
     device: str = "auto"
     calibration: Calibration | Path | None = None  # replaces the shot's own
@@ -33,9 +32,7 @@ class DecomposeOptions:
     force: bool = False  # decompose a pair that the verdict refuses
 
     def __post_init__(self) -> None:
-        if self.method not in get_args(Method):
-            names = ", ".join(get_args(Method))
-            raise UsageError(f"There is no method {self.method!r}. Choose from {names}.")
+        find_method(self.method)
         if not 0 <= self.seed <= _LARGEST_SEED:
             raise UsageError(f"The seed {self.seed} is out of range. Give 0 to {_LARGEST_SEED}.")
         if self.distance_m is not None and not self.distance_m > 0:

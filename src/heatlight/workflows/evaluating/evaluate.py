@@ -12,10 +12,10 @@ from pydantic_core import to_json
 
 from heatlight.atomic import staged_directory
 from heatlight.decompose import metrics
+from heatlight.decompose.table import DEFAULT_METHOD, find_method
 from heatlight.errors import HeatlightError, InputError, OutputError, UsageError
 from heatlight.imaging.colour import grey
 from heatlight.imaging.writing import write_png
-from heatlight.model.decomposition import Method
 from heatlight.model.progress import Progress, no_progress
 from heatlight.version import __version__
 from heatlight.workflows.decomposing.one_shot import DecomposeOptions, decompose_shot
@@ -59,7 +59,7 @@ Contender = Callable[[str, Scene], tuple[Layers, Measures]]
 def evaluate_scenes(
     sources: Sequence[str | Path],
     *,
-    methods: Sequence[Method] = (),
+    methods: Sequence[str] = (),
     results: Sequence[Path] = (),
     published: bool = False,
     trial: Trial = _UNCHANGED,
@@ -72,10 +72,11 @@ def evaluate_scenes(
 
     `out` gets evaluation.json, sheets/<scene>.png, and <method>/<scene>/ as `decompose` writes it.
     """
-    methods = methods or ([] if results or published else ["ddip"])
+    methods = methods or ([] if results or published else [DEFAULT_METHOD])
     _check_arguments(methods, results, published, trial)
-    # jolht needs a lamp, and methods compare only on the same pictures.
-    scenes = find_scenes(sources, trial.sim_settings("lamp" if "jolht" in methods else "sun"))
+    # A transient needs a lamp, and methods compare only on the same pictures.
+    needs = {find_method(method).needs for method in methods}
+    scenes = find_scenes(sources, trial.sim_settings("lamp" if "transient" in needs else "sun"))
     evaluation = Evaluation(seed=seed, trial=trial, scenes=list(scenes))
     with staged_directory(out) if out else nullcontext() as folder:
         contenders: dict[str, Contender] = {str(path): partial(_stored, path) for path in results}
@@ -116,7 +117,7 @@ def score_layers(scene: Scene, layers: Layers) -> Measures:
 
 
 def _check_arguments(
-    methods: Sequence[Method], results: Sequence[Path], published: bool, trial: Trial
+    methods: Sequence[str], results: Sequence[Path], published: bool, trial: Trial
 ) -> None:
     if methods and results:
         raise UsageError("--method and --results are alternatives. Give one of them.")

@@ -7,7 +7,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from heatlight.decompose.labels import ALBEDO_EDGE, SHADING_EDGE, edge_labels, point_pair_labels
+from heatlight.decompose.paper.labels import (
+    ALBEDO_EDGE,
+    SHADING_EDGE,
+    edge_labels,
+    point_pair_labels,
+)
 from heatlight.errors import UsageError
 from heatlight.model.arrays import FloatImage, Mask, Pixels, Size, size_of
 from heatlight.model.pair import AlignedPair

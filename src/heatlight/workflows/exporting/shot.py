@@ -9,7 +9,12 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from heatlight.decompose.labels import ALBEDO_EDGE, SHADING_EDGE, edge_labels, point_pair_labels
+from heatlight.decompose.paper.labels import (
+    ALBEDO_EDGE,
+    SHADING_EDGE,
+    edge_labels,
+    point_pair_labels,
+)
 from heatlight.errors import InputError
 from heatlight.imaging.radiometry import ZERO_CELSIUS_K, to_kelvin
 from heatlight.imaging.writing import write_png, write_tiff

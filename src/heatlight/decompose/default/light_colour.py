@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from heatlight.decompose.default.grid import CHROMA_AXES, Grid
 from heatlight.decompose.filters import blur, length, steps
-from heatlight.decompose.grid import CHROMA_AXES, Grid
 from heatlight.model.arrays import FloatImage
 
 _LEAST_STEP = 0.05

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from heatlight.decompose.evidence import Evidence
+from heatlight.decompose.default.evidence import Evidence
+from heatlight.decompose.default.grid import Grid
+from heatlight.decompose.default.light_colour import lit_level
 from heatlight.decompose.filters import blur, length, steepness
-from heatlight.decompose.grid import Grid
-from heatlight.decompose.light_colour import lit_level
 from heatlight.decompose.poisson import integrate_gradients
 from heatlight.decompose.sampling import partners, poisson_disk
 from heatlight.imaging.colour import percentiles

@@ -4,15 +4,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heatlight.decompose.labels import ALBEDO_EDGE, SHADING_EDGE, Labeller, PointPairs
-from heatlight.decompose.losses import edge_loss, ordinal_loss, reconstruction_loss
-from heatlight.decompose.paper_network import NOISE_CHANNELS, SMALLEST_SIDE_PX, PaperNetwork
+from heatlight.decompose.paper.labels import ALBEDO_EDGE, SHADING_EDGE, Labeller, PointPairs
+from heatlight.decompose.paper.losses import edge_loss, ordinal_loss, reconstruction_loss
+from heatlight.decompose.paper.network import NOISE_CHANNELS, SMALLEST_SIDE_PX, PaperNetwork
 from heatlight.decompose.photograph import prepare_photograph
 from heatlight.decompose.repeatable import seeded
 from heatlight.decompose.settings import PaperSettings
+from heatlight.decompose.solution import Solution
 from heatlight.errors import InputError
 from heatlight.imaging.colour import percentiles
-from heatlight.model.arrays import FloatImage, size_of
+from heatlight.model.arrays import size_of
 from heatlight.model.pair import AlignedPair
 from heatlight.model.progress import Progress
 
@@ -21,13 +22,13 @@ _LARGEST_MEGAPIXELS = 2.5  # about 4 GiB, and seven hours on two cores
 
 def solve_paper(
     pair: AlignedPair,
-    settings: PaperSettings,
     *,
+    settings: PaperSettings,
     seed: int,
     device: torch.device,
     progress: Progress,
-) -> tuple[FloatImage, FloatImage, list[float]]:
-    """Albedo, shading and the loss at each step. Both layers are the networks' own output."""
+) -> Solution:
+    """Both layers are the networks' own output."""
     width, height = size_of(pair.visible)
     if min(width, height) < SMALLEST_SIDE_PX or width * height > _LARGEST_MEGAPIXELS * 1e6:
         raise InputError(
@@ -67,7 +68,7 @@ def solve_paper(
         history.append(loss.item())
         progress("Decomposing", step + 1, settings.steps)
     albedo, shading = albedo.permute(1, 2, 0).contiguous(), shading.relu() * white
-    return albedo.detach().cpu().numpy(), shading.detach().cpu().numpy(), history
+    return Solution(albedo.detach().cpu().numpy(), shading.detach().cpu().numpy(), None, history)
 
 
 def _pair_term(albedo: Tensor, shading: Tensor, pairs: PointPairs, margin: float) -> Tensor:

@@ -25,13 +25,24 @@ _COARSE_THERMAL_PX = 1.5
 _LEAST_SHADING = 0.02  # of the mean
 
 
-def solve_jolht(pair: AlignedPair, transient: Transient) -> tuple[FloatImage, FloatImage]:
+def solve_jolht(pair: AlignedPair, transient: Transient | None) -> tuple[FloatImage, FloatImage]:
     """RGB albedo and grey shading, from a transient on the photograph's pixels.
 
     The paper takes ζ from a patch of known albedo. Shots have none, so we take the ζ that leaves
     the least paint in the shading. The heat is first sharpened by the heat equation's Laplacian
     term, or every edge would leave a line.
     """
+    if transient is None:
+        raise InputError(
+            "The jolht method needs a recording of the scene warming under a lamp, and this pair "
+            "has none. Take the shot with `heatlight capture --transient SECONDS`, or use another "
+            "method."
+        )
+    if transient.pixels_dn.shape[1:] != pair.thermal.shape:
+        raise InputError(
+            f"The transient's frames are {transient.pixels_dn.shape[1:]} and the pair is "
+            f"{pair.thermal.shape}. Resample them to the photograph's pixels."
+        )
     photograph = prepare_photograph(pair).measured
     known: Mask = np.asarray(np.isfinite(transient.pixels_dn).all(axis=0))
     known = known if pair.seen is None else known & pair.seen

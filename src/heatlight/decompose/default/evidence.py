@@ -8,6 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from heatlight.decompose.default.grid import Grid
+from heatlight.decompose.default.light_colour import fit_shadow_tint
+from heatlight.decompose.default.soft_light import split_slow_steps
 from heatlight.decompose.filters import (
     between,
     blur,
@@ -18,9 +21,6 @@ from heatlight.decompose.filters import (
     steepness,
     steps,
 )
-from heatlight.decompose.grid import Grid
-from heatlight.decompose.light_colour import fit_shadow_tint
-from heatlight.decompose.soft_light import split_slow_steps
 from heatlight.model.arrays import FloatImage
 
 # The logit of "this step is shading" is the sum of these times their cues.

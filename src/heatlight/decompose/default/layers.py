@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from heatlight.decompose.evidence import Evidence
+from heatlight.decompose.default.evidence import Evidence
+from heatlight.decompose.default.grid import Grid
+from heatlight.decompose.default.light_colour import lit_level
+from heatlight.decompose.default.losses import robust_edge_loss, tie_loss
+from heatlight.decompose.default.network import GuidedNetwork
 from heatlight.decompose.filters import blur, steps
-from heatlight.decompose.grid import Grid
-from heatlight.decompose.light_colour import lit_level
-from heatlight.decompose.losses import ordinal_loss, robust_edge_loss, tie_loss
-from heatlight.decompose.network import GuidedNetwork
+from heatlight.decompose.paper.losses import ordinal_loss
 from heatlight.decompose.settings import DdipSettings
 from heatlight.model.arrays import FloatImage
 

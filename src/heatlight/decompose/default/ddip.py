@@ -14,17 +14,50 @@ from dataclasses import asdict
 import numpy as np
 import torch
 
-from heatlight.decompose.evidence import Evidence
-from heatlight.decompose.grid import Grid
-from heatlight.decompose.layers import AlbedoLayer, Layer, Problem, ShadingLayer
+from heatlight.decompose.default.confidence import grid_confidence
+from heatlight.decompose.default.direct import solve_direct
+from heatlight.decompose.default.evidence import Evidence, weigh_evidence
+from heatlight.decompose.default.finish import full_size_layers
+from heatlight.decompose.default.grid import Grid, working_grid
+from heatlight.decompose.default.layers import AlbedoLayer, Layer, Problem, ShadingLayer
+from heatlight.decompose.default.light_colour import under_white_light
+from heatlight.decompose.default.soft_pairs import draw_pairs
+from heatlight.decompose.photograph import prepare_photograph
 from heatlight.decompose.repeatable import seeded
 from heatlight.decompose.settings import DdipSettings
-from heatlight.decompose.soft_pairs import draw_pairs
+from heatlight.decompose.solution import Solution
 from heatlight.model.arrays import FloatImage
+from heatlight.model.pair import AlignedPair
 from heatlight.model.progress import Progress
 
 _PAIR_BATCHES = 24
 _WARM_UP_SHARE = 0.1
+
+
+def decompose_ddip(
+    pair: AlignedPair,
+    *,
+    settings: DdipSettings,
+    seed: int,
+    device: torch.device,
+    progress: Progress,
+) -> Solution:
+    photograph = prepare_photograph(pair)
+    grid = working_grid(pair, photograph)
+    evidence = weigh_evidence(grid)
+    whitened = under_white_light(grid, solve_direct(evidence), evidence.tint)
+    evidence = weigh_evidence(whitened)
+    log_shading, tint, history = solve_ddip(
+        whitened,
+        evidence,
+        solve_direct(evidence),
+        settings,
+        seed=seed,
+        device=device,
+        progress=progress,
+    )
+    confidence = grid_confidence(grid, evidence, log_shading, photograph.floor)
+    return Solution(*full_size_layers(photograph, grid, log_shading, tint), confidence, history)
 
 
 def solve_ddip(

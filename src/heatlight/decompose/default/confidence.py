@@ -2,13 +2,25 @@
 
 import numpy as np
 
-from heatlight.decompose.evidence import Evidence
-from heatlight.decompose.filters import blur, steps
-from heatlight.decompose.grid import Grid
-from heatlight.model.arrays import FloatImage
+from heatlight.decompose.default.evidence import Evidence, weigh_evidence
+from heatlight.decompose.default.grid import Grid, working_grid
+from heatlight.decompose.filters import blur, resized, steps
+from heatlight.decompose.photograph import prepare_photograph
+from heatlight.imaging.colour import grey
+from heatlight.model.arrays import FloatImage, size_of
+from heatlight.model.pair import AlignedPair
 
 _HALVING_ERROR = 0.3
 _WEAK_WEIGHT = 0.05
+
+
+def confidence_in_shading(pair: AlignedPair, shading: FloatImage) -> FloatImage:
+    """For a method with no confidence of its own: how well its shading fits the evidence."""
+    photograph = prepare_photograph(pair)
+    grid = working_grid(pair, photograph)
+    level = resized(grey(shading), size_of(grid.log_grey))
+    log_shading = np.log(level + 1e-3 * level.mean() + 1e-20)
+    return grid_confidence(grid, weigh_evidence(grid), log_shading, photograph.floor)
 
 
 def grid_confidence(

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from heatlight.decompose.default.grid import CHROMA_AXES, Grid
+from heatlight.decompose.default.light_colour import lit_level
 from heatlight.decompose.filters import blur, grow, resized, steps
-from heatlight.decompose.grid import CHROMA_AXES, Grid
-from heatlight.decompose.light_colour import lit_level
 from heatlight.decompose.photograph import Photograph
 from heatlight.imaging.colour import grey, percentiles
 from heatlight.model.arrays import FloatImage, Size, size_of

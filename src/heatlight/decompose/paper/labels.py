@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heatlight.decompose.filters import blur, filled, length, slopes
-from heatlight.decompose.grid import usable_thermal
+from heatlight.decompose.inputs import usable_thermal
 from heatlight.decompose.photograph import prepare_photograph
 from heatlight.decompose.sampling import PixelPoints, partners, poisson_disk
 from heatlight.imaging.colour import grey, percentiles

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from heatlight.decompose.default.grid import Grid
 from heatlight.decompose.filters import blur, grow, length, sigmoid, slopes, steps
-from heatlight.decompose.grid import Grid
 from heatlight.model.arrays import FloatImage
 
 _NARROW_PX, _WIDE_PX = 2.5, 7.0

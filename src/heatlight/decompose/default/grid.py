@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from heatlight.decompose.exclusions import find_exclusions
+from heatlight.decompose.default.exclusions import find_exclusions
 from heatlight.decompose.filters import filled, resized, steepness
+from heatlight.decompose.inputs import usable_thermal
 from heatlight.decompose.photograph import Photograph
 from heatlight.model.arrays import FloatImage, Mask, Size, size_of
 from heatlight.model.pair import AlignedPair
 
 GRID_PIXELS = 320 * 240
-_NO_DATA = 1e30  # mapping tools mark a missing reading with the most negative float
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -51,16 +51,6 @@ def working_grid(pair: AlignedPair, photograph: Photograph) -> Grid:
         heat_from_light=usable.astype(np.float32),
         plausible=plausible,
     )
-
-
-def usable_thermal(pair: AlignedPair) -> Mask:
-    """Where there is a thermal reading that the user has not ruled out."""
-    usable = np.abs(pair.thermal) < np.float32(_NO_DATA)
-    if pair.seen is not None:
-        usable &= pair.seen
-    if pair.ignored is not None:
-        usable &= ~pair.ignored
-    return usable
 
 
 def _shrunk_thermal(pair: AlignedPair, size_px: Size) -> tuple[FloatImage, Mask]:

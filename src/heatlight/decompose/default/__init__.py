@@ -1,0 +1,1 @@
+"""The default method, `ddip`, and `direct`, which it starts from."""

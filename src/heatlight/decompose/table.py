@@ -1,0 +1,52 @@
+"""The table of methods. A new method is a file with its solver, and a line here.
+
+It imports no solver, so that the command line can list the methods at once.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, Literal
+
+from heatlight.decompose.settings import DdipSettings, PaperSettings
+from heatlight.errors import UsageError
+
+
+@dataclass(frozen=True, slots=True)
+class Method:
+    """A solver takes the `AlignedPair`, and returns `(albedo, shading)` or a whole `Solution`.
+
+    By keyword it also gets `settings` if it has any, the input that it `needs`, and with
+    `uses_torch` a `seed`, a `device` and `progress`.
+    """
+
+    solver: str  # module:function, under heatlight.decompose
+    settings: Any = None  # a dataclass with the defaults
+    needs: Literal["transient", "nir"] | None = None  # an input besides the pair
+    uses_torch: bool = False
+    is_slow: bool = False  # takes hours, so the field page does not offer it
+    ignores_threads: bool = False  # the number of threads cannot change a bit of its result
+
+    def load_solver(self) -> Callable[..., Any]:
+        module, _, function = self.solver.partition(":")
+        return getattr(import_module(f"heatlight.decompose.{module}"), function)
+
+
+DEFAULT_METHOD = "ddip"
+METHODS = {
+    "ddip": Method(
+        "default.ddip:decompose_ddip", DdipSettings(), uses_torch=True, ignores_threads=True
+    ),
+    "ddip-paper": Method(
+        "paper.solver:solve_paper", PaperSettings(), uses_torch=True, is_slow=True
+    ),
+    "direct": Method("default.direct:decompose_direct", ignores_threads=True),
+    "retinex": Method("baselines.retinex:solve_retinex"),
+    "jolht": Method("baselines.jolht:solve_jolht", needs="transient"),
+}
+
+
+def find_method(name: str) -> Method:
+    if name not in METHODS:
+        raise UsageError(f"There is no method {name!r}. Choose from {', '.join(METHODS)}.")
+    return METHODS[name]
