@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from heatlight.errors import CalibrationError, UsageError
+from heatlight.errors import CalibrationError
 from heatlight.model.arrays import FloatImage, Mask, Points, Size
 from heatlight.model.calibration import Calibration
+from heatlight.model.distance import check_distance
 from heatlight.model.lens import Lens
 
 
@@ -32,8 +33,7 @@ def visible_from_thermal(
 
 def homography_at(calibration: Calibration, distance_m: float | None = None) -> Points:
     """Thermal to visible undistorted pixels, signed so that what both cameras see has w > 0."""
-    if distance_m is not None and not distance_m > 0:
-        raise UsageError(f"A distance of {distance_m:g} m is not possible. Give metres, or inf.")
+    check_distance(distance_m)
     if parts := calibration.stereo_parts():
         stereo, visible, thermal = parts
         usable = calibration.follows_distance or distance_m == math.inf

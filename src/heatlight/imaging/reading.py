@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from heatlight.errors import InputError
-from heatlight.imaging.formats.exif import Tags, printable
+from heatlight.imaging.formats.exif import Tags
 from heatlight.imaging.formats.false_colour import UnknownPaletteError
 from heatlight.imaging.formats.flir import FlirFile, open_flir
 from heatlight.imaging.formats.mix_ups import (
@@ -27,6 +27,7 @@ from heatlight.model.frame import Band
 from heatlight.model.radiometry import Radiometry
 from heatlight.model.reading_options import Encoding, ThermalUnit
 from heatlight.model.shot import Shot, Take
+from heatlight.model.text import printable
 
 __all__ = ["Encoding", "read_pair", "read_pixels", "read_thermal", "read_visible"]
 
@@ -126,7 +127,7 @@ def _as_shot(
         taken_at=photo.tags.taken_at or heat.tags.taken_at or modified_at,
         calibration=calibration,
         concerns=heat.concerns,
-        source_name=printable(stem_of(path)),
+        source_name=printable(stem_of(path), instead=""),
         location=photo.tags.location or heat.tags.location,
     )
 

@@ -17,6 +17,7 @@ from pydantic import (
 from heatlight.model.arrays import Points, Size
 from heatlight.model.board import Board
 from heatlight.model.lens import Lens
+from heatlight.model.text import printable
 
 FORMAT_VERSION = 1
 Row = tuple[float, float, float]
@@ -31,12 +32,7 @@ ModelName = Literal["homography", "coaxial", "stereo"]
 Grade = Literal["good", "fair", "poor"]
 
 
-def as_text(name: object) -> str:
-    """A file's name may hold bytes that JSON cannot, and codes that a terminal would obey."""
-    return "".join(letter if letter.isprintable() else "?" for letter in str(name))
-
-
-_Text = Annotated[str, BeforeValidator(as_text)]
+_Text = Annotated[str, BeforeValidator(printable)]
 
 
 class _Record(BaseModel):

@@ -15,6 +15,7 @@ from heatlight.capture.camera import Camera
 from heatlight.errors import ShotError, UsageError
 from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import CameraInfo
+from heatlight.model.distance import check_distance
 from heatlight.model.frame import Band
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Shot
@@ -148,8 +149,7 @@ class Rig:
         progress: Progress = no_progress,
     ) -> Shot:
         """With `transient_s`, the scene is first filmed for that long as a lamp warms it."""
-        if distance_m is not None and not distance_m > 0:
-            raise UsageError(f"The distance is {distance_m:g} m. Give one above 0.")
+        check_distance(distance_m)
         if transient_s is not None and not 0 < transient_s <= LONGEST_TRANSIENT_S:
             raise UsageError(
                 f"The transient is {transient_s:g} s. Give up to {LONGEST_TRANSIENT_S:g} s."

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from heatlight.errors import DiskFullError, UsageError
 from heatlight.model.calibration import Calibration
+from heatlight.model.distance import check_distance
 from heatlight.model.progress import Progress, no_progress
 from heatlight.rigs.config.rig_file import RigConfig, load_rig
 from heatlight.rigs.streams.status import RigStatus
@@ -21,7 +22,6 @@ from heatlight.workflows.capturing.background import BackgroundDecomposer
 from heatlight.workflows.capturing.field_day import (
     LOW_ROOM_SHOTS,
     FieldDay,
-    check_distance,
     open_field_day,
 )
 from heatlight.workflows.capturing.reports import CaptureListener

@@ -18,17 +18,15 @@ from heatlight.errors import CalibrationError, UsageError
 from heatlight.model.arrays import Points
 from heatlight.model.board import Board
 from heatlight.model.calibration import Calibration, ModelName, Quality, RejectedPair
+from heatlight.model.distance import check_distance
 from heatlight.model.progress import Progress, no_progress
 
 LEAST_PAIRS = 3
 
 
-def check_distance(board: Board, distance_m: float | None) -> None:
-    if distance_m is None:
-        return
-    if not distance_m > 0:
-        raise UsageError(f"A distance of {distance_m:g} m is not possible. Give metres, or inf.")
-    if board.square_mm is None and math.isfinite(distance_m):
+def check_board_distance(board: Board, distance_m: float | None) -> None:
+    check_distance(distance_m)
+    if board.square_mm is None and distance_m and math.isfinite(distance_m):
         raise UsageError(
             "A distance in metres needs the board's scale. Measure a square and give --square-mm."
         )
@@ -47,7 +45,7 @@ def solve(
     The working distance defaults to the boards' median one. `sightings` offers each pair's
     further grids.
     """
-    check_distance(views.board, distance_m)
+    check_board_distance(views.board, distance_m)
     _require_pairs(views)
     _require_grids(views)
     try:

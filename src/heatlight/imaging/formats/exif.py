@@ -13,6 +13,7 @@ from PIL.ExifTags import GPS, IFD, Base
 
 from heatlight.model.arrays import Pixels
 from heatlight.model.camera_info import CameraInfo, Setting
+from heatlight.model.text import printable
 
 _TURNS: dict[int, Callable[[Pixels], Pixels]] = {
     2: np.fliplr,
@@ -69,9 +70,9 @@ def read_tags(load: Callable[[Image.Exif], None]) -> Tags:
     orientation = main.get(Base.Orientation)
     return Tags(
         orientation=orientation if isinstance(orientation, int) else 1,
-        vendor=printable(main.get(Base.Make)),
-        model=printable(main.get(Base.Model)),
-        serial=printable(main.get(Base.BodySerialNumber)),
+        vendor=tag_text(main.get(Base.Make)),
+        model=tag_text(main.get(Base.Model)),
+        serial=tag_text(main.get(Base.BodySerialNumber)),
         taken_at=_time(main),
         location=_location(gps),
         settings={name: value for name, value in settings.items() if value > 0},
@@ -100,11 +101,11 @@ def upright(pixels: Pixels, orientation: int) -> Pixels:
     return _TURNS[orientation](pixels) if orientation in _TURNS else pixels
 
 
-def printable(text: object) -> str:
+def tag_text(text: object) -> str:
     """A tag's text up to its terminator, with no control characters."""
     if not isinstance(text, str):
         return ""
-    return "".join(filter(str.isprintable, text.partition("\0")[0])).strip()
+    return printable(text.partition("\0")[0], instead="").strip()
 
 
 def location_of(latitude: float, longitude: float, altitude_m: float) -> dict[str, Setting]:
@@ -126,8 +127,8 @@ def _kept(tags: Mapping[int, Any], *, is_turned: bool) -> dict[str, Setting]:
     kept: dict[str, Setting] = {}
     for name, kind in _KEPT.items():
         value = tags.get(Base[names.get(name, name)])
-        if kind is str and printable(value):
-            kept[name] = printable(value)
+        if kind is str and tag_text(value):
+            kept[name] = tag_text(value)
         elif kind is not str and 0 < _number(value) < 2**31:
             kept[name] = kind(_number(value))
     return kept
@@ -151,8 +152,8 @@ def _gps(place: Mapping[str, float]) -> dict[int, object]:
 
 def _time(tags: Mapping[int, Any]) -> datetime | None:
     """With no zone in the file, the time is taken as local to this computer."""
-    stamp = printable(tags.get(Base.DateTimeOriginal))
-    zone = printable(tags.get(Base.OffsetTimeOriginal)).strip(": ")
+    stamp = tag_text(tags.get(Base.DateTimeOriginal))
+    zone = tag_text(tags.get(Base.OffsetTimeOriginal)).strip(": ")
     with suppress(ValueError, OverflowError, OSError):
         time = datetime.strptime(stamp + zone, "%Y:%m:%d %H:%M:%S" + ("%z" if zone else ""))
         return time if zone else time.astimezone()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from heatlight.errors import InputError
-from heatlight.imaging.formats.exif import printable
+from heatlight.imaging.formats.exif import tag_text
 from heatlight.imaging.formats.guards import damaged
 from heatlight.imaging.formats.jpeg import APP1, payloads
 
@@ -40,7 +40,7 @@ class Record:
         )
 
     def text(self, offset: int, length: int) -> str:
-        return printable(self.data[offset : offset + length].decode("latin-1"))
+        return tag_text(self.data[offset : offset + length].decode("latin-1"))
 
 
 def read_records(jpeg: bytes, path: Path) -> dict[Kind, Record]:

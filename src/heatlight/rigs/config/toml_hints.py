@@ -2,6 +2,8 @@
 
 import re
 
+from heatlight.model.text import printable
+
 BACKSLASH_HINT = (
     "Between double quotes a backslash starts an escape, so put a Windows path in single "
     "quotes, as in 'D:\\field\\pairs', or write it with forward slashes."
@@ -40,5 +42,5 @@ def explain_syntax(error: Exception, text: str) -> str:
     else:
         hints = (hint for pattern, hint in _HINTS.items() if re.search(pattern, line))
         hint = next(hints, "Each line is key = value, a [table], or a comment that starts with #.")
-    shown = "".join(character if character.isprintable() else " " for character in line).strip()
+    shown = printable(line, instead=" ").strip()
     return f"{reason}. Line {number} is `{shown}`. {hint}"

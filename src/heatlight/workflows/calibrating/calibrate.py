@@ -11,7 +11,7 @@ from heatlight.atomic import explained_write_errors
 from heatlight.calibration.check import CalibrationCheck, board_for, check_calibration
 from heatlight.calibration.example import Example
 from heatlight.calibration.files import load_calibration, replace_calibration
-from heatlight.calibration.fit.solve import LEAST_PAIRS, check_distance, solve
+from heatlight.calibration.fit.solve import LEAST_PAIRS, check_board_distance, solve
 from heatlight.calibration.fit.views import Views
 from heatlight.calibration.report import typical_view, write_report
 from heatlight.calibration.summary import summarise
@@ -84,7 +84,7 @@ def calibrate_pairs(
     distance_m: float | None = None,
     progress: Progress = no_progress,
 ) -> CalibrationOutcome:
-    check_distance(board, distance_m)
+    check_board_distance(board, distance_m)
     check_destination(Path(out))
     survey = _survey(pairs, board, LEAST_PAIRS, progress)
     return calibrate_survey(survey, pairs.sources, Path(out), distance_m, progress)

@@ -11,7 +11,8 @@ from heatlight.imaging.formats.false_colour import UnknownPaletteError
 from heatlight.imaging.pairing.by_name import FilePair, FoundPairs, find_pairs, match_folders
 from heatlight.imaging.reading import read_pair, read_pixels, read_visible
 from heatlight.model.arrays import Pixels
-from heatlight.model.calibration import RejectedPair, as_text
+from heatlight.model.calibration import RejectedPair
+from heatlight.model.text import printable
 from heatlight.storage.layout import MANIFEST
 from heatlight.storage.session import Session
 
@@ -44,7 +45,7 @@ def _of_files(found: FoundPairs, place: str) -> BoardPairs:
             f"No pairs of pictures were found in {place}. Give the two of a pair the same name."
         )
     return BoardPairs(
-        tuple(PairSource(as_text(pair.name), partial(_read_files, pair)) for pair in found.pairs),
+        tuple(PairSource(printable(pair.name), partial(_read_files, pair)) for pair in found.pairs),
         tuple(RejectedPair(name=f.path.name, reason=f.reason) for f in found.unmatched),
     )
 

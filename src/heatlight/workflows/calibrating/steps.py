@@ -10,7 +10,7 @@ import numpy as np
 from heatlight.calibration.detect.finder import Sighting, find_board, movement
 from heatlight.calibration.fit.coverage import Coverage, coverage_so_far
 from heatlight.calibration.fit.poses import pose_gaps
-from heatlight.calibration.fit.solve import LEAST_PAIRS, check_distance
+from heatlight.calibration.fit.solve import LEAST_PAIRS, check_board_distance
 from heatlight.calibration.survey import PairSource, SeenPair, Survey, circle_layouts, size_hint
 from heatlight.errors import CalibrationError
 from heatlight.imaging.develop import develop_visible
@@ -56,7 +56,7 @@ class LiveCalibration:
     def __init__(
         self, board: Board, *, distance_m: float | None = None, pairs: int | None = None
     ) -> None:
-        check_distance(board, distance_m)
+        check_board_distance(board, distance_m)
         self._layouts, self._distance_m, self._pairs = (
             deque(circle_layouts(board)),
             distance_m,

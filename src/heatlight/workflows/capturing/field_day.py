@@ -8,6 +8,7 @@ from pathlib import Path
 
 from heatlight.errors import HeatlightError, UsageError
 from heatlight.model.decomposition import Verdict
+from heatlight.model.distance import check_distance
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Concern, Shot
 from heatlight.rigs.config.rig_file import RigConfig, load_rig
@@ -219,11 +220,6 @@ def open_field_day(
         day.report.mirror_problem = writer.mirror_problem
         if decomposer:
             decomposer.wait(progress)
-
-
-def check_distance(distance_m: float | None) -> None:
-    if distance_m is not None and not distance_m > 0:
-        raise UsageError(f"A distance of {distance_m:g} m is not possible. Give metres, or inf.")
 
 
 def _check(shot: Shot) -> tuple[Verdict | None, list[Concern]]:

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from heatlight.errors import ShotError, UsageError
+from heatlight.model.distance import check_distance
 from heatlight.model.progress import Progress, no_progress
 from heatlight.rigs.config.recipe import LONGEST_TRANSIENT_S
 from heatlight.rigs.config.rig_file import RigConfig
 from heatlight.rigs.rig import Rig
 from heatlight.workflows.capturing.burst import check_burst_duration
-from heatlight.workflows.capturing.field_day import FieldDay, check_distance, open_field_day
+from heatlight.workflows.capturing.field_day import FieldDay, open_field_day
 from heatlight.workflows.capturing.reports import CaptureReport
 from heatlight.workflows.decomposing.options import DecomposeOptions
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from heatlight.capture.found import FoundCamera
 from heatlight.errors import HeatlightError
 from heatlight.model.camera_spec import HARDWARE_BACKENDS
+from heatlight.model.text import printable
 from heatlight.workflows.diagnosing import isolation, probes
 from heatlight.workflows.diagnosing.checks import Check, failed, passed
 
@@ -41,4 +42,4 @@ def camera_title(vendor: str, model: str, serial: str) -> str:
     """A device chooses these words itself, so they are made safe for a terminal and a comment."""
     words = model if vendor.casefold() in model.casefold() else f"{vendor} {model}"
     title = (words.strip() or "Camera") + (f", serial {serial}" if serial else "")
-    return "".join(character for character in title if character.isprintable())
+    return printable(title, instead="")

@@ -11,7 +11,6 @@ from typing import Any
 from heatlight.calibration.files import load_calibration
 from heatlight.calibration.mapping import check_sizes
 from heatlight.errors import CalibrationError, DamagedShotError, InputError, MissingDependencyError
-from heatlight.imaging.formats.exif import printable
 from heatlight.imaging.pairing.by_name import Unmatched
 from heatlight.imaging.pairing.shot_files import ShotFiles, find_shot_files
 from heatlight.imaging.reading import read_pair
@@ -19,6 +18,7 @@ from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Shot, Take
+from heatlight.model.text import printable
 from heatlight.storage.session import Session
 from heatlight.storage.shot_file import ShotSummary
 from heatlight.storage.writer import SessionWriter
@@ -74,7 +74,9 @@ def import_files(
         )
     report = ImportReport(Path(session), unmatched)
     with SessionWriter(session) as writer:
-        earlier = _EarlierImports(writer.session, {printable(each.name) for each in sources})
+        earlier = _EarlierImports(
+            writer.session, {printable(each.name, instead="") for each in sources}
+        )
         for done, source in enumerate(sources):
             progress("Importing", done, len(sources))
             try:
@@ -102,7 +104,7 @@ def _read(source: ShotFiles, calibration: Calibration | None, reading: dict[str,
         )
     return replace(
         shot,
-        source_name=printable(source.name),
+        source_name=printable(source.name, instead=""),
         calibration=calibration or shot.calibration,
         visible_camera=_with_digest(shot.visible_camera, shot.visible[0]),
         thermal_camera=_with_digest(shot.thermal_camera, shot.thermal),
