@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from heatlight.model.board import Board as Board
     from heatlight.model.pair import AlignedPair as AlignedPair
     from heatlight.rigs.rig import open_rig as open_rig
+    from heatlight.storage.result import read_result as read_result
     from heatlight.storage.session import Session as Session
     from heatlight.workflows.calibrating.calibrate import calibrate_folders as calibrate_folders
     from heatlight.workflows.calibrating.live import calibrate_rig as calibrate_rig
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from heatlight.workflows.decomposing.one_shot import decompose_files as decompose_files
     from heatlight.workflows.decomposing.one_shot import decompose_shot as decompose_shot
     from heatlight.workflows.decomposing.options import DecomposeOptions as DecomposeOptions
-    from heatlight.workflows.decomposing.results import read_result as read_result
     from heatlight.workflows.evaluating.evaluate import evaluate_scenes as evaluate_scenes
     from heatlight.workflows.exporting.dataset import SessionDataset as SessionDataset
     from heatlight.workflows.exporting.export import export_session as export_session
@@ -56,7 +56,7 @@ _MODULES = {
     "evaluate_scenes": "workflows.evaluating.evaluate",
     "export_session": "workflows.exporting.export",
     "import_files": "workflows.importing.files",
-    "read_result": "workflows.decomposing.results",
+    "read_result": "storage.result",
     "verify_session": "workflows.verify",
 }
 __all__ = ["HeatlightError", "__version__", *_MODULES]

@@ -11,10 +11,10 @@ from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SMALL
 from heatlight.model.calibration import Calibration
 from heatlight.model.shot import Take
+from heatlight.storage.result import read_result
 from heatlight.storage.session import MAX_NOTE_CHARACTERS, Session
 from heatlight.storage.writer import SessionWriter
 from heatlight.viewer.review.gallery import PAGE_SHOTS
-from heatlight.workflows.decomposing.results import read_result
 from tests.storage.shots import flip_byte, make_shot, save_shots, snapshot
 from tests.viewer.serving import serving, until
 

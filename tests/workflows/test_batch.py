@@ -17,12 +17,12 @@ from distributed import Client
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SMALL
 from heatlight.errors import HeatlightError
+from heatlight.storage.result import RESULT_NAMES, read_result
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.decomposing import cluster as batch_cluster
 from heatlight.workflows.decomposing.batch import decompose_session
 from heatlight.workflows.decomposing.job import Job
 from heatlight.workflows.decomposing.one_shot import DecomposeOptions, decompose_stored
-from heatlight.workflows.decomposing.results import RESULT_NAMES, read_result
 from tests.pairs import write_pair
 from tests.storage.shots import flip_byte
 

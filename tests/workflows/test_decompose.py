@@ -10,6 +10,7 @@ from heatlight.imaging.colour import srgb_to_linear
 from heatlight.imaging.reading import read_pixels
 from heatlight.imaging.writing import write_png
 from heatlight.model.calibration import Calibration
+from heatlight.storage.result import RESULT_NAMES, read_record, read_result
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.decomposing import one_shot as decompose
 from heatlight.workflows.decomposing import results
@@ -18,7 +19,6 @@ from heatlight.workflows.decomposing.one_shot import (
     decompose_shot,
     decompose_stored,
 )
-from heatlight.workflows.decomposing.results import RESULT_NAMES, read_result
 from tests.pairs import scene, write_pair
 from tests.storage.shots import snapshot
 
@@ -79,7 +79,7 @@ def test_a_refused_pair_leaves_nothing_unless_forced(cli, tmp_path, out):
     forced = cli("decompose", *flat, "--out", out, *QUICK, "--force")
     assert forced.status == 0
     assert "thermal image is flat" in forced.stderr
-    assert results.read_record(out)["forced"]
+    assert read_record(out).forced
     assert np.isfinite(read_result(out).albedo).all()
 
 
@@ -214,7 +214,7 @@ def test_a_stored_shot_is_done_once_and_again_if_its_result_is_damaged(tmp_path)
 
 def test_a_result_from_a_newer_release_is_refused(tmp_path):
     record = decompose_shot(scene().shot, tmp_path, DIRECT)
-    (tmp_path / "result.json").write_text(json.dumps(record | {"format_version": 2}))
+    (tmp_path / "result.json").write_text(json.dumps(record.plain() | {"format_version": 2}))
     with pytest.raises(InputError, match="newer"):
         read_result(tmp_path)
 

@@ -17,8 +17,8 @@ from heatlight.cli.reading_options import (
 from heatlight.decompose.table import DEFAULT_METHOD, METHODS
 
 if TYPE_CHECKING:
+    from heatlight.storage.result import ResultRecord
     from heatlight.workflows.decomposing.batch import BatchReport
-    from heatlight.workflows.decomposing.results import Record
 
 _MOST_UNMATCHED = 10
 
@@ -70,6 +70,7 @@ def decompose(
     as_json: JsonFlag = False,
 ) -> None:
     """Split a pair, or every shot of a session, into albedo and shading."""
+    from heatlight.storage.result import ResultRecord
     from heatlight.workflows.decomposing.dispatch import decompose_any
     from heatlight.workflows.decomposing.one_shot import DecomposeOptions
 
@@ -94,21 +95,19 @@ def decompose(
             thermal_unit=thermal_unit,
             array=array,
         )
-    if isinstance(result, dict):
+    if isinstance(result, ResultRecord):
         _print_pair(result, out or Path(), as_json)
     else:
         _print_batch(result, as_json)
 
 
-def _print_pair(record: "Record", out: Path, as_json: bool) -> None:
-    from heatlight.workflows.decomposing.results import remarks
-
-    for remark in remarks(record):
+def _print_pair(record: "ResultRecord", out: Path, as_json: bool) -> None:
+    for remark in record.remarks():
         note(remark)
     if as_json:
-        print_json({"out": out, **record})
+        print_json({"out": out, **record.plain()})
     else:
-        level = record["quality"]["level"]
+        level = record.quality.level
         typer.echo(f"Wrote {out} (verdict: {level}). Open {out / 'overview.png'}")
 
 

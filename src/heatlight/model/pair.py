@@ -1,8 +1,10 @@
 """A shot made ready for decomposition: both images on the visible image's pixels."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from heatlight.model.arrays import FloatImage, Mask
+from heatlight.model.calibration import Origin
 from heatlight.model.hints import Hints
 
 
@@ -17,3 +19,17 @@ class AlignedPair:
     temperature_c: FloatImage | None = None  # (H, W); None unless the camera is radiometric
     exposure_value: float | None = None  # the scene's EV at ISO 100; None unless EXIF gives it
     hints: Hints | None = None  # what the user says about materials and light
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AlignmentReport:
+    # A calibration's origin; with none, "same view" or, where a search found another, "images".
+    source: Origin | Literal["same view", "images"]
+    motion: str | None  # what was fitted to the images; None where nothing helped
+    shift_px: tuple[float, float]  # how far that moved the thermal picture, in visible pixels
+    moved_thermal_px: float  # the same as an RMS over the shared view, in thermal pixels
+    agreement_before: float | None
+    agreement: float | None
+    distance_m: float | None
+    knocked: bool
+    notes: tuple[str, ...]  # for the user

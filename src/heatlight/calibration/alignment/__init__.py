@@ -4,6 +4,7 @@ Calls run down this list: `aligner` (one shot), `refine` (how widely to search),
 placing to believe), `search` (coarse placings) and `edge_match` (fitting one).
 """
 
-from heatlight.calibration.alignment.aligner import Aligner, AlignmentReport, align_shot
+from heatlight.calibration.alignment.aligner import Aligner, align_shot
+from heatlight.model.pair import AlignmentReport
 
 __all__ = ["Aligner", "AlignmentReport", "align_shot"]

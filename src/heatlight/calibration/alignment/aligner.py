@@ -1,8 +1,7 @@
 """One shot's alignment, and the report on it."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,25 +12,11 @@ from heatlight.imaging.develop import develop_visible, exposure_value
 from heatlight.imaging.radiometry import to_celsius
 from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.model.arrays import FloatImage, size_of
-from heatlight.model.calibration import Calibration, Origin
-from heatlight.model.pair import AlignedPair
+from heatlight.model.calibration import Calibration
+from heatlight.model.pair import AlignedPair, AlignmentReport
 from heatlight.model.shot import Shot, Transient
 
 KNOCK_THERMAL_PX = 1.5
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class AlignmentReport:
-    # A calibration's origin; with none, "same view" or, where a search found another, "images".
-    source: Origin | Literal["same view", "images"]
-    motion: str | None  # what was fitted to the images; None where nothing helped
-    shift_px: tuple[float, float]  # how far that moved the thermal picture, in visible pixels
-    moved_thermal_px: float  # the same as an RMS over the shared view, in thermal pixels
-    agreement_before: float | None
-    agreement: float | None
-    distance_m: float | None
-    knocked: bool
-    notes: tuple[str, ...]  # for the user
 
 
 def align_shot(

@@ -13,9 +13,9 @@ from heatlight.imaging.overlay import edge_overlay
 from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.imaging.writing import encode_picture
 from heatlight.model.arrays import ByteImage, Size, size_of
+from heatlight.storage.result import read_result
 from heatlight.storage.session import Session
 from heatlight.viewer.readings import Reading, colour_reading, thermal_reading
-from heatlight.workflows.decomposing.results import read_result
 from heatlight.workflows.exporting.source import prepare_shot
 
 Layer = Literal["photograph", "thermal", "alignment", "albedo", "shading", "confidence"]

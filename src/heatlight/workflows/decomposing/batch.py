@@ -14,6 +14,7 @@ from heatlight.errors import DiskFullError, HeatlightError, InputError, UsageErr
 from heatlight.imaging.pairing.by_name import Unmatched, match_folders
 from heatlight.imaging.pairing.shot_files import ShotFiles, find_shot_files
 from heatlight.model.progress import Progress, no_progress
+from heatlight.storage.result import RESULT_NAMES
 from heatlight.storage.session import Session
 from heatlight.workflows.decomposing.job import Job, remove_leftovers
 from heatlight.workflows.decomposing.one_shot import (
@@ -21,7 +22,7 @@ from heatlight.workflows.decomposing.one_shot import (
     DecomposeOptions,
     decompose_job,
 )
-from heatlight.workflows.decomposing.results import RESULT_NAMES, check_destination, remarks
+from heatlight.workflows.decomposing.results import check_destination
 
 if TYPE_CHECKING:
     from heatlight.workflows.decomposing.cluster import Cluster
@@ -220,4 +221,4 @@ def _in_this_process(
 
 
 def _work(job: Job, options: DecomposeOptions) -> list[str]:
-    return remarks(decompose_job(job, options))
+    return decompose_job(job, options).remarks()

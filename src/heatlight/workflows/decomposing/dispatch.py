@@ -6,13 +6,13 @@ from typing import Any
 from heatlight.errors import InputError, UsageError
 from heatlight.model.progress import Progress, no_progress
 from heatlight.storage.layout import MANIFEST, SHOTS
+from heatlight.storage.result import ResultRecord
 from heatlight.workflows.decomposing.batch import BatchReport, decompose_folder, decompose_session
 from heatlight.workflows.decomposing.one_shot import (
     DEFAULT_OPTIONS,
     DecomposeOptions,
     decompose_files,
 )
-from heatlight.workflows.decomposing.results import Record
 
 
 def decompose_any(
@@ -25,7 +25,7 @@ def decompose_any(
     workers: int | None = None,
     scheduler: str | None = None,
     **reading: Any,
-) -> Record | BatchReport:
+) -> ResultRecord | BatchReport:
     """Decompose two files, a FLIR JPEG, a session, or one or two folders of pairs."""
     for path in (source, thermal):
         if path is not None and not path.exists():

@@ -13,8 +13,8 @@ from heatlight.atomic import PARTIAL_SUFFIX
 from heatlight.errors import InputError
 from heatlight.imaging.reading import read_pair
 from heatlight.model.shot import Shot
+from heatlight.storage.result import RECORD_NAME, ResultRecord, read_whole_record
 from heatlight.storage.session import Session
-from heatlight.workflows.decomposing.results import RECORD_NAME, Record, read_whole_record
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,13 +41,13 @@ class Job:
         read = partial(read_pair, *(file.absolute() for file in files), **reading)
         return cls(name, read, out.absolute() / name, f"{key}-{digest[:12]}")
 
-    def finished(self, *, force: bool) -> Record | None:
+    def finished(self, *, force: bool) -> ResultRecord | None:
         """The record of a whole result, which becomes the shot's latest. None if there is none."""
         try:
             record = read_whole_record(self.folder)
         except InputError:
             return None
-        if record.get("key") != self.key or (record.get("forced") and not force):
+        if record.key != self.key or (record.forced and not force):
             return None
         with suppress(OSError):  # a read-only archive is still finished
             (self.folder / RECORD_NAME).touch()

@@ -1,6 +1,5 @@
 """Decomposing one shot, from memory, from files or from a session, into a folder of results."""
 
-import math
 import platform
 import time
 from collections.abc import Iterator
@@ -14,28 +13,21 @@ from typing import Any
 import cv2
 import numpy as np
 
-from heatlight.atomic import staged_directory
 from heatlight.calibration.alignment import Aligner
 from heatlight.decompose.methods import decompose_pair
 from heatlight.decompose.table import METHODS
 from heatlight.errors import InputError, OutputError, UnusablePairError
 from heatlight.imaging.reading import read_pair
-from heatlight.imaging.writing import write_png
 from heatlight.model.arrays import Mask, size_of
 from heatlight.model.pair import AlignedPair
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Shot
+from heatlight.storage.result import ResultRecord, UsedOptions
 from heatlight.storage.session import Session
 from heatlight.version import __version__
 from heatlight.workflows.decomposing.job import Job
 from heatlight.workflows.decomposing.options import DecomposeOptions
-from heatlight.workflows.decomposing.results import (
-    MASK_NAME,
-    Record,
-    check_destination,
-    write_images,
-    write_record,
-)
+from heatlight.workflows.decomposing.results import check_destination, write_result
 from heatlight.workflows.judging import judge_aligned
 
 __all__ = [
@@ -57,8 +49,8 @@ def decompose_shot(
     progress: Progress = no_progress,
     *,
     key: str | None = None,
-) -> Record:
-    """Align, judge and decompose a shot, write the results to `out`, and return result.json.
+) -> ResultRecord:
+    """Align, judge and decompose a shot, write the results to `out`, and return their record.
 
     Raises UnusablePairError for a pair that cannot work, unless forced. A failure writes nothing.
     """
@@ -88,35 +80,29 @@ def decompose_shot(
             progress=progress,
         )
     progress("Writing", 0, 1)
-    with staged_directory(out) as folder:
-        with _timed(timings_s, "write"):
-            write_images(folder, pair, result, verdict)
-            if key and mask is not None:  # an export's labels must leave out the same pixels
-                write_png(folder / MASK_NAME, mask.astype(np.uint8) * np.uint8(255))
-        record = {
-            "source": shot.source_name,
-            "key": key,
-            "method": result.method,
-            "settings": result.settings,
-            "seed": result.seed,
-            "device": result.device,
-            "size_px": size_of(pair.visible),
-            "options": {
-                "calibration": calibration
-                and calibration.model_dump(exclude={"views", "rejected"}),
-                "distance_m": "infinity" if options.distance_m == math.inf else options.distance_m,
-                "refine": options.refine,
-                "masked": mask is not None,
-            },
-            "forced": verdict.level == "unusable",
-            "quality": verdict,
-            "alignment": alignment,
-            "concerns": shot.concerns,
-            "versions": _versions(),
-            "timings": timings_s,
-            "loss_history": result.loss_history,
-        }
-        return write_record(folder, record)
+    record = ResultRecord(
+        source=shot.source_name,
+        key=key,
+        method=result.method,
+        settings=result.settings,
+        seed=result.seed,
+        device=result.device,
+        size_px=size_of(pair.visible),
+        options=UsedOptions(
+            calibration=calibration,
+            distance_m=options.distance_m,
+            refine=options.refine,
+            masked=mask is not None,
+        ),
+        forced=verdict.level == "unusable",
+        quality=verdict,
+        alignment=alignment,
+        concerns=shot.concerns,
+        versions=_versions(),
+        timings=timings_s,
+        loss_history=result.loss_history,
+    )
+    return write_result(out, pair, result, record)
 
 
 def decompose_files(
@@ -126,7 +112,7 @@ def decompose_files(
     options: DecomposeOptions = DEFAULT_OPTIONS,
     progress: Progress = no_progress,
     **reading: Any,
-) -> Record:
+) -> ResultRecord:
     """Decompose two image files, or one FLIR JPEG. `reading` goes to `read_pair`."""
     files = [Path(path) for path in (visible, thermal) if path is not None]
     check_destination(Path(out), files)
@@ -147,7 +133,9 @@ def decompose_stored(
     return job.folder
 
 
-def decompose_job(job: Job, options: DecomposeOptions, progress: Progress = no_progress) -> Record:
+def decompose_job(
+    job: Job, options: DecomposeOptions, progress: Progress = no_progress
+) -> ResultRecord:
     """Finish a job, unless it is finished. Two processes may safely take on the same one."""
     try:
         return job.finished(force=options.force) or decompose_shot(

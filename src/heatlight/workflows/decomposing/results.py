@@ -1,16 +1,13 @@
-"""The files that one decomposition leaves in its folder."""
+"""Writing a result: where it may go, and its pictures."""
 
-import json
 import tempfile
+import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import tifffile
-from pydantic_core import to_json
 
-from heatlight.atomic import explained_write_errors
+from heatlight.atomic import explained_write_errors, staged_directory
 from heatlight.errors import InputError, OutputError
 from heatlight.imaging.colour import percentiles, srgb_preview, thermal_preview
 from heatlight.imaging.overlay import edge_overlay
@@ -19,18 +16,16 @@ from heatlight.imaging.writing import write_png, write_tiff
 from heatlight.model.arrays import ByteImage
 from heatlight.model.decomposition import Decomposition, Verdict
 from heatlight.model.pair import AlignedPair
-
-FORMAT_VERSION = 1
-RECORD_NAME = "result.json"
-_IMAGES = ("albedo", "shading", "confidence")
-RESULT_NAMES = (
-    *(f"{name}.tiff" for name in _IMAGES),
-    *("albedo.png", "shading.png", "overview.png", RECORD_NAME),
+from heatlight.storage.result import (
+    LAYERS,
+    MASK_NAME,
+    RESULT_NAMES,
+    ResultRecord,
+    read_record,
+    write_record,
 )
-MASK_NAME = "ignored.png"  # only in the results of a batch or a session that was given a mask
-_PANEL_PX = 640
 
-Record = dict[str, Any]
+_PANEL_PX = 640
 
 
 def check_destination(
@@ -54,9 +49,21 @@ def check_destination(
                 )
 
 
-def write_images(folder: Path, pair: AlignedPair, result: Decomposition, verdict: Verdict) -> None:
-    """Write everything but the record."""
-    for name in _IMAGES:
+def write_result(
+    out: Path, pair: AlignedPair, result: Decomposition, record: ResultRecord
+) -> ResultRecord:
+    """Write every file of a result, or none, and return the record as it was written."""
+    start_s = time.perf_counter()
+    with staged_directory(out) as folder:
+        _write_images(folder, pair, result, record.quality)
+        if record.key and pair.ignored is not None:  # an export's labels leave out the same pixels
+            write_png(folder / MASK_NAME, pair.ignored.astype(np.uint8) * np.uint8(255))
+        timings = record.timings | {"write_s": round(time.perf_counter() - start_s, 3)}
+        return write_record(folder, record.model_copy(update={"timings": timings}))
+
+
+def _write_images(folder: Path, pair: AlignedPair, result: Decomposition, verdict: Verdict) -> None:
+    for name in LAYERS:
         write_tiff(folder / f"{name}.tiff", np.asarray(getattr(result, name), np.float32))
     albedo, shading = (
         srgb_preview(layer, white=percentiles(layer, [99.5], result.confidence > 0)[0])
@@ -83,68 +90,8 @@ def write_images(folder: Path, pair: AlignedPair, result: Decomposition, verdict
     write_png(folder / "overview.png", labelled_sheet(panels, columns=3, panel_px=_PANEL_PX))
 
 
-def write_record(folder: Path, record: Record) -> Record:
-    """Write result.json last, with null for a non-finite number, and return what it holds."""
-    file_bytes = {file.name: file.stat().st_size for file in sorted(folder.iterdir())}
-    record = {"format_version": FORMAT_VERSION, **record, "file_bytes": file_bytes}
-    plain = json.loads(to_json(record, inf_nan_mode="null"))
-    (folder / RECORD_NAME).write_text(json.dumps(plain, indent=2) + "\n", encoding="utf-8")
-    return plain
-
-
-def read_record(folder: Path) -> Record:
-    """What result.json holds."""
-    try:
-        record = json.loads((folder / RECORD_NAME).read_bytes())
-        is_newer = record["format_version"] > FORMAT_VERSION
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise _unreadable(folder, error) from error
-    if is_newer:
-        raise InputError(f"A newer heatlight wrote the result in {folder}. Upgrade to read it.")
-    return record
-
-
-def read_whole_record(folder: Path) -> Record:
-    """The same, unless a file beside it is lost, or cut short as by an interrupted copy."""
-    record = read_record(folder)
-    try:
-        for name, size in record["file_bytes"].items():
-            if (folder / name).stat().st_size != size:
-                raise _unreadable(folder, f"{name} has changed")
-    except (OSError, KeyError, AttributeError) as error:
-        raise _unreadable(folder, error) from error
-    return record
-
-
-def read_result(folder: str | Path) -> Decomposition:
-    """The decomposition that was written to this folder."""
-    folder = Path(folder)
-    record = read_record(folder)
-    try:
-        albedo, shading, confidence = (tifffile.imread(folder / f"{name}.tiff") for name in _IMAGES)
-        return Decomposition(
-            albedo=albedo,
-            shading=shading,
-            confidence=confidence,
-            **{key: record[key] for key in ("method", "seed", "device", "settings")},
-            loss_history=tuple(record["loss_history"]),
-        )
-    except (OSError, ValueError, KeyError) as error:
-        raise _unreadable(folder, error) from error
-
-
-def remarks(record: Record) -> list[str]:
-    """What the user should know about a result."""
-    concerns = [concern["message"] for concern in record["concerns"]]
-    return [*concerns, *record["alignment"]["notes"], *record["quality"]["reasons"]]
-
-
 def _holds_record(folder: Path) -> bool:
     try:
-        return "alignment" in read_record(folder)
+        return bool(read_record(folder))
     except InputError:
         return False
-
-
-def _unreadable(folder: Path, error: Exception | str) -> InputError:
-    return InputError(f"The result in {folder} cannot be read ({error}). Decompose the pair again.")

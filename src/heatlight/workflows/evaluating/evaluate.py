@@ -170,7 +170,7 @@ def _decomposed(
     with nullcontext(str(out)) if out else tempfile.TemporaryDirectory() as root:
         results = Path(root) / options.method
         record = decompose_shot(replace(scene.shot, source_name=name), results / name, options)
-        return _stored(results, name, scene)[0], {"solve_s": record["timings"]["solve_s"]}
+        return _stored(results, name, scene)[0], {"solve_s": record.timings["solve_s"]}
 
 
 def _stored(results: Path, name: str, scene: Scene) -> tuple[Layers, Measures]:

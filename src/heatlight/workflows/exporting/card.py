@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from heatlight.version import __version__
-from heatlight.workflows.decomposing.results import Record
+from heatlight.workflows.exporting.manifest import Row
 from heatlight.workflows.exporting.privacy import Privacy
 from heatlight.workflows.exporting.shot import ALBEDO_EDGE_GREY, SHADING_EDGE_GREY
 
@@ -56,7 +56,7 @@ The last three rows exist for decomposed shots. Pixel (0, 0) is the top-left one
 """
 
 
-def data_set_card(rows: Sequence[Record], privacy: Privacy) -> str:
+def data_set_card(rows: Sequence[Row], privacy: Privacy) -> str:
     days = sorted(row["taken_at"][:10] for row in rows)
 
     def tally(values: list[str]) -> str:

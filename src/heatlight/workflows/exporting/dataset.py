@@ -16,8 +16,8 @@ from heatlight.decompose.paper.labels import (
 from heatlight.errors import UsageError
 from heatlight.model.arrays import FloatImage, Mask, Pixels, Size, size_of
 from heatlight.model.pair import AlignedPair
+from heatlight.storage.result import read_result
 from heatlight.storage.session import Session
-from heatlight.workflows.decomposing.results import read_result
 from heatlight.workflows.exporting.source import prepare_shot
 
 

@@ -10,10 +10,9 @@ from heatlight.errors import HeatlightError, OutputError, SessionError
 from heatlight.model.progress import Progress, no_progress
 from heatlight.storage import layout
 from heatlight.storage.session import Annotation, Session
-from heatlight.workflows.decomposing.results import Record
 from heatlight.workflows.exporting.card import data_set_card
 from heatlight.workflows.exporting.folder import MANIFEST_NAME, ExportFolder
-from heatlight.workflows.exporting.manifest import manifest_row, write_manifest
+from heatlight.workflows.exporting.manifest import Row, manifest_row, write_manifest
 from heatlight.workflows.exporting.privacy import Privacy
 from heatlight.workflows.exporting.sheet import ContactSheets, thumbnail_strip
 from heatlight.workflows.exporting.shot import SHOT_FILE_NAMES, TEXT_NAMES, ShotExport
@@ -94,7 +93,7 @@ def _every_shot_id(session: Session) -> list[str]:
     return sorted(shot_ids, key=layout.number_of)
 
 
-def _export(export: ShotExport, folder: ExportFolder, sheets: ContactSheets) -> Record:
+def _export(export: ShotExport, folder: ExportFolder, sheets: ContactSheets) -> Row:
     shot_id = export.prepared.shot_id
     strip = thumbnail_strip(export.prepared)
     with staged_directory(folder.path / shot_id) as staging:

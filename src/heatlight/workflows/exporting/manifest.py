@@ -4,10 +4,11 @@ import csv
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from heatlight.atomic import atomic_file
-from heatlight.workflows.decomposing.results import Record
 
+Row = dict[str, Any]
 COLUMNS = (
     *("shot_id", "taken_at", "source", "width_px", "height_px", "visible_camera"),
     *("thermal_camera", "exposures", "skew_ms", "distance_m", "verdict", "concerns"),
@@ -17,7 +18,7 @@ COLUMNS = (
 _FORMULA_START = re.compile(r"(^|;)(?=[\s\"]*[=+\-@＝＋－＠])")
 
 
-def manifest_row(description: Record) -> Record:
+def manifest_row(description: dict[str, Any]) -> Row:
     """The row for what a shot.json holds, which is already free of anything private."""
     cameras = {name: description[name] for name in ("visible_camera", "thermal_camera")}
     skew_s = description["skew_s"]
@@ -35,7 +36,7 @@ def manifest_row(description: Record) -> Record:
     }
 
 
-def write_manifest(path: Path, rows: Sequence[Record]) -> None:
+def write_manifest(path: Path, rows: Sequence[Row]) -> None:
     # Without the byte-order mark, Excel garbles every accented letter.
     with atomic_file(path) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as f:
         writer = csv.writer(f)

@@ -21,11 +21,12 @@ from heatlight.imaging.writing import write_png, write_tiff
 from heatlight.model.arrays import Mask, size_of
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.pair import AlignedPair
+from heatlight.storage.result import MASK_NAME, RECORD_NAME, RESULT_NAMES
 from heatlight.storage.session import Annotation
-from heatlight.workflows.decomposing.results import MASK_NAME, RECORD_NAME, RESULT_NAMES, Record
 from heatlight.workflows.exporting.privacy import Privacy, without_folders, without_serials
 from heatlight.workflows.exporting.source import PreparedShot
 
+_Json = dict[str, Any]
 DESCRIPTION_NAME = "shot.json"
 TEXT_NAMES = (DESCRIPTION_NAME, RECORD_NAME)
 SHOT_FILE_NAMES = (
@@ -46,7 +47,7 @@ class ShotExport:
     annotation: Annotation
     privacy: Privacy
 
-    def write(self, folder: Path) -> Record:
+    def write(self, folder: Path) -> _Json:
         """Fill an empty folder, and return what its shot.json holds."""
         shot, pair = self.prepared.shot, self.prepared.pair
         write_tiff(folder / "visible.tiff", pair.visible)
@@ -63,12 +64,14 @@ class ShotExport:
             _write_labels(folder, pair)
         if (result := self.prepared.result) and (record := self.prepared.record):
             _copy_images(result, folder)
-            _write_json(folder / RECORD_NAME, self._public(without_folders(_trimmed(record))))
+            _write_json(
+                folder / RECORD_NAME, self._public(without_folders(_trimmed(record.plain())))
+            )
         description = self._description()
         _write_json(folder / DESCRIPTION_NAME, description)
         return description
 
-    def _description(self) -> Record:
+    def _description(self) -> _Json:
         prepared, shot = self.prepared, self.prepared.shot
         calibration = prepared.calibration and prepared.calibration.model_dump()
         details = {
@@ -86,7 +89,7 @@ class ShotExport:
             "verdict": prepared.verdict,
             "concerns": shot.concerns,
             "has_labels": prepared.has_labels,
-            "method": prepared.record and prepared.record.get("method"),
+            "method": prepared.record and prepared.record.method,
         }
         return {
             "shot_id": prepared.shot_id,
@@ -96,13 +99,13 @@ class ShotExport:
             **({"location": _plain(shot.location)} if self.privacy.include_location else {}),
         }
 
-    def _camera(self, camera: CameraInfo) -> Record:
+    def _camera(self, camera: CameraInfo) -> _Json:
         described = asdict(camera) | {"settings": self.privacy.settings(camera)}
         if not self.privacy.include_serials:
             del described["serial"]
         return described
 
-    def _public(self, record: Record) -> Record:
+    def _public(self, record: _Json) -> _Json:
         shot = self.prepared.shot
         serials = self.privacy.serials_to_hide(shot.visible_camera, shot.thermal_camera)
         return without_serials(record, serials)
@@ -150,5 +153,5 @@ def _plain(value: object) -> Any:
     return json.loads(to_json(value, inf_nan_mode="null"))
 
 
-def _write_json(path: Path, record: Record) -> None:
+def _write_json(path: Path, record: _Json) -> None:
     path.write_text(json.dumps(record, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

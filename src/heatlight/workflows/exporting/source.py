@@ -9,8 +9,8 @@ from heatlight.model.calibration import Calibration
 from heatlight.model.decomposition import Verdict
 from heatlight.model.pair import AlignedPair
 from heatlight.model.shot import Shot
+from heatlight.storage.result import MASK_NAME, ResultRecord, UsedOptions, read_whole_record
 from heatlight.storage.session import Session
-from heatlight.workflows.decomposing.results import MASK_NAME, Record, read_whole_record
 from heatlight.workflows.judging import judge_aligned
 
 
@@ -24,7 +24,7 @@ class PreparedShot:
     alignment: AlignmentReport
     verdict: Verdict
     result: Path | None
-    record: Record | None
+    record: ResultRecord | None
 
     @property
     def has_labels(self) -> bool:
@@ -39,14 +39,12 @@ def prepare_shot(
     shot = session.read_shot(shot_id)
     result = session.latest_result(shot_id)
     record = read_whole_record(result) if result else None
-    used = (record or {}).get("options", {})
-    if calibration is None and used.get("calibration"):
-        calibration = Calibration.model_validate(used["calibration"])
-    distance_m = float(used["distance_m"]) if used.get("distance_m") else shot.distance_m
+    used = record.options if record else UsedOptions()
+    calibration, distance_m = calibration or used.calibration, used.distance_m or shot.distance_m
     pair, alignment = align_shot(
-        shot, calibration=calibration, distance_m=distance_m, refine=used.get("refine", True)
+        shot, calibration=calibration, distance_m=distance_m, refine=used.refine
     )
-    if result and used.get("masked"):
+    if result and used.masked:
         pair = replace(pair, ignored=read_pixels(result / MASK_NAME) > 0)
     return PreparedShot(
         shot_id=shot_id,

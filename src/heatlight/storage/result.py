@@ -1,0 +1,131 @@
+"""One decomposition as a folder of files, and the record in its result.json."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any, Literal
+
+import tifffile
+from pydantic import BaseModel, ValidationError, field_serializer, field_validator
+from pydantic_core import to_json
+
+from heatlight.errors import InputError
+from heatlight.model.arrays import Size
+from heatlight.model.calibration import Calibration
+from heatlight.model.camera_info import Setting
+from heatlight.model.decomposition import Decomposition, Verdict
+from heatlight.model.pair import AlignmentReport
+from heatlight.model.shot import Concern
+
+FORMAT_VERSION = 1
+RECORD_NAME = "result.json"
+LAYERS = ("albedo", "shading", "confidence")
+RESULT_NAMES = (
+    *(f"{name}.tiff" for name in LAYERS),
+    *("albedo.png", "shading.png", "overview.png", RECORD_NAME),
+)
+MASK_NAME = "ignored.png"  # only in the results of a batch or a session that was given a mask
+
+
+class UsedOptions(BaseModel, frozen=True):
+    """What the user gave, as far as it is needed to make the same pair again."""
+
+    calibration: Calibration | None = None
+    distance_m: float | None = None
+    refine: bool = True
+    masked: bool = False
+
+    @field_serializer("calibration")
+    def _geometry_only(self, calibration: Calibration | None) -> Any:
+        return calibration and calibration.model_dump(exclude={"views", "rejected"})
+
+    @field_serializer("distance_m")
+    def _infinity_as_text(self, distance_m: float | None) -> float | str | None:
+        return "infinity" if distance_m == math.inf else distance_m
+
+
+class ResultRecord(BaseModel, frozen=True):
+    """What result.json holds. A field that format 1 did not always have needs a default."""
+
+    format_version: Literal[1] = 1
+    source: str
+    key: str | None = None  # stands for the settings, in a session or a batch
+    method: str
+    settings: dict[str, Setting]
+    seed: int
+    device: str
+    size_px: Size
+    options: UsedOptions
+    forced: bool
+    quality: Verdict
+    alignment: AlignmentReport
+    concerns: tuple[Concern, ...]
+    versions: dict[str, str | None]
+    timings: dict[str, float]  # seconds
+    loss_history: tuple[float, ...]
+    file_bytes: dict[str, int] = {}
+
+    @field_validator("quality", "loss_history", mode="before")
+    @classmethod
+    def _null_as_nan(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: cls._null_as_nan(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return list(map(cls._null_as_nan, value))
+        return math.nan if value is None else value
+
+    def plain(self) -> dict[str, Any]:
+        """As result.json has it, with null for a number that is not finite."""
+        return json.loads(to_json(self.model_dump(), inf_nan_mode="null"))
+
+    def remarks(self) -> list[str]:
+        """What the user should know about this result."""
+        concerns = [concern.message for concern in self.concerns]
+        return [*concerns, *self.alignment.notes, *self.quality.reasons]
+
+
+def write_record(folder: Path, record: ResultRecord) -> ResultRecord:
+    """Write result.json beside the finished files, and return it with their sizes."""
+    file_bytes = {file.name: file.stat().st_size for file in sorted(folder.iterdir())}
+    record = record.model_copy(update={"file_bytes": file_bytes})
+    (folder / RECORD_NAME).write_text(json.dumps(record.plain(), indent=2) + "\n", encoding="utf-8")
+    return record
+
+
+def read_record(folder: str | Path) -> ResultRecord:
+    """The record of the result in this folder."""
+    try:
+        content = json.loads(Path(folder, RECORD_NAME).read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise InputError(f"A newer heatlight wrote the result in {folder}. Upgrade to read it.")
+        return ResultRecord.model_validate(content)
+    except ValidationError as error:
+        raise _unreadable(folder, f"{RECORD_NAME} is not valid") from error
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise _unreadable(folder, error) from error
+
+
+def read_whole_record(folder: Path) -> ResultRecord:
+    """The same, unless a file beside it is lost, or cut short as by an interrupted copy."""
+    record = read_record(folder)
+    for name, size in record.file_bytes.items():
+        if not (folder / name).is_file():
+            raise _unreadable(folder, f"{name} is missing")
+        if (folder / name).stat().st_size != size:
+            raise _unreadable(folder, f"{name} has changed")
+    return record
+
+
+def read_result(folder: str | Path) -> Decomposition:
+    """The decomposition that was written to this folder."""
+    record = read_record(folder)
+    try:
+        layers = {name: tifffile.imread(Path(folder, f"{name}.tiff")) for name in LAYERS}
+    except (OSError, ValueError) as error:
+        raise _unreadable(folder, error) from error
+    shared = ("method", "seed", "device", "settings", "loss_history")
+    return Decomposition(**layers, **{name: getattr(record, name) for name in shared})
+
+
+def _unreadable(folder: str | Path, error: Exception | str) -> InputError:
+    return InputError(f"The result in {folder} cannot be read ({error}). Decompose the pair again.")
