@@ -47,7 +47,7 @@ def wait_for(condition):
 
 def workers_of(pid):
     children = psutil.Process(pid).children()
-    return [child for child in children if "capturing.worker" in " ".join(child.cmdline())]
+    return [child for child in children if "processes.child" in " ".join(child.cmdline())]
 
 
 def test_help_loads_neither_torch_nor_an_sdk(folder):

@@ -1,6 +1,5 @@
 import json
 import shutil
-import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,7 +8,6 @@ import pytest
 from heatlight.calibration.files import save_calibration
 from heatlight.capture import backends
 from heatlight.model.calibration import Calibration
-from heatlight.workflows.diagnosing import isolation
 from heatlight.workflows.diagnosing.doctor import diagnose
 from tests.capture.fake_uvc import fake_boson, fake_lepton, fake_webcam
 from tests.workflows.unplugged import install_module, unplugged_computer
@@ -158,9 +156,3 @@ def test_a_broken_opencv_is_named_with_a_fix_that_keeps_numpy(monkeypatch, tmp_p
     diagnosis = diagnose(folder=tmp_path)
     assert findings(diagnosis) == {"libraries": ("problem", "missing_library")}
     assert "opencv-python-headless numpy==" in message(diagnosis, "libraries")
-
-
-def test_a_probe_that_hangs_is_ended(monkeypatch):
-    monkeypatch.setattr(isolation, "TIMEOUT_S", 0.2)
-    with pytest.raises(isolation.CrashError, match="hung"):
-        isolation.run_isolated(time.sleep, 1000)

@@ -3,14 +3,15 @@
 import sys
 from contextlib import contextmanager
 
-from heatlight.workflows.diagnosing import isolation, probes
+from heatlight.workflows.diagnosing import probes
+from heatlight.workflows.processes import supervisor
 from tests.capture.fake_uvc import fake_bus
 
 
 @contextmanager
 def unplugged_computer(monkeypatch, folder):
     """Probes run in this process, where they see the fakes."""
-    monkeypatch.setattr(isolation, "run_isolated", lambda probe, *arguments: probe(*arguments))
+    monkeypatch.setattr(supervisor, "run_isolated", lambda probe, *arguments: probe(*arguments))
     monkeypatch.setattr(probes, "describe_torch", lambda: "not loaded")
     monkeypatch.setitem(sys.modules, "viva_genicam", None)
     monkeypatch.delenv("GENICAM_GENTL64_PATH", raising=False)

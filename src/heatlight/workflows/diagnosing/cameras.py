@@ -7,9 +7,10 @@ from heatlight.model.camera_info import CameraInfo
 from heatlight.model.camera_spec import CameraSpec
 from heatlight.model.frame import Band
 from heatlight.rigs.config.rig_config import RigConfig
-from heatlight.workflows.diagnosing import isolation, probes
+from heatlight.workflows.diagnosing import probes
 from heatlight.workflows.diagnosing.checks import Check, failed, passed
 from heatlight.workflows.diagnosing.discovery import camera_title, discover_cameras
+from heatlight.workflows.processes import supervisor
 
 
 def check_connected() -> list[Check]:
@@ -27,7 +28,7 @@ def check_connected() -> list[Check]:
 
 def check_rig(config: RigConfig) -> list[Check]:
     try:
-        cameras, skew_s, lacks_black_level = isolation.run_isolated(probes.stream_rig, config)
+        cameras, skew_s, lacks_black_level = supervisor.run_isolated(probes.stream_rig, config)
     except HeatlightError as error:
         # Try each camera alone, since the two may fail in different ways.
         specs = config.cameras if config.is_hardware else {}
@@ -56,7 +57,7 @@ def check_rig(config: RigConfig) -> list[Check]:
 
 def _check_camera(band: Band, spec: CameraSpec) -> Check:
     try:
-        return passed(band, _describe(isolation.run_isolated(probes.stream_camera, band, spec)))
+        return passed(band, _describe(supervisor.run_isolated(probes.stream_camera, band, spec)))
     except HeatlightError as error:
         return failed(band, error)
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from heatlight import errors
 from heatlight.capture import sdk_errors
-from heatlight.workflows.diagnosing.isolation import CrashError
+from heatlight.workflows.processes.supervisor import WorkerError
 
 # Only a problem stops a field day. A note is about something that may not be wanted at all.
 Status = Literal["ok", "note", "warning", "problem"]
@@ -20,7 +20,7 @@ _CODE_BY_ERROR: dict[type[Exception], str] = {
     errors.CameraTimeoutError: "no_frames",
     errors.CameraError: "camera_error",
     errors.CalibrationError: "bad_calibration",
-    CrashError: "crashed",
+    WorkerError: "crashed",
     errors.HeatlightError: "failed",
 }
 
@@ -40,6 +40,6 @@ def passed(subject: str, message: str) -> Check:
 def failed(subject: str, error: errors.HeatlightError, status: Status = "problem") -> Check:
     code = next(_CODE_BY_ERROR[kind] for kind in type(error).__mro__ if kind in _CODE_BY_ERROR)
     message = str(error)
-    if isinstance(error, CrashError):
+    if isinstance(error, WorkerError):
         message = f"Its software {error}. Install it again, for this version of Python and NumPy."
     return Check(subject, status, code, message)

@@ -6,8 +6,9 @@ from heatlight.capture.found import FoundCamera
 from heatlight.errors import HeatlightError
 from heatlight.model.camera_spec import HARDWARE_BACKENDS
 from heatlight.model.text import printable
-from heatlight.workflows.diagnosing import isolation, probes
+from heatlight.workflows.diagnosing import probes
 from heatlight.workflows.diagnosing.checks import Check, failed, passed
+from heatlight.workflows.processes import supervisor
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +23,7 @@ def discover_cameras() -> Discovery:
     checks = []
     for backend in HARDWARE_BACKENDS:
         try:
-            found = isolation.run_isolated(probes.list_cameras, backend)
+            found = supervisor.run_isolated(probes.list_cameras, backend)
         except HeatlightError as error:
             check = failed(backend, error)
             is_optional = check.code in ("missing_sdk", "no_producer")

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from heatlight.errors import HeatlightError
 from heatlight.version import __version__
-from heatlight.workflows.diagnosing import isolation, probes
+from heatlight.workflows.diagnosing import probes
 from heatlight.workflows.diagnosing.checks import Check, failed, passed
+from heatlight.workflows.processes import supervisor
 
 FULL_DISK_BYTES = 200_000_000  # about one long bracket from a large sensor
 LOW_DISK_BYTES = 10_000_000_000  # about a field day
@@ -27,7 +28,7 @@ def diagnose(rig: str | Path | None = None, *, folder: Path = Path()) -> Diagnos
     """Try the rig's cameras or, with no rig, all that are connected, and the disk of `folder`."""
     versions = {"heatlight": __version__, "python": platform.python_version()}
     try:
-        versions |= isolation.run_isolated(probes.library_versions)
+        versions |= supervisor.run_isolated(probes.library_versions)
     except HeatlightError as error:
         return Diagnosis(False, versions, [failed("libraries", error), _check_disk(folder)])
 
@@ -46,11 +47,11 @@ def diagnose(rig: str | Path | None = None, *, folder: Path = Path()) -> Diagnos
 
 def _check_torch() -> Check:
     try:
-        return passed("torch", isolation.run_isolated(probes.describe_torch))
+        return passed("torch", supervisor.run_isolated(probes.describe_torch))
     except HeatlightError as error:
         fault = (
             f"PyTorch {error}. Run `pip install --force-reinstall torch`."
-            if isinstance(error, isolation.CrashError)
+            if isinstance(error, supervisor.WorkerError)
             else str(error)
         )
         return Check("torch", "warning", "no_torch", f"{fault} Capture does not need it.")
