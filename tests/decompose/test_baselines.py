@@ -5,11 +5,13 @@ import pytest
 
 from heatlight.decompose.baselines.jolht import final_rise, solve_jolht
 from heatlight.decompose.baselines.retinex import solve_retinex
+from heatlight.decompose.methods import decompose_pair
 from heatlight.decompose.metrics import si_mse
 from heatlight.errors import InputError
 from heatlight.imaging.colour import grey
 from heatlight.model.pair import AlignedPair
 from heatlight.model.shot import Transient
+from tests.decompose.scenes import spotted_wall
 
 PATCHES = np.random.default_rng(0).uniform(0.1, 0.9, (4, 5, 3))
 ALBEDO = np.kron(PATCHES, np.ones((20, 20, 1))).astype(np.float32)
@@ -76,3 +78,22 @@ def test_missing_pixels_of_the_photograph_are_filled_from_around_them(solve):
 def test_jolht_refuses_a_transient_that_shows_no_warming(transient, cause):
     with pytest.raises(InputError, match=cause):
         solve_jolht(PAIR, transient)
+
+
+def test_near_infrared_tells_grey_paint_from_shadow_where_retinex_cannot():
+    wall = spotted_wall()
+    nir = np.sqrt(wall.albedo[..., 0]) * wall.shading[..., 0]
+    errors = [
+        wall.error(decompose_pair(wall.pair, method=method, nir=nir))
+        for method in ("nir", "retinex")
+    ]
+    assert errors[0] < errors[1] / 5
+
+
+@pytest.mark.parametrize(
+    ("nir", "cause"),
+    [(None, "--nir"), (np.ones((9, 9)), r"is \(9, 9\)"), (np.zeros((96, 128)), "black")],
+)
+def test_nir_needs_its_image_on_the_photographs_pixels(nir, cause):
+    with pytest.raises(InputError, match=cause):
+        decompose_pair(spotted_wall().pair, method="nir", nir=nir)

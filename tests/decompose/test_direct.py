@@ -203,7 +203,7 @@ def test_a_glint_does_not_set_the_albedos_scale():
     scene, glint = spotted_wall(), box(40, 55, 20, 20)
     visible = np.where(glint[..., None], np.float32(50), scene.pair.visible)
     albedo = direct(scene.changed(visible=visible, clipped=glint)).albedo
-    assert np.percentile(albedo[~glint], 99.5) == pytest.approx(0.9, abs=0.02)
+    assert np.percentile(albedo[~glint], 99.9) == pytest.approx(0.9, abs=0.02)
 
 
 def test_a_black_surround_does_not_lower_the_confidence_inside_it():

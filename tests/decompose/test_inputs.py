@@ -5,6 +5,7 @@ import pytest
 
 from heatlight.decompose.methods import decompose_pair
 from heatlight.errors import InputError
+from heatlight.imaging.colour import linear_to_srgb, srgb_to_linear
 from heatlight.model.shot import Transient
 from tests.decompose.scenes import spotted_wall
 
@@ -17,12 +18,21 @@ def albedo(method="direct", **fields):
 
 
 @pytest.mark.parametrize("method", ["direct", "retinex"])
-@pytest.mark.parametrize("kind", [np.uint8, np.int32, np.float16, np.float64])
+@pytest.mark.parametrize("kind", [np.uint16, np.int32, np.float16, np.float64])
 def test_the_type_of_the_numbers_does_not_matter(method, kind):
     visible, thermal = np.rint(255 * WALL.pair.visible), np.rint(30 * (WALL.pair.thermal - 295))
     found = albedo(method, visible=visible.astype(kind), thermal=thermal.astype(kind))
     assert found.dtype == np.float32
     np.testing.assert_allclose(found, albedo(method, visible=visible, thermal=thermal), rtol=1e-3)
+
+
+def test_eight_bits_are_srgb_and_clip_at_255():
+    encoded = np.rint(255 * linear_to_srgb(WALL.pair.visible)).astype(np.uint8)
+    encoded[PATCH] = 255
+    found = decompose_pair(WALL.changed(visible=encoded), method="direct")
+    decoded = srgb_to_linear(encoded / 255)
+    np.testing.assert_allclose(found.albedo, albedo(visible=decoded, clipped=PATCH), rtol=1e-3)
+    assert not found.confidence[PATCH].any()
 
 
 def test_a_grey_photograph_needs_no_channels():

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from heatlight.errors import InputError
-from heatlight.model.arrays import Mask, Pixels, size_of
+from heatlight.imaging.colour import srgb_to_linear
+from heatlight.model.arrays import FloatImage, Mask, Pixels, size_of
 from heatlight.model.pair import AlignedPair
 
 _SMALLEST_SIDE_PX = 8
@@ -13,8 +14,11 @@ _NO_DATA = 1e30  # mapping tools mark a missing reading with the most negative f
 
 
 def checked_pair(pair: AlignedPair) -> AlignedPair:
-    """Images may hold any real type, and a photograph may be grey. A mask is true where not 0."""
-    visible, thermal = np.asarray(pair.visible, np.float32), np.asarray(pair.thermal)
+    """Images may hold any real type, and a photograph may be grey. A mask is true where not 0.
+
+    A uint8 photograph is sRGB. One of uint8 or uint16 is clipped where it has that type's top.
+    """
+    visible, thermal = np.asarray(pair.visible), np.asarray(pair.thermal)
     shape = thermal.shape
     fits = len(shape) == 2 and visible.shape in (shape, (*shape, 3))
     if not fits or min(shape) < _SMALLEST_SIDE_PX:
@@ -24,6 +28,10 @@ def checked_pair(pair: AlignedPair) -> AlignedPair:
         )
     if pair.hints:
         pair.hints.check_inside(size_of(thermal))
+    clipped = pair.clipped
+    if clipped is None and visible.dtype in (np.uint8, np.uint16):
+        clipped = np.atleast_3d(visible == np.iinfo(visible.dtype).max).any(axis=2)
+    visible = linear_levels(visible)
 
     def checked(name: str, mask: Pixels | None) -> Mask | None:
         if mask is not None and np.shape(mask) != shape:
@@ -38,9 +46,16 @@ def checked_pair(pair: AlignedPair) -> AlignedPair:
         # Wider types are kept: their offset may be too large for float32.
         thermal=thermal.astype(np.result_type(thermal.dtype, np.float32), copy=False),
         seen=checked("seen", pair.seen),
-        clipped=checked("clipped", pair.clipped),
+        clipped=checked("clipped", clipped),
         ignored=checked("ignored", pair.ignored),
     )
+
+
+def linear_levels(picture: Pixels) -> FloatImage:
+    """uint8 is decoded as sRGB, to 0..1. Any other type is linear, and keeps its values."""
+    if picture.dtype == np.uint8:
+        return srgb_to_linear(np.arange(256) / 255)[picture]
+    return picture.astype(np.float32, copy=False)
 
 
 def usable_thermal(pair: AlignedPair) -> Mask:

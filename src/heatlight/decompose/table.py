@@ -14,7 +14,7 @@ from heatlight.errors import UsageError
 
 @dataclass(frozen=True, slots=True)
 class Method:
-    """A solver takes the `AlignedPair`, and returns `(albedo, shading)` or a whole `Solution`.
+    """A solver takes the `AlignedPair`, and returns new `(albedo, shading)` or a whole `Solution`.
 
     By keyword it also gets `settings` if it has any, the input that it `needs`, and with
     `uses_torch` a `seed`, a `device` and `progress`.
@@ -43,6 +43,7 @@ METHODS = {
     "direct": Method("default.direct:decompose_direct", ignores_threads=True),
     "retinex": Method("baselines.retinex:solve_retinex"),
     "jolht": Method("baselines.jolht:solve_jolht", needs="transient"),
+    "nir": Method("baselines.nir:solve_nir", needs="nir"),
 }
 
 

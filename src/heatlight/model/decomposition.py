@@ -9,9 +9,9 @@ from heatlight.model.camera_info import Setting
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class Decomposition:
-    """Albedo times shading is the photograph. One overall scale cannot be known."""
+    """Albedo times shading is the photograph. Only a reference can tell the scale of each."""
 
-    albedo: FloatImage  # (H, W, 3) linear RGB
+    albedo: FloatImage  # (H, W, 3) linear RGB, from 0 to 1
     shading: FloatImage  # (H, W) grey or (H, W, 3) RGB, linear
     confidence: FloatImage  # (H, W), from 0 (a guess) to 1
     method: str
@@ -19,6 +19,7 @@ class Decomposition:
     device: str = "cpu"
     settings: dict[str, Setting] = field(default_factory=dict)
     loss_history: tuple[float, ...] = ()
+    is_absolute: bool = False  # the albedo is reflectance; else its whitest paint is put at 0.9
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
