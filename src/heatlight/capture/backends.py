@@ -4,9 +4,12 @@ from pathlib import Path
 
 from heatlight.capture.camera import Camera
 from heatlight.capture.families.opening import open_family
+from heatlight.capture.family_table import families_of
 from heatlight.capture.found import FoundCamera
 from heatlight.capture.transports import gentl, gige, spinnaker
 from heatlight.capture.transports.choosing import check_usb_access, guess_band
+from heatlight.capture.uvc.opening import find_uvc_cameras, open_uvc_camera
+from heatlight.errors import CameraError
 from heatlight.model.camera_spec import Backend, CameraSpec
 from heatlight.model.frame import Band
 
@@ -15,9 +18,9 @@ _TRANSPORTS = {"pyspin": spinnaker, "harvesters": gentl, "gige": gige}
 
 def open_camera(band: Band, spec: CameraSpec) -> Camera:
     """Open, set up and start a camera. With no serial number, it is the only one of its band."""
+    if spec.family not in ("auto", *families_of(band, spec.backend)):
+        raise CameraError(f'Backend "{spec.backend}" has no {band} family "{spec.family}".')
     if spec.backend == "uvc":
-        from heatlight.capture.uvc.opening import open_uvc_camera
-
         return open_uvc_camera(band, spec)
     return open_family(band, spec, _TRANSPORTS[spec.backend].connect(band, spec))
 
@@ -29,8 +32,6 @@ def find_cameras(backend: Backend, *, producer: Path | None = None) -> list[Foun
     `CameraPermissionError` if it sees nothing because this user may not look.
     """
     if backend == "uvc":
-        from heatlight.capture.uvc.opening import find_uvc_cameras
-
         return find_uvc_cameras()
     spec = CameraSpec(backend=backend, producer=producer if backend == "harvesters" else None)
     identities = _TRANSPORTS[backend].find(spec)

@@ -6,10 +6,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, field_validator
 
 from heatlight.model.camera_info import Setting
-from heatlight.model.frame import Band
 
 Backend = Literal["sim", "replay", "pyspin", "harvesters", "gige", "uvc"]
-Family = Literal["auto", "genicam", "ax5", "irformat", "boson", "lepton", "webcam"]
 GENICAM_BACKENDS: tuple[Backend, ...] = ("pyspin", "harvesters", "gige")
 HARDWARE_BACKENDS: tuple[Backend, ...] = (*GENICAM_BACKENDS, "uvc")
 _Side = Annotated[int, Field(gt=0, le=65535)]
@@ -19,7 +17,7 @@ class CameraSpec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     backend: Backend
-    family: Family = "auto"
+    family: str = "auto"  # or a name in `capture/family_table.py`
     serial: str | None = Field(default=None, coerce_numbers_to_str=True, min_length=1)
     producer: Path | None = None  # harvesters: a GenTL .cti file
     device: int | str | None = None  # uvc: an index, a device file, or a part of its name
@@ -45,12 +43,3 @@ class CameraSpec(BaseModel):
         if device is None or is_index or is_text:
             return device
         raise ValueError("it should be an index, a device file, or a part of the camera's name")
-
-
-def families_of(band: Band, backend: Backend) -> tuple[Family, ...]:
-    """The camera families that a backend can drive in a band."""
-    if backend == "uvc":
-        return ("webcam",) if band == "visible" else ("boson", "lepton")
-    if backend in GENICAM_BACKENDS:
-        return ("genicam",) if band == "visible" else ("ax5", "irformat", "genicam")
-    return ()

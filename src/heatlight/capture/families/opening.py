@@ -1,49 +1,41 @@
 """Which family a connected camera belongs to, by the features that it has."""
 
-from heatlight.capture.families.ax5 import Ax5Camera
-from heatlight.capture.families.colour import ColourCamera
-from heatlight.capture.families.genicam import GenicamCamera
-from heatlight.capture.families.irformat import IrFormatCamera
-from heatlight.capture.families.thermal import ThermalCamera
-from heatlight.capture.transports.transport import FEATURE_OF_FLIR_FAMILY, Transport
+from heatlight.capture.camera import Camera
+from heatlight.capture.family_table import FAMILIES, Family, families_of
+from heatlight.capture.transports.transport import Transport
 from heatlight.errors import CameraError
 from heatlight.model.camera_spec import CameraSpec
 from heatlight.model.frame import Band
 
-_FLIR_FAMILIES: dict[str, type[GenicamCamera]] = {"irformat": IrFormatCamera, "ax5": Ax5Camera}
 
-
-def open_family(band: Band, spec: CameraSpec, transport: Transport) -> GenicamCamera:
-    """The camera takes the transport over; on failure it is closed."""
+def open_family(band: Band, spec: CameraSpec, transport: Transport) -> Camera:
+    """Set up and start the camera, which takes `transport` over. On failure it is closed."""
     try:
-        family = _family(band, spec, transport)
+        driver = _family(band, spec, transport).load_driver()
     except BaseException:
         transport.close()
         raise
-    return family(transport, spec)
+    return driver(transport, spec)
 
 
-def _family(band: Band, spec: CameraSpec, transport: Transport) -> type[GenicamCamera]:
-    seen = [name for name, mark in FEATURE_OF_FLIR_FAMILY.items() if transport.describe(mark)]
-    if band == "visible":
-        if seen:
-            raise CameraError(
-                f"The {transport.name} is a thermal camera. "
-                "Check that the rig file's [visible] and [thermal] serials are not swapped."
-            )
-        return ColourCamera
-    if spec.family in seen:
-        return _FLIR_FAMILIES[spec.family]
-    if seen and spec.family in ("auto", "genicam"):
-        return _FLIR_FAMILIES[seen[0]]
-    if spec.family == "genicam":
-        return ThermalCamera
+def _family(band: Band, spec: CameraSpec, transport: Transport) -> Family:
+    seen = [family for family in FAMILIES if family.feature and transport.describe(family.feature)]
+    if seen and seen[0].band != band:
+        raise CameraError(
+            f"The {transport.name} is a {seen[0].band} camera. "
+            "Check that the rig file's [visible] and [thermal] serials are not swapped."
+        )
+    for family in seen:
+        if spec.family in (family.name, "auto", "genicam"):
+            return family
     if seen:
         raise CameraError(
-            f"The {transport.name} is of the {seen[0]} family, not {spec.family}. "
-            "Remove `family` under [thermal] in the rig file."
+            f"The {transport.name} is of the {seen[0].name} family, not {spec.family}. "
+            f"Remove `family` under [{band}] in the rig file."
         )
+    if band == "visible" or spec.family == "genicam":
+        return families_of(band, spec.backend)["genicam"]
     raise CameraError(
-        f"The {transport.name} has none of a FLIR thermal camera's features. Check its `serial` "
+        f"The {transport.name} has no feature of a known thermal family. Check its `serial` "
         'in the rig file, or set `family = "genicam"` there to record its plain counts.'
     )

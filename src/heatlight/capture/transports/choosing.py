@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from heatlight.capture.family_table import FAMILIES
 from heatlight.capture.transports.transport import Identity
 from heatlight.errors import (
     CameraBusyError,
@@ -16,13 +17,13 @@ from heatlight.model.frame import Band
 
 USB_DEVICES = Path("/sys/bus/usb/devices")
 USB_NODES = Path("/dev/bus/usb")
-_FLIR_THERMAL_MODEL = re.compile(r"\bA(X5|TAU|\d{2,3})(sc|f)?\b", re.IGNORECASE)
 
 
 def guess_band(camera: Identity) -> Band:
-    from_flir = "flir" in f"{camera.vendor} {camera.model}".lower()
-    by_name = from_flir and _FLIR_THERMAL_MODEL.search(camera.model)
-    return "thermal" if camera.has_thermal_features or by_name else "visible"
+    """The band of a camera that is not open yet."""
+    name = f"{camera.vendor} {camera.model}"
+    by_name = (f.band for f in FAMILIES if f.models and re.search(f.models, name))
+    return "thermal" if camera.has_thermal_features else next(by_name, "visible")
 
 
 def camera_name(band: Band, camera: Identity) -> str:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from heatlight.capture.family_table import FAMILIES
 from heatlight.capture.transports import choosing
 from heatlight.capture.transports.sdk import import_sdk
 from heatlight.capture.transports.transport import (
-    FEATURE_OF_FLIR_FAMILY,
     Delivery,
     Feature,
     Identity,
@@ -75,7 +75,7 @@ def _identify(sdk: Any, device: Any) -> Identity:
             serial = stored.decode(errors="replace")
             if not serial and "DeviceSerialNumber" in features:
                 serial = camera.get("DeviceSerialNumber")
-        is_thermal = not features.isdisjoint(FEATURE_OF_FLIR_FAMILY.values())
+        is_thermal = any(f.band == "thermal" and f.feature in features for f in FAMILIES)
         return Identity(vendor, model, serial or device.mac, is_thermal)
 
     identity = attempt(ask, (sdk.GenicamError,))

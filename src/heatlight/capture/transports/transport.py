@@ -11,7 +11,6 @@ from heatlight.model.arrays import Pixels, Size
 from heatlight.model.camera_info import Setting
 
 BUFFER_COUNT = 16  # a quarter of a second at 60 Hz
-FEATURE_OF_FLIR_FAMILY = {"irformat": "IRFormat", "ax5": "TemperatureLinearMode"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,8 @@ from enum import IntEnum
 import serial
 from serial.tools import list_ports
 
-from heatlight.capture.uvc.devices import BOSON_USB_ID, VideoDevice
+from heatlight.capture.family_table import families_of
+from heatlight.capture.uvc.devices import VideoDevice
 from heatlight.errors import (
     CameraBusyError,
     CameraError,
@@ -158,7 +159,8 @@ def checked_body(escaped: bytes) -> bytes | None:
 
 def find_control_port(device: VideoDevice) -> str:
     """The serial port of this Boson, and never another's."""
-    ports = [port for port in list_ports.comports() if (port.vid, port.pid) == BOSON_USB_ID]
+    usb_id = families_of("thermal", "uvc")["boson"].usb_id
+    ports = [port for port in list_ports.comports() if (port.vid, port.pid) == usb_id]
     if device.usb_port:
         ports = [
             port

@@ -7,14 +7,11 @@ from pathlib import Path
 
 import cv2
 
+from heatlight.capture.family_table import FAMILIES, Family, families_of
 from heatlight.capture.sdk_errors import MissingSdkError
-from heatlight.model.camera_spec import Family
 
-BOSON_USB_ID = (0x09CB, 0x4007)
-PURETHERMAL_USB_ID = (0x1E4E, 0x0100)
 SYSFS_FOLDER = Path("/sys/class/video4linux")
 NODE_FOLDER = Path("/dev")
-_FAMILY_BY_USB_ID: dict[object, Family] = {BOSON_USB_ID: "boson", PURETHERMAL_USB_ID: "lepton"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,7 +26,8 @@ class VideoDevice:
 
     @property
     def family(self) -> Family:
-        return _FAMILY_BY_USB_ID.get(self.usb_id, "webcam")
+        known = (family for family in FAMILIES if self.usb_id and family.usb_id == self.usb_id)
+        return next(known, families_of("visible", "uvc")["webcam"])
 
     def __str__(self) -> str:
         serial = f', serial "{self.serial}"' if self.serial else ""

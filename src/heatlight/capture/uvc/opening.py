@@ -1,28 +1,21 @@
 """Finding USB video cameras, and opening the one that a rig file means."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from heatlight.capture.camera import Camera
+from heatlight.capture.family_table import families_of
 from heatlight.capture.found import FoundCamera
-from heatlight.capture.uvc.boson import Boson
 from heatlight.capture.uvc.devices import VideoDevice, index_of_node, list_video_devices
-from heatlight.capture.uvc.lepton import Lepton
-from heatlight.capture.uvc.webcam import Webcam
 from heatlight.errors import CameraNotFoundError
-from heatlight.model.camera_spec import CameraSpec, Family, families_of
+from heatlight.model.camera_spec import CameraSpec
 from heatlight.model.frame import Band
-
-_DRIVERS: dict[Family, Callable[[VideoDevice, CameraSpec], Camera]] = {
-    "boson": Boson,
-    "lepton": Lepton,
-    "webcam": Webcam,
-}
 
 
 def open_uvc_camera(band: Band, spec: CameraSpec) -> Camera:
+    """Open the only connected camera of this band that `spec` fits."""
     device = _choose_device(band, spec, list_video_devices())
-    return _DRIVERS[device.family if spec.family == "auto" else spec.family](device, spec)
+    family = families_of(band, "uvc").get(spec.family, device.family)
+    return family.load_driver()(device, spec)
 
 
 def find_uvc_cameras() -> list[FoundCamera]:
@@ -33,7 +26,7 @@ def find_uvc_cameras() -> list[FoundCamera]:
             vendor=device.vendor,
             model=device.model,
             serial=device.serial,
-            band="visible" if device.family == "webcam" else "thermal",
+            band=device.family.band,
             spec=_lasting_spec(device, devices),
         )
         for device in devices
@@ -44,20 +37,21 @@ def _lasting_spec(device: VideoDevice, devices: list[VideoDevice]) -> CameraSpec
     """An index changes when a camera is plugged in again, so it is the last resort."""
     others = [other for other in devices if other is not device]
     if device.serial and all(other.serial != device.serial for other in others):
-        return CameraSpec(backend="uvc", family=device.family, serial=device.serial)
+        return CameraSpec(backend="uvc", family=device.family.name, serial=device.serial)
     is_unique = bool(device.model) and not any(_matches(other, device.model) for other in others)
     selector = device.model if is_unique else device.indices[0]
-    return CameraSpec(backend="uvc", family=device.family, device=selector)
+    return CameraSpec(backend="uvc", family=device.family.name, device=selector)
 
 
 def _choose_device(band: Band, spec: CameraSpec, devices: list[VideoDevice]) -> VideoDevice:
-    families = families_of(band, "uvc") if spec.family == "auto" else (spec.family,)
-    if spec.family in ("boson", "lepton") and spec.device is not None:
-        families += ("webcam",)  # a carrier board may have a USB identity of its own
+    families = list(families_of(band, "uvc")) if spec.family == "auto" else [spec.family]
+    wanted = " or ".join(families)
+    if spec.family != "auto" and spec.device is not None:
+        families.append("webcam")  # a carrier board may have a USB identity of its own
     matching = [
         device
         for device in devices
-        if device.family in families
+        if device.family.name in families
         and spec.serial in (None, device.serial)
         and (spec.device is None or _matches(device, spec.device))
     ]
@@ -69,7 +63,6 @@ def _choose_device(band: Band, spec: CameraSpec, devices: list[VideoDevice]) -> 
             f"Choose one with `device` or `serial` under [{band}] in a rig file "
             "(`heatlight rig new NAME` writes one)."
         )
-    wanted = " or ".join(families_of(band, "uvc")) if spec.family == "auto" else spec.family
     for key, value in (("serial", spec.serial), ("device", spec.device)):
         if value is not None:
             wanted += f", {key} {value!r}"

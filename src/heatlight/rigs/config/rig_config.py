@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from heatlight.capture.family_table import FAMILIES, families_of
 from heatlight.capture.replay import ReplaySettings
 from heatlight.capture.sim.settings import SimSettings
 from heatlight.model.camera_spec import (
@@ -12,7 +13,6 @@ from heatlight.model.camera_spec import (
     HARDWARE_BACKENDS,
     Backend,
     CameraSpec,
-    families_of,
 )
 from heatlight.model.frame import Band
 from heatlight.rigs.config.recipe import ShotRecipe
@@ -101,14 +101,17 @@ class RigConfig(BaseModel):
 
 def _check_camera(band: Band, camera: CameraSpec) -> None:
     """Refuse a key that would be ignored, since its author expects it to do something."""
-    families = ("auto", *families_of(band, camera.backend))
-    if camera.family not in families:
+    families = families_of(band, camera.backend)
+    if camera.family not in ("auto", *families):
         raise ValueError(
             f'`{band}.family` is "{camera.family}", which is no {band} camera of backend '
-            f'"{camera.backend}". Choose from {", ".join(families)}'
+            f'"{camera.backend}". Choose from {", ".join(["auto", *families])}'
         )
-    if camera.backend == "uvc" and camera.nodes and camera.family != "boson":
-        raise ValueError(f'Of USB cameras, only family = "boson" takes `{band}.nodes`. Remove it')
+    takers = [family.name for family in FAMILIES if "uvc" in family.backends and family.takes_nodes]
+    if camera.backend == "uvc" and camera.nodes and camera.family not in takers:
+        raise ValueError(
+            f'Of USB cameras, only family = "{" or ".join(takers)}" takes `{band}.nodes`. Remove it'
+        )
     for key in camera.model_dump(exclude_defaults=True):
         if _BAND_USING.get(key, band) != band:
             raise ValueError(f"`{band}.{key}` has no effect. Move it under [{_BAND_USING[key]}]")

@@ -1,0 +1,71 @@
+"""A new family is one file and one line of the table."""
+
+from contextlib import closing
+
+import pytest
+
+from heatlight.capture import families, uvc
+from heatlight.capture.backends import find_cameras, open_camera
+from heatlight.capture.family_table import FAMILIES, Family
+from heatlight.errors import CameraError
+from heatlight.model.camera_spec import CameraSpec
+from heatlight.rigs.config.rig_config import RigConfig
+from tests.capture.fake_uvc import fake_lepton
+from tests.capture.genicam.device import constant
+from tests.capture.genicam.models import Ax5
+
+GENICAM_DRIVER = """
+from heatlight.capture.families.thermal import ThermalCamera
+from heatlight.model.radiometry import LinearRadiometry
+
+class Acme(ThermalCamera):
+    def _radiometry(self):
+        return LinearRadiometry(self._features.number("AcmeScale"))
+"""
+USB_DRIVER = "from heatlight.capture.uvc.lepton import Lepton\nclass Acme(Lepton): pass"
+
+
+@pytest.fixture
+def add_family(monkeypatch, tmp_path):
+    def add(package, source, family):
+        (tmp_path / "acme.py").write_text(source)
+        monkeypatch.setattr(package, "__path__", [*package.__path__, str(tmp_path)])
+        FAMILIES.append(family)
+
+    yield add
+    FAMILIES.pop()
+
+
+def thermal_spec(backend):
+    thermal = {"backend": backend, "family": "acme"}
+    return RigConfig(visible={"backend": "uvc"}, thermal=thermal).thermal
+
+
+def test_a_genicam_family_is_listed_named_in_a_rig_file_and_opened(attach, add_family):
+    device = Ax5(vendor="Acme", model="T1", without=["TemperatureLinearMode"])
+    device.nodes["AcmeScale"] = constant(0.25)
+    spec = attach(device)
+    row = Family("acme", "thermal", "families.acme:Acme", "AcmeScale", "Acme T")
+    add_family(families, GENICAM_DRIVER, row)
+    assert [c.band for c in find_cameras(spec.backend, producer=spec.producer)] == ["thermal"]
+    for named in (spec, thermal_spec(spec.backend).model_copy(update={"producer": spec.producer})):
+        with closing(open_camera("thermal", named)) as camera:
+            assert camera.info.radiometry.kelvin_per_count == 0.25
+
+
+def test_a_usb_family_is_listed_named_in_a_rig_file_and_opened(monkeypatch, add_family):
+    add_family(uvc, USB_DRIVER, Family("acme", "thermal", "uvc.acme:Acme", usb_id=(1, 2)))
+    with fake_lepton(monkeypatch, usb_id=(1, 2)):
+        assert [(c.band, c.spec.family) for c in find_cameras("uvc")] == [("thermal", "acme")]
+        with closing(open_camera("thermal", thermal_spec("uvc"))) as camera:
+            assert type(camera).__name__ == "Acme"
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.driver)
+def test_every_line_names_a_driver(family):
+    assert hasattr(family.load_driver(), "grab")
+
+
+def test_an_unknown_family_is_named():
+    with pytest.raises(CameraError, match='no thermal family "bosun"'):
+        open_camera("thermal", CameraSpec(backend="uvc", family="bosun"))
