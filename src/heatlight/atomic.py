@@ -29,10 +29,11 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def staged_directory(path: Path) -> Iterator[Path]:
+def staged_directory(path: Path, *, last: str | None = None) -> Iterator[Path]:
     """Yield an empty folder to fill; its entries appear in `path` only if all were written.
 
     In a `path` that exists, entries of the same names are replaced and all others are kept.
+    The file named `last` goes first and comes back last, so it never stands among a mixture.
     """
     with explained_write_errors(path):
         exists = path.exists()
@@ -45,7 +46,9 @@ def staged_directory(path: Path) -> Iterator[Path]:
                 if file.is_file():
                     _sync_file(file)
             if exists:
-                _move_entries(staging, path)
+                if last:
+                    (path / last).unlink(missing_ok=True)
+                _move_entries(staging, path, last)
             else:
                 staging.rename(path)
             sync_directory(path if exists else path.parent)
@@ -83,8 +86,8 @@ def _sync_file(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _move_entries(source: Path, target: Path) -> None:
-    for entry in sorted(source.iterdir()):
+def _move_entries(source: Path, target: Path, last: str | None = None) -> None:
+    for entry in sorted(source.iterdir(), key=lambda entry: (entry.name == last, entry)):
         if entry.is_dir() and (target / entry.name).is_dir():
             _move_entries(entry, target / entry.name)
         else:

@@ -24,6 +24,10 @@ class DiskFullError(OutputError):
     """There is no room for a file."""
 
 
+class OutOfMemoryError(HeatlightError):
+    """The job needs more memory than is free."""
+
+
 class MissingDependencyError(HeatlightError):
     """An optional package or SDK is absent, or fails to import."""
 

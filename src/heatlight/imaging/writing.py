@@ -1,5 +1,6 @@
 """Writing image files."""
 
+import io
 from pathlib import Path
 
 import cv2
@@ -9,9 +10,11 @@ from heatlight.model.arrays import Pixels
 
 
 def encode_picture(picture: Pixels, suffix: str = ".png") -> bytes:
-    """An 8- or 16-bit RGB or grey picture as the bytes of a PNG or JPEG file."""
-    ordered = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture
-    return cv2.imencode(suffix, ordered)[1].tobytes()
+    """An 8- or 16-bit RGB, RGBA or grey picture as the bytes of a PNG or JPEG file."""
+    if picture.ndim == 3:
+        has_alpha = picture.shape[2] == 4
+        picture = cv2.cvtColor(picture, cv2.COLOR_RGBA2BGRA if has_alpha else cv2.COLOR_RGB2BGR)
+    return cv2.imencode(suffix, picture)[1].tobytes()
 
 
 def write_png(path: Path, picture: Pixels) -> None:
@@ -21,4 +24,6 @@ def write_png(path: Path, picture: Pixels) -> None:
 
 def write_tiff(path: Path, image: Pixels) -> None:
     """Write an RGB or grey image with its values and type unchanged."""
-    tifffile.imwrite(path, image, photometric="rgb" if image.ndim == 3 else "minisblack")
+    content = io.BytesIO()  # NumPy's own writing to a file hides that the disk is full
+    tifffile.imwrite(content, image, photometric="rgb" if image.ndim == 3 else "minisblack")
+    path.write_bytes(content.getbuffer())
