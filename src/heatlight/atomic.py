@@ -4,56 +4,78 @@ import errno
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
-from heatlight.errors import DiskFullError, OutputError
+from heatlight.errors import DiskFullError, NotRenamedError, OutputError
+
+if sys.platform != "win32":
+    import fcntl
 
 PARTIAL_SUFFIX = ".partial"
+_PAUSES_S = (0.01, 0.03, 0.1, 0.3, *[0.5] * 19)  # ten seconds in all
 
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
-    """Yield a temporary path to write; on success it is synced and becomes `path`."""
+    """Yield a temporary path to write; on success it is synced and becomes `path`.
+
+    A finished file that cannot be renamed is kept, and `NotRenamedError` says where.
+    """
     temporary = _temporary_name(path.parent, path.name)
     with explained_write_errors(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             yield temporary
-            _sync_file(temporary)
-            temporary.replace(path)
-            sync_directory(path.parent)
-        finally:
-            temporary.unlink(missing_ok=True)
+        except BaseException:
+            _discard(temporary)
+            raise
+        publish(temporary, path)
 
 
 @contextmanager
-def staged_directory(path: Path, *, last: str | None = None) -> Iterator[Path]:
+def staged_directory(path: Path) -> Iterator[Path]:
     """Yield an empty folder to fill; its entries appear in `path` only if all were written.
 
     In a `path` that exists, entries of the same names are replaced and all others are kept.
-    The file named `last` goes first and comes back last, so it never stands among a mixture.
+    What cannot be renamed is kept, and `NotRenamedError` says where.
     """
     with explained_write_errors(path):
-        exists = path.exists()
         # Staging inside an existing folder keeps the renames on its file system.
-        staging = _temporary_name(path if exists else path.parent, path.name)
+        staging = _temporary_name(path if path.exists() else path.parent, path.name)
         try:
             staging.mkdir(parents=True)
             yield staging
-            for file in staging.rglob("*"):
-                if file.is_file():
-                    _sync_file(file)
-            if exists:
-                if last:
-                    (path / last).unlink(missing_ok=True)
-                _move_entries(staging, path, last)
-            else:
-                staging.rename(path)
-            sync_directory(path if exists else path.parent)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+        except BaseException:
+            _discard(staging)
+            raise
+        publish(staging, path)
+
+
+def publish(finished: Path, path: Path) -> None:
+    """Sync a finished file or folder and move it to `path`, waiting out a virus scanner."""
+    try:
+        for file in filter(Path.is_file, finished.rglob("*")) if finished.is_dir() else [finished]:
+            _patiently(partial(_sync_file, file))
+    except PermissionError as error:
+        raise _not_renamed(finished, path, error) from error
+    except BaseException:  # the disk did not take it, or the user gave up on it
+        _discard(finished)
+        raise
+    try:
+        _move(finished, path)
+    except OSError as error:
+        raise _not_renamed(finished, path, error) from error
+    sync_directory(finished.parent)
+
+
+def name_when_finished(temporary: Path) -> Path:
+    """The path that a temporary file of `atomic_file` was to become."""
+    return temporary.with_name(temporary.name[1:].rsplit(".", 2)[0])
 
 
 @contextmanager
@@ -71,27 +93,61 @@ def explained_write_errors(path: Path) -> Iterator[None]:
         ) from error
 
 
+def sync_descriptor(descriptor: int) -> None:
+    """Put an open file's data on the disk. On macOS, fsync leaves it in the drive's cache."""
+    if sys.platform != "win32" and hasattr(fcntl, "F_FULLFSYNC"):
+        with suppress(OSError):  # network drives do not have it
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
 def sync_directory(path: Path) -> None:
     """Make a rename in this folder survive a power cut. Windows has no such call."""
     if os.name == "posix":
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            sync_descriptor(descriptor)
         finally:
             os.close(descriptor)
 
 
 def _sync_file(path: Path) -> None:
     with path.open("rb+") as file:
-        os.fsync(file.fileno())
+        sync_descriptor(file.fileno())
 
 
-def _move_entries(source: Path, target: Path, last: str | None = None) -> None:
-    for entry in sorted(source.iterdir(), key=lambda entry: (entry.name == last, entry)):
-        if entry.is_dir() and (target / entry.name).is_dir():
-            _move_entries(entry, target / entry.name)
-        else:
-            entry.replace(target / entry.name)
+def _move(source: Path, target: Path) -> None:
+    if source.is_dir() and target.is_dir():
+        for entry in sorted(source.iterdir()):
+            _move(entry, target / entry.name)
+        _discard(source)
+    else:
+        _patiently(partial(source.replace, target))
+
+
+def _patiently(action: Callable[[], object]) -> None:
+    """Windows denies access (errors 5 and 32) while a scanner or an indexer has a file open."""
+    for pause_s in _PAUSES_S:
+        with suppress(PermissionError):
+            action()
+            return
+        time.sleep(pause_s)
+    action()
+
+
+def _not_renamed(finished: Path, path: Path, error: OSError) -> NotRenamedError:
+    return NotRenamedError(
+        f"Cannot write {path}: {error.strerror or error}. Its data is whole, in {finished}. "
+        "Close any program that has either open, or exempt the folder from virus scanning, "
+        "and rename it."
+    )
+
+
+def _discard(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
 
 
 def _temporary_name(folder: Path, name: str) -> Path:

@@ -28,6 +28,10 @@ class OutOfMemoryError(HeatlightError):
     """The job needs more memory than is free."""
 
 
+class NotRenamedError(OutputError):
+    """A file was written whole, but is still under its temporary name."""
+
+
 class MissingDependencyError(HeatlightError):
     """An optional package or SDK is absent, or fails to import."""
 

@@ -7,10 +7,17 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from heatlight.atomic import PARTIAL_SUFFIX, atomic_file, explained_write_errors, sync_directory
-from heatlight.errors import DamagedShotError, OutputError, SessionError, SessionLockedError
+from heatlight.atomic import atomic_file, explained_write_errors, sync_directory
+from heatlight.errors import (
+    DamagedShotError,
+    NotRenamedError,
+    OutputError,
+    SessionError,
+    SessionLockedError,
+)
 from heatlight.storage import layout
 from heatlight.storage.container import Piece
+from heatlight.storage.leftovers import UNFINISHED, settle_leftovers
 from heatlight.storage.manifest import Manifest, write_manifest
 from heatlight.storage.seal import open_sealed
 from heatlight.storage.session import LedgerEntry, Session
@@ -20,7 +27,6 @@ _CLUTTER = {
     *(".DS_Store", ".Spotlight-V100", ".Trashes", ".fseventsd", ".TemporaryItems", "lost+found"),
     *("Thumbs.db", "desktop.ini", "System Volume Information", "$RECYCLE.BIN", layout.LOCK),
 }
-_UNFINISHED = f".*{PARTIAL_SUFFIX}"
 
 
 class LockedSession:
@@ -46,9 +52,7 @@ class LockedSession:
             for folder in self._made_folders:
                 sync_directory(folder.parent)
         self.session = Session.open(self._path)
-        for pattern in (f".{layout.MANIFEST}", f"{layout.SHOTS}/", f"{layout.BURSTS}/*/"):
-            for leftover in self._path.glob(pattern + _UNFINISHED):
-                leftover.unlink()
+        waiting = settle_leftovers(self._path)
         self._ledger_lock = threading.Lock()
         self._unrecorded: list[LedgerEntry] = []
         self.checksums = self.session.recorded_checksums()
@@ -57,6 +61,7 @@ class LockedSession:
         for name in sorted(self._names - self.checksums.keys()):
             with suppress(DamagedShotError), open_sealed(self._path / name) as sealed:
                 self._record(name, sealed.seal.checksum)
+        self._names |= waiting
 
     def highest_number(self, kind: str) -> int:
         """The highest shot or burst number ever used here, even if its file is gone."""
@@ -88,10 +93,14 @@ class LockedSession:
                     "copy nothing into a session that is being written."
                 )
             new_folders = [folder for folder in path.parents[:2] if not folder.exists()]
-            with atomic_file(path) as temporary:
-                with temporary.open("wb") as file:
-                    file.writelines(pieces)
-                before_rename()
+            try:
+                with atomic_file(path) as temporary:
+                    with temporary.open("wb") as file:
+                        file.writelines(pieces)
+                    before_rename()
+            except NotRenamedError as error:
+                self._names.add(name)  # no later shot may take its number
+                raise NotRenamedError(f"{error} Resuming the session also does that.") from error
             self._record(name, checksum)
             for folder in new_folders:
                 sync_directory(folder.parent)
@@ -113,7 +122,7 @@ class LockedSession:
                 self._discard_if_unused()
 
     def _discard_if_unused(self) -> None:
-        if any(self._path.glob("*/**/*.h5")):
+        if any(self._path.glob("*/**/*.h5*")):
             return
         for name in (layout.MANIFEST, layout.LOCK):
             (self._path / name).unlink(missing_ok=True)
@@ -144,4 +153,4 @@ def _refuse_foreign_folder(path: Path) -> None:
 
 
 def _is_clutter(entry: Path) -> bool:
-    return entry.name in _CLUTTER or entry.name.startswith("._") or entry.match(_UNFINISHED)
+    return entry.name in _CLUTTER or entry.name.startswith("._") or entry.match(UNFINISHED)
