@@ -18,7 +18,7 @@ from heatlight.rigs.config.rig_file import RigConfig
 from heatlight.storage.writer import SessionWriter
 from heatlight.viewer.review.gallery import PAGE_SHOTS
 from heatlight.viewer.server import open_page
-from heatlight.workflows.capturing.series import ShotPlan
+from heatlight.workflows.capturing.plan import ShotPlan
 
 REPEATS = 5
 RIGS = [((640, 480), (320, 256)), ((1440, 1080), (640, 512))]

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from heatlight.errors import ShotError
+from heatlight.rigs.person import INSTRUCTIONS, Human
 from heatlight.rigs.shots import transient
-from tests.rigs.bench import Bench, once_at, sim_rig
+from tests.rigs.bench import Bench, sim_rig
 
 LAMP_ROOM = {"light": "lamp", "time_constant_s": 0.3}
 
@@ -40,11 +41,17 @@ def test_the_simulated_lamp_is_switched_for_each_shot():
 def test_a_lamp_switched_by_hand_is_timed_from_the_visible_frames():
     bench, switched_ns, visible_ns = Bench(**LAMP_ROOM), [], []
     bench.visible.alter = lambda frame: visible_ns.append(frame.host_time_ns) or frame
-    user = once_at(
-        transient.SWITCH_PROMPT, 0, lambda: switched_ns.append(bench.simulator.switch_lamp(True))
-    )
+
+    def follow(instruction):
+        if instruction == INSTRUCTIONS["lamp_on"]:
+            switched_ns.append(bench.simulator.switch_lamp(True))
+
+    stages = []
     with bench.rig() as rig:
-        shot = rig.take_shot(transient_s=1.0, progress=user)
+        shot = rig.take_shot(
+            transient_s=1.0, human=Human(say=follow), progress=lambda *step: stages.append(step)
+        )
+    assert not [stage for stage, *_ in stages if "lamp" in stage]
     after = np.searchsorted(visible_ns, switched_ns[0])
     between_frames_s = (visible_ns[after] - visible_ns[after - 1]) / 1e9
     assert fitted_onset_s(shot.transient) == pytest.approx(0, abs=between_frames_s / 2 + 0.02)

@@ -4,7 +4,6 @@ import threading
 import pytest
 
 from heatlight.errors import SessionError
-from heatlight.model.progress import no_progress
 from heatlight.storage import mirror_thread
 from heatlight.storage.mirror import Mirror
 from heatlight.storage.session import Session
@@ -22,9 +21,16 @@ def copy(tmp_path):
     return tmp_path / "drive" / "day"
 
 
-def test_each_shot_is_in_the_mirror_when_save_returns(day, copy):
+def save(writer, shot):
+    """As capture does it."""
+    shot_id = writer.save(shot)
+    writer.wait_for_mirror(patiently=False)
+    return shot_id
+
+
+def test_each_shot_is_in_the_mirror_after_a_brief_wait(day, copy):
     with SessionWriter(day, mirror=copy) as writer:
-        shot_id = writer.save(make_shot())
+        shot_id = save(writer, make_shot())
         assert_same(Session.open(copy).read_shot(shot_id), make_shot())
         assert writer.mirror_problem is None
 
@@ -42,14 +48,14 @@ def test_a_resume_catches_up_on_shots_and_notes(day, copy):
 
 def test_an_unplugged_mirror_costs_no_shot_and_catches_up_when_it_returns(day, copy, tmp_path):
     with SessionWriter(day, mirror=copy) as writer:
-        writer.save(make_shot())
+        save(writer, make_shot())
         copy.parent.rename(tmp_path / "unplugged")
         for _ in range(2):
-            assert writer.save(make_shot()) in writer.session.shot_ids()
+            assert save(writer, make_shot()) in writer.session.shot_ids()
             assert "no longer there" in writer.mirror_problem
         assert not copy.parent.exists()
         (tmp_path / "unplugged").rename(copy.parent)
-        writer.save(make_shot())
+        save(writer, make_shot())
         assert writer.mirror_problem is None
     assert snapshot(copy / "shots") == snapshot(day / "shots")
 
@@ -66,21 +72,46 @@ def drive_answers(monkeypatch):
 
 def test_a_hung_mirror_holds_up_no_shot_and_catches_up(day, copy, drive_answers, monkeypatch):
     with SessionWriter(day, mirror=copy) as writer:
-        writer.save(make_shot())
+        save(writer, make_shot())
         monkeypatch.setattr(mirror_thread, "BRIEF_WAIT_S", 1e9)  # only the first shot waits
-        assert writer.save(make_shot()) == "shot-00002"
+        assert save(writer, make_shot()) == "shot-00002"
         assert "slow or has hung" in writer.mirror_problem
         assert writer.shots_that_fit()
         drive_answers.set()
-        writer.update_mirror(no_progress)
+        writer.wait_for_mirror(patiently=True)
         assert writer.mirror_problem is None
     assert snapshot(copy / "shots") == snapshot(day / "shots")
+
+
+def test_saving_never_waits_for_the_mirror_or_for_one_who_does(
+    day, copy, drive_answers, monkeypatch
+):
+    monkeypatch.setattr(mirror_thread, "BRIEF_WAIT_S", 1e9)
+    with SessionWriter(day, mirror=copy) as writer:
+        writer.save(make_shot())
+        waiter = threading.Thread(target=writer.wait_for_mirror, kwargs={"patiently": False})
+        waiter.start()
+        assert writer.save(make_shot()) == "shot-00002"
+        assert (waiter.is_alive(), Session.open(copy).shot_ids()) == (True, [])
+        drive_answers.set()
+        waiter.join()
+    assert snapshot(copy / "shots") == snapshot(day / "shots")
+
+
+def test_watching_the_progress_does_not_lengthen_a_brief_wait(
+    day, copy, drive_answers, monkeypatch
+):
+    monkeypatch.setattr(mirror_thread, "HUNG_S", 1e9)
+    with SessionWriter(day, mirror=copy) as writer:
+        writer.wait_for_mirror(patiently=False, progress=print)
+        assert "slow or has hung" in writer.mirror_problem
+        drive_answers.set()
 
 
 def test_a_mirror_that_never_answers_lets_the_run_end(day, copy, drive_answers, monkeypatch):
     monkeypatch.setattr(mirror_thread, "HUNG_S", 0.05)
     with SessionWriter(day, mirror=copy) as writer:
-        writer.save(make_shot())
+        save(writer, make_shot())
     assert "slow or has hung" in writer.mirror_problem
     assert save_shots(day, 1).shot_ids() == ["shot-00001", "shot-00002"]
 
@@ -88,7 +119,7 @@ def test_a_mirror_that_never_answers_lets_the_run_end(day, copy, drive_answers, 
 def test_a_mirror_that_cannot_be_made_is_reported(day, copy):
     copy.parent.write_text("a file in the way")
     with SessionWriter(day, mirror=copy) as writer:
-        assert writer.save(make_shot()) == "shot-00001"
+        assert save(writer, make_shot()) == "shot-00001"
         assert "Cannot write" in writer.mirror_problem
 
 
@@ -108,7 +139,7 @@ def test_a_mirror_that_belongs_to_something_else_is_refused(day, copy):
 def test_a_damaged_shot_is_not_copied_and_the_rest_are(day, copy):
     flip_byte(save_shots(day, 2).shot_path("shot-00001"), -1)
     with SessionWriter(day, mirror=copy) as writer:
-        writer.save(make_shot())
+        save(writer, make_shot())
         assert "shot-00001.h5 is damaged" in writer.mirror_problem
     assert Session.open(copy).shot_ids() == ["shot-00002", "shot-00003"]
 
@@ -124,9 +155,9 @@ def test_shots_taken_into_both_copies_are_all_kept(day, copy):
     save_shots(day, 1, mirror=copy)
     save_shots(copy, 2)
     with SessionWriter(day) as writer:
-        writer.save(make_shot(7))
+        save(writer, make_shot(7))
     before = snapshot(copy / "shots")
     with SessionWriter(day, mirror=copy) as writer:
-        assert writer.save(make_shot()) == "shot-00004"
+        assert save(writer, make_shot()) == "shot-00004"
         assert "shot-00002.h5 is not the same" in writer.mirror_problem
     assert before.items() <= snapshot(copy / "shots").items()

@@ -15,7 +15,7 @@ from heatlight.storage.session import Annotation, Session
 from heatlight.viewer.live import frame as live_frame
 from heatlight.viewer.live.shutter import ShutterRelease
 from heatlight.workflows.capturing import field_day as capture
-from heatlight.workflows.capturing.series import ShotPlan
+from heatlight.workflows.capturing.plan import ShotPlan
 from tests.viewer.serving import PATIENCE_S, raw_request, request_text, serving, small_rig, until
 
 

@@ -5,6 +5,7 @@ import json
 import math
 import signal
 import sys
+import threading
 
 import pytest
 
@@ -12,12 +13,17 @@ from heatlight.errors import CameraLostError, DiskFullError, ShotError
 from heatlight.model.decomposition import Verdict
 from heatlight.rigs.config.rig_file import load_rig
 from heatlight.rigs.rig import Rig
+from heatlight.rigs.supply import CameraSupply
+from heatlight.storage import mirror_thread
 from heatlight.storage.journal import Journal
+from heatlight.storage.mirror import Mirror
 from heatlight.storage.session import Annotation, Session
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows import judging
 from heatlight.workflows.capturing import field_day as capture
 from heatlight.workflows.capturing import series as capture_series
+from heatlight.workflows.capturing.plan import ShotPlan
+from heatlight.workflows.capturing.reports import CaptureListener
 from heatlight.workflows.capturing.series import capture_session
 from tests.storage.shots import make_shot
 
@@ -31,6 +37,7 @@ class InstantRig(Rig):
         self.faults = {}  # by the number of the attempt
         self.attempts = 0
         self.closed = False
+        self._supply = CameraSupply()
 
     def take_shot(self, *, distance_m, **_):
         self.attempts += 1
@@ -150,6 +157,33 @@ def test_ctrl_c_during_a_save_lets_the_shot_finish(run, monkeypatch):
         after = signal.signal(signal.SIGINT, before)
     assert (outcome.status, outcome.stdout) == (130, f"saved {FIRST}\n")
     assert after is signal.default_int_handler
+
+
+def test_saved_is_said_while_the_mirror_hangs_and_a_call_has_its_own_listener(
+    rig, day, tmp_path, monkeypatch
+):
+    heard, drive_answers, catch_up = [], threading.Event(), Mirror.catch_up
+
+    class Listener(CaptureListener):
+        def saving(self, taken_at):
+            heard.append((taken_at, Session.open(day).shot_ids()))
+
+        def saved(self, shot_id):
+            heard.append((shot_id, Session.open(tmp_path / "copy").shot_ids()))
+            drive_answers.set()
+
+    monkeypatch.setattr(mirror_thread, "BRIEF_WAIT_S", 1e9)
+    with capture.open_field_day(day, rig, mirror=tmp_path / "copy") as opened:
+        monkeypatch.setattr(Mirror, "catch_up", lambda *a: drive_answers.wait() and catch_up(*a))
+        opened.take(ShotPlan(note="wall"), listener=Listener())
+        assert Session.open(tmp_path / "copy").annotations()[FIRST].note == "wall"
+        opened.shoot()
+    assert heard == [(opened.session.read_shot(FIRST).taken_at, []), (FIRST, [])]
+
+
+def test_the_lamp_is_a_prompt_on_standard_error(run, rig):
+    rig.take_shot = lambda *, human, **_: human.prompt("lamp_on") or make_shot()
+    assert "Switch the lamp on now.\n" in run("--shots", 1, "--transient", 1).stderr
 
 
 def test_the_check_comes_after_the_saved_line_and_its_failure_costs_nothing(

@@ -8,7 +8,12 @@ from heatlight.errors import ShotError, UsageError
 from heatlight.rigs import supply
 from heatlight.rigs.config.rig_file import load_rig
 from heatlight.rigs.rig import open_rig
-from heatlight.workflows.capturing.measure_colour import measure_colour, record_colour
+from heatlight.workflows.capturing.measure_colour import (
+    keep_dark_frame,
+    keep_grey_card,
+    measure_colour,
+    record_colour,
+)
 from tests.capture.fake_uvc import fake_lepton, fake_webcam
 from tests.capture.genicam.fake_pyspin import on_pyspin
 from tests.capture.genicam.models import Ax5, Blackfly
@@ -44,6 +49,16 @@ def test_what_is_measured_is_kept_and_later_shots_record_it(cli):
         camera = rig.take_shot().visible_camera
     assert camera.black_level_dn == round(measured["black_level_dn"], 3)
     assert camera.white_balance == tuple(round(gain, 4) for gain in measured["white_balance"])
+
+
+def test_on_an_open_simulated_rig_the_lens_is_capped_and_uncapped_for_us():
+    with open_rig("mine") as rig:
+        assert keep_dark_frame(rig, "mine").black_level_dn == pytest.approx(64, abs=0.5)
+        assert keep_grey_card(rig, "mine").white_balance == pytest.approx(
+            (1 / 0.6, 1, 1 / 0.72), 0.02
+        )
+        truth = rig.simulator.truth()
+    assert (truth.radiance == truth.albedo * truth.shading).all()
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,8 @@ def capture(
     from heatlight.cli.capture_keys import shoot_by_keys, split_tags
     from heatlight.cli.capture_output import Printer
     from heatlight.workflows.capturing.field_day import open_field_day
-    from heatlight.workflows.capturing.series import ShotPlan, check_series, shoot_series
+    from heatlight.workflows.capturing.plan import ShotPlan
+    from heatlight.workflows.capturing.series import check_series, shoot_series
     from heatlight.workflows.decomposing.options import DecomposeOptions
 
     settings = {"method": method, "seed": seed, "device": device}

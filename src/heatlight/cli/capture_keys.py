@@ -7,8 +7,8 @@ from pathlib import Path
 from heatlight.cli.capture_output import Printer
 from heatlight.errors import HeatlightError, UsageError
 from heatlight.workflows.capturing.field_day import FieldDay
-from heatlight.workflows.capturing.measure_colour import keep_dark_frame, record_colour
-from heatlight.workflows.capturing.series import ShotPlan
+from heatlight.workflows.capturing.measure_colour import keep_dark_frame, keep_grey_card
+from heatlight.workflows.capturing.plan import ShotPlan
 
 KEYS = """\
 Enter      take a shot                   n TEXT     note on the last shot
@@ -55,9 +55,10 @@ class _Keys:
         day, say, progress = self._day, self._printer.say, self._printer.progress
         match key:
             case "":
-                self._plan.take(day, progress)
+                day.take(self._plan, progress=progress)
             case "b":
-                replace(self._plan, burst_s=_number(value), transient_s=None).take(day, progress)
+                burst = replace(self._plan, burst_s=_number(value), transient_s=None)
+                day.take(burst, progress=progress)
             case "d":
                 self._plan = replace(self._plan, distance_m=_number(value))
                 say(f"The next shots are at {self._plan.distance_m:g} m.")
@@ -77,9 +78,10 @@ class _Keys:
                 say(f"The black level is {dark.black_level_dn:.1f}. Uncap the lens.")
                 self._say_kept(dark.saved_to)
             case "w" if not value:
-                gains = day.rig.measure_white_balance()
+                card = keep_grey_card(day.rig, self._rig_name)
+                gains = card.white_balance or ()
                 say(f"The white balance is {', '.join(f'{gain:.3f}' for gain in gains)}.")
-                self._say_kept(record_colour(self._rig_name, white_balance=gains))
+                self._say_kept(card.saved_to)
             case _:
                 say(KEYS)
 

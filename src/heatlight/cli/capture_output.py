@@ -41,6 +41,9 @@ class Printer(CaptureListener):
             room = _room(day.shots_that_fit())
             self.say(f"Resuming {day.session.path}. Shots so far: {earlier}{room}.")
 
+    def prompted(self, instruction: str) -> None:
+        self.say(instruction)
+
     def saved(self, shot_id: str) -> None:
         self.hide_progress()
         typer.echo(f"saved {shot_id}", err=self._as_json)

@@ -19,13 +19,15 @@ from heatlight.model.distance import check_distance
 from heatlight.model.frame import Band
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Shot
-from heatlight.rigs.config.recipe import LONGEST_TRANSIENT_S, ShotRecipe
+from heatlight.rigs.config.recipe import ShotRecipe
 from heatlight.rigs.config.rig_config import RigConfig
 from heatlight.rigs.config.rig_file import load_rig
+from heatlight.rigs.person import UNPROMPTED, Person
 from heatlight.rigs.shots import references
 from heatlight.rigs.shots.burst import BurstFrames
 from heatlight.rigs.shots.concerns import calibration_concerns
 from heatlight.rigs.shots.shooting import shoot, shoot_warming
+from heatlight.rigs.shots.transient import check_transient
 from heatlight.rigs.streams.frame_queue import POLL_S
 from heatlight.rigs.streams.live import LivePair, LiveView
 from heatlight.rigs.streams.status import RigStatus, rig_status
@@ -79,10 +81,7 @@ class Rig:
         self._live = LiveView(self._visible, self._thermal)
         self._turn = threading.Lock()
         self._job: str | None = None
-        # The simulator's is taken now, so that a later knock makes it wrong, as on a real rig.
-        self._calibration = calibration or (
-            self.simulator.calibration() if self.simulator else None
-        )
+        self._calibration = calibration
         if config and config.visible.black_level_dn is not None:
             self._visible.black_level = (config.visible.black_level_dn, "rig file")
             self._visible.black_level_for = config.visible.black_level_for
@@ -119,8 +118,7 @@ class Rig:
     @property
     def calibration(self) -> Calibration | None:
         """What the next shot will carry. It can be set, for example after calibrating live."""
-        replay = self._supply.replay
-        return self._calibration or (replay.calibration() if replay else None)
+        return self._calibration or self._supply.calibration()
 
     @calibration.setter
     def calibration(self, calibration: Calibration | None) -> None:
@@ -137,6 +135,10 @@ class Rig:
     def status(self) -> RigStatus:
         return rig_status(self._visible, self._thermal, self._live, busy=self._job is not None)
 
+    def person(self, human: Person = UNPROMPTED) -> Person:
+        """Who does things in front of these cameras: `human`, unless they are simulated."""
+        return self._supply.person(human)
+
     def live_pair(self, *, timeout_s: float = 5.0) -> LivePair:
         """The newest pair in step, and never one that was returned before this call."""
         return self._live.next_pair(timeout_s)
@@ -147,18 +149,19 @@ class Rig:
         distance_m: float | None = None,
         transient_s: float | None = None,
         progress: Progress = no_progress,
+        human: Person = UNPROMPTED,
     ) -> Shot:
-        """With `transient_s`, the scene is first filmed for that long as a lamp warms it."""
+        """Take a bracket of colour frames and an average of thermal ones, in step.
+
+        `distance_m` is the working distance, in place of the rig file's. With `transient_s`, the
+        scene is first filmed for that long as a lamp warms it, which `human` is asked to switch.
+        """
         check_distance(distance_m)
-        if transient_s is not None and not 0 < transient_s <= LONGEST_TRANSIENT_S:
-            raise UsageError(
-                f"The transient is {transient_s:g} s. Give up to {LONGEST_TRANSIENT_S:g} s."
-            )
+        check_transient(transient_s)
         parts = self._visible, self._thermal, self.recipe, progress
         with self._exclusive("shot"):
             if duration_s := transient_s or self.recipe.transient_s:
-                lamp = self._switch_simulated_lamp if self.simulator else None
-                shot = shoot_warming(*parts, duration_s=duration_s, lamp=lamp)
+                shot = shoot_warming(*parts, duration_s=duration_s, person=self.person(human))
             else:
                 shot = shoot(*parts)
             try:
@@ -204,21 +207,16 @@ class Rig:
             self._turn.release()
 
     def _completed(self, shot: Shot, distance_m: float | None) -> Shot:
-        config, replay, calibration = self._config, self._supply.replay, self.calibration
+        config, calibration = self._config, self.calibration
         _check_sizes(calibration, shot.visible_camera, shot.thermal_camera)
-        reading_concerns = replay.concerns if replay else ()
-        return replace(
+        completed = replace(
             shot,
             rig_name=config.name if config else "",
-            source_name=replay.source_name if replay else "",
             calibration=calibration,
             distance_m=distance_m or (config.distance_m if config else None),
-            concerns=(*shot.concerns, *calibration_concerns(calibration), *reading_concerns),
+            concerns=(*shot.concerns, *calibration_concerns(calibration)),
         )
-
-    def _switch_simulated_lamp(self, on: bool) -> int:
-        assert self.simulator
-        return self.simulator.switch_lamp(on, settled=not on)
+        return self._supply.labelled(completed)
 
 
 def _check_sizes(calibration: Calibration | None, visible: CameraInfo, thermal: CameraInfo) -> None:

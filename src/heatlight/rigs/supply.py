@@ -2,41 +2,85 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 from heatlight.capture.camera import Camera
 from heatlight.capture.replay import Replay
 from heatlight.capture.sim.simulator import Simulator
 from heatlight.errors import CameraError, HeatlightError
+from heatlight.model.calibration import Calibration
 from heatlight.model.frame import Band
+from heatlight.model.shot import Shot
 from heatlight.rigs.config.rig_config import RigConfig
+from heatlight.rigs.person import Person, SimulatedPerson
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class CameraSupply:
+    """Real cameras, in front of which a human does what needs doing."""
+
     open_camera: Callable[[Band], Camera] | None = None  # None: a lost camera stays lost
-    simulator: Simulator | None = None
-    replay: Replay | None = None
+    simulator: Simulator | None = None  # only so that users can reach it as `rig.simulator`
+
+    def person(self, human: Person) -> Person:
+        return human
+
+    def calibration(self) -> Calibration | None:
+        """The one that these cameras bring with them."""
+        return None
+
+    def labelled(self, shot: Shot) -> Shot:
+        """With what only the supply knows of it."""
+        return shot
 
     def next_scene(self) -> bool:
         """What the user does between shots on a real rig. Returns whether the scene is new."""
-        if self.replay:
-            self.replay.next_scene()
-            return True
-        if self.simulator and self.simulator.settings.new_scene_each_shot:
-            self.simulator.next_scene()
-            return True
         return False
+
+
+class _Simulated(CameraSupply):
+    simulator: Simulator
+
+    def __init__(self, simulator: Simulator) -> None:
+        super().__init__(simulator.open_camera, simulator)
+        # Taken now, so that a later knock makes it wrong, as on a real rig.
+        self._calibration = simulator.calibration()
+
+    def person(self, human: Person) -> Person:
+        return SimulatedPerson(self.simulator)
+
+    def calibration(self) -> Calibration:
+        return self._calibration
+
+    def next_scene(self) -> bool:
+        if moves_on := self.simulator.settings.new_scene_each_shot:
+            self.simulator.next_scene()
+        return moves_on
+
+
+class _Replayed(CameraSupply):
+    def __init__(self, replay: Replay) -> None:
+        super().__init__(replay.open_camera)
+        self._replay = replay
+
+    def calibration(self) -> Calibration | None:
+        return self._replay.calibration()
+
+    def labelled(self, shot: Shot) -> Shot:
+        concerns = (*shot.concerns, *self._replay.concerns)
+        return replace(shot, source_name=self._replay.source_name, concerns=concerns)
+
+    def next_scene(self) -> bool:
+        self._replay.next_scene()
+        return True
 
 
 def supply_for(config: RigConfig) -> CameraSupply:
     if config.replay:
-        replay = Replay(config.replay)
-        return CameraSupply(replay.open_camera, replay=replay)
+        return _Replayed(Replay(config.replay))
     if config.visible.backend == "sim":
-        simulator = Simulator(config.sim)
-        return CameraSupply(simulator.open_camera, simulator=simulator)
+        return _Simulated(Simulator(config.sim))
 
     from heatlight.capture.backends import open_camera
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
 
-from heatlight.model.progress import Progress
+from heatlight.model.progress import Progress, no_progress
 from heatlight.storage.mirror import Mirror
 
 BRIEF_WAIT_S = 10.0
@@ -16,7 +16,7 @@ _POLL_S = 0.1
 
 
 class MirrorThread:
-    """Callers stop waiting for a drive that is slow or hung, and its copying goes on."""
+    """Any thread may call it. Callers stop waiting for a slow drive, and its copying goes on."""
 
     def __init__(self, mirror: Mirror) -> None:
         self.highest_number = mirror.highest_number
@@ -25,8 +25,8 @@ class MirrorThread:
             queue.SimpleQueue()
         )
         self._overdue: Future[None] | None = None
-        self._steps: queue.SimpleQueue[tuple[str, int, int]] = queue.SimpleQueue()
-        self._heard_at = 0.0
+        self._step: tuple[str, int, int] | None = None
+        self._heard_at = time.monotonic()
         # An executor's thread would be joined at exit, and hang the process there.
         threading.Thread(target=self._run, name="mirror", daemon=True).start()
 
@@ -43,48 +43,52 @@ class MirrorThread:
     def shares_disk(self) -> bool:
         return self._mirror.shares_disk
 
-    def catch_up(self, progress: Progress | None = None) -> None:
-        """Wait briefly or, given a `progress`, for as long as files are being copied."""
-        self._do(partial(self._mirror.catch_up, self._note_step), progress)
+    def catch_up(self) -> Future[None]:
+        """Start copying what the mirror lacks, and return at once."""
+        return self._submit(partial(self._mirror.catch_up, self._note_step))
+
+    def wait(self, job: Future[None], *, patiently: bool, progress: Progress = no_progress) -> None:
+        """For as long as files are being copied; or briefly, and not if it is behind already."""
+        was_behind, started_at, shown = self._is_behind, time.monotonic(), self._step
+
+        def is_worth_waiting() -> bool:
+            if patiently:
+                heard_at = self._heard_at if was_behind else max(self._heard_at, started_at)
+                return time.monotonic() - heard_at < HUNG_S
+            return not was_behind and time.monotonic() - started_at < BRIEF_WAIT_S
+
+        try:
+            while is_worth_waiting():
+                done = wait([job], _POLL_S).done
+                if (step := self._step) and step is not shown:
+                    progress(*(shown := step))
+                if done:
+                    return job.result()
+        finally:
+            if not job.done():
+                self._overdue = job
 
     def close(self, *, discard_if_unused: bool) -> None:
-        self._do(partial(self._mirror.close, discard_if_unused=discard_if_unused), None)
+        closing = self._submit(partial(self._mirror.close, discard_if_unused=discard_if_unused))
         self._jobs.put(None)
+        self.wait(closing, patiently=False)
 
     @property
     def _is_behind(self) -> bool:
         return self._overdue is not None and not self._overdue.done()
 
-    def _do(self, job: Callable[[], None], progress: Progress | None) -> None:
-        was_behind, started_at = self._is_behind, time.monotonic()
-        if not was_behind:
-            self._heard_at = started_at
-        self._steps = queue.SimpleQueue()
+    def _submit(self, job: Callable[[], None]) -> Future[None]:
         future: Future[None] = Future()
         self._jobs.put((job, future))
-
-        def is_worth_waiting() -> bool:
-            if progress:
-                return time.monotonic() - self._heard_at < HUNG_S
-            return not was_behind and time.monotonic() - started_at < BRIEF_WAIT_S
-
-        try:
-            while is_worth_waiting():
-                done = wait([future], _POLL_S).done
-                while progress and not self._steps.empty():
-                    progress(*self._steps.get())
-                if done:
-                    return future.result()
-        finally:
-            self._overdue = future
+        return future
 
     def _note_step(self, stage: str, done: int, total: int) -> None:
-        self._heard_at = time.monotonic()
-        self._steps.put((stage, done, total))
+        self._heard_at, self._step = time.monotonic(), (stage, done, total)
 
     def _run(self) -> None:
         while item := self._jobs.get():
             job, future = item
+            self._heard_at = time.monotonic()
             try:
                 future.set_result(job())
             except Exception as error:

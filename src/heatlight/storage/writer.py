@@ -53,7 +53,7 @@ class SessionWriter:
         return self._mirror.problem if self._mirror else None
 
     def save(self, shot: Shot) -> str:
-        """Return the new shot's id once it is safe on disk, and the mirror has been tried."""
+        """Return the new shot's id once it is safe on disk. The mirror gets it behind."""
         with self._turn:
             shot_id = self._next_id("shot")
             image = assemble_shot(shot, shot_id)
@@ -69,14 +69,18 @@ class SessionWriter:
         with self._turn:
             return BurstWriter(self._folder, self._next_id("burst"), setup, lost)
 
-    def update_mirror(self, progress: Progress | None = None) -> None:
+    def update_mirror(self) -> None:
+        """Start copying whatever the mirror lacks, and return at once."""
+        if self._mirror and self._is_open:
+            self._mirror.catch_up()
+
+    def wait_for_mirror(self, *, patiently: bool, progress: Progress = no_progress) -> None:
         """Copy whatever the mirror lacks. A failure only sets `mirror_problem`.
 
-        Without a `progress` to show, a long copy is not waited for, and goes on behind.
+        Unless `patiently`, a long copy is left to go on behind. Other threads can save meanwhile.
         """
-        with self._turn:
-            if self._mirror and self._is_open:
-                self._mirror.catch_up(progress)
+        if self._mirror and self._is_open:
+            self._mirror.wait(self._mirror.catch_up(), patiently=patiently, progress=progress)
 
     def free_bytes(self) -> int:
         """The room on the session's disk: none while it is unplugged."""
@@ -104,7 +108,7 @@ class SessionWriter:
                 return
             try:
                 if not failed:
-                    self.update_mirror(no_progress)
+                    self.wait_for_mirror(patiently=True)
             finally:
                 self._is_open = False
                 if self._mirror:

@@ -15,7 +15,7 @@ from heatlight.viewer.live.frame import STREAM_PX, PreviewLayer, StreamLayer
 from heatlight.viewer.review.gallery import Show
 from heatlight.viewer.review.shot import Layer
 from heatlight.viewer.state import PageState
-from heatlight.workflows.capturing.series import ShotPlan
+from heatlight.workflows.capturing.plan import ShotPlan
 from heatlight.workflows.decomposing.options import DecomposeOptions
 
 # Not from `mimetypes`, which on Windows may call a script plain text.

@@ -8,9 +8,10 @@ from heatlight.model.camera_info import Setting
 from heatlight.model.progress import Progress
 from heatlight.model.shot import Shot, Transient
 from heatlight.rigs.config.recipe import ShotRecipe
+from heatlight.rigs.person import Person
 from heatlight.rigs.shots import concerns
 from heatlight.rigs.shots.bracket import BracketTaker
-from heatlight.rigs.shots.transient import Lamp, record_transient
+from heatlight.rigs.shots.transient import record_transient
 from heatlight.rigs.streams.thermal_stream import DisturbedError, ThermalStream
 from heatlight.rigs.streams.visible_stream import VisibleStream
 
@@ -38,21 +39,19 @@ def shoot_warming(
     progress: Progress,
     *,
     duration_s: float,
-    lamp: Lamp | None,
+    person: Person,
 ) -> Shot:
     """A transient, then the usual frames with the lamp on. Not retaken: the scene is now warm."""
     if visible.replayed:
         raise ShotError("A replay rig has no lamp. Shoot it without a transient.")
     wait_for_cameras(visible, thermal)
     try:
-        if lamp:
-            lamp(False)
+        person.prompt("stay_dark")
         thermal.get_ready(progress)
-        transient = record_transient(visible, thermal, duration_s, lamp, progress)
+        transient = record_transient(visible, thermal, duration_s, person, progress)
         return _attempt(visible, thermal, recipe, progress, transient)
     finally:
-        if lamp:
-            lamp(False)
+        person.prompt("lamp_off")
         visible.light.forget()
 
 

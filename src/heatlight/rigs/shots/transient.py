@@ -2,41 +2,49 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, takewhile
 
 import numpy as np
 
-from heatlight.errors import ShotError
+from heatlight.errors import ShotError, UsageError
 from heatlight.model.frame import Frame, host_now_ns
 from heatlight.model.progress import Progress
 from heatlight.model.shot import Transient
+from heatlight.rigs.config.recipe import LONGEST_TRANSIENT_S
 from heatlight.rigs.light.metering import sample_levels
+from heatlight.rigs.person import Person
 from heatlight.rigs.shots.averaging import Average
 from heatlight.rigs.streams.thermal_stream import ThermalStream
 from heatlight.rigs.streams.visible_stream import VisibleStream
 
-Lamp = Callable[[bool], int]
-"""Switches a lamp, and returns the host time at which it did."""
-
-SWITCH_PROMPT = "Switch the lamp on now"
 LAMP_WAIT_S = 60.0
 _COLD_FRAMES = 10
 _WARM_STEPS = 40
 _ONSET_EXPOSURE_S = 0.02  # short enough to keep the frame rate, which times the onset
 
 
+def check_transient(duration_s: float | None) -> None:
+    if duration_s is not None and not 0 < duration_s <= LONGEST_TRANSIENT_S:
+        raise UsageError(
+            f"A transient cannot last {duration_s:g} s. "
+            f"Give over 0 and up to {LONGEST_TRANSIENT_S:g}."
+        )
+
+
 def record_transient(
     visible: VisibleStream,
     thermal: ThermalStream,
     duration_s: float,
-    lamp: Lamp | None,
+    person: Person,
     progress: Progress,
 ) -> Transient:
-    """Start with the lamp off; it is left on. Without `lamp`, the user is asked to switch it."""
+    """Start with the lamp off; `person` is asked to switch it on, and it is left on."""
     with thermal.frames(from_ns=host_now_ns()) as frames:
         early = deque((next(frames) for _ in range(_COLD_FRAMES)), maxlen=10 * _COLD_FRAMES)
-        onset_ns = lamp(True) if lamp else _wait_for_lamp(visible, frames, early, progress)
+        onset_ns = _wait_for_lamp(visible, frames, early, person)
+        while early[-1].host_time_ns < onset_ns:
+            early.append(next(frames))
         cold = [frame for frame in early if frame.host_time_ns < onset_ns]
         later = chain(list(early)[len(cold) :], frames)
         end_ns = onset_ns + duration_s * 1e9
@@ -59,7 +67,7 @@ def record_transient(
 
 
 def _wait_for_lamp(
-    visible: VisibleStream, thermal: Iterator[Frame], early: deque[Frame], progress: Progress
+    visible: VisibleStream, thermal: Iterator[Frame], early: deque[Frame], person: Person
 ) -> int:
     """The time at which the visible frames brighten. Keeps the thermal frames meanwhile."""
     camera = visible.info
@@ -68,11 +76,11 @@ def _wait_for_lamp(
     with visible.frames_at(exposure_s) as frames:
         before = next(frames)
         dark = max(float(sample_levels(before.pixels_dn, camera).mean()), 0.0)
-        progress(SWITCH_PROMPT, 0, 1)
+        if known_ns := person.prompt("lamp_on"):
+            return known_ns
         while time.monotonic() < deadline:
             frame = next(frames)
             if sample_levels(frame.pixels_dn, camera).mean() > 1.2 * dark + 0.005:
-                progress(SWITCH_PROMPT, 1, 1)
                 return (before.host_time_ns + frame.host_time_ns) // 2
             before = frame
             while early[-1].host_time_ns < frame.host_time_ns:

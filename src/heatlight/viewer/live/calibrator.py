@@ -137,8 +137,7 @@ class LiveCalibrator:
 
     def _stop(self, state: CalibratorState) -> None:
         self._live, self.state = None, state
-        if self._rig.simulator:
-            self._rig.simulator.hide_board()
+        self._rig.person().prompt("show_scene")
 
     def _use(self, calibration: Calibration) -> bool:
         """Unless it is poor, and the one in use is not."""

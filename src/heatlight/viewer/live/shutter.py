@@ -7,8 +7,8 @@ from typing import Literal
 
 from heatlight.errors import HeatlightError
 from heatlight.workflows.capturing.field_day import FieldDay
+from heatlight.workflows.capturing.plan import ShotPlan
 from heatlight.workflows.capturing.reports import CaptureListener, ShotReport
-from heatlight.workflows.capturing.series import ShotPlan
 
 _REMEMBERED = 5
 
@@ -71,7 +71,7 @@ class ShutterRelease(CaptureListener):
 
     def _shoot(self, number: int, plan: ShotPlan) -> None:
         try:
-            plan.take(self._day, lambda *progress: self._change(number, progress=progress))
+            self._day.take(plan, progress=lambda *step: self._change(number, progress=step))
         except Exception as error:  # even a bug must show, and free the shutter
             cause = error if isinstance(error, HeatlightError) else HeatlightError(repr(error))
             is_saved = any(each.shot_id for each in self.attempts if each.number == number)

@@ -120,11 +120,6 @@ def collect_pairs(
 
 
 def simulated_helper(rig: Rig, board: Board) -> Callable[[], None]:
-    """On a simulated rig, moves the board on when called: a timer would outrun a busy computer."""
-    simulator, numbers = rig.simulator, count()
-
-    def next_pose() -> None:
-        if simulator:
-            simulator.hold_board(next(numbers), square_mm=board.square_mm)
-
-    return next_pose
+    """Moves the board on when called: a timer would outrun a busy computer."""
+    person, numbers = rig.person(), count()
+    return lambda: person.hold_board(next(numbers), square_mm=board.square_mm)

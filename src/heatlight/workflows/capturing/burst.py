@@ -13,16 +13,8 @@ from heatlight.rigs.rig import Rig
 from heatlight.storage.burst_file import BurstSetup, BurstSummary
 from heatlight.storage.writer import SessionWriter
 
-LONGEST_BURST_S = 3600.0
 _BANDS: tuple[Band, Band] = ("visible", "thermal")
 _STEPS_PER_S = 10
-
-
-def check_burst_duration(duration_s: float) -> None:
-    if not 0 < duration_s <= LONGEST_BURST_S:
-        raise UsageError(
-            f"A burst cannot last {duration_s:g} s. Give over 0 and up to {LONGEST_BURST_S:g}."
-        )
 
 
 def record_burst(
@@ -32,17 +24,19 @@ def record_burst(
     *,
     distance_m: float | None = None,
     progress: Progress = no_progress,
+    on_saving: Callable[[datetime], None] = lambda taken_at: None,
     on_saved: Callable[[BurstSummary], None] = lambda summary: None,
 ) -> BurstSummary:
     """`on_saved` hears of whatever reached the disk, also when an error cuts the burst short."""
-    check_burst_duration(duration_s)
     _require_room(writer, [rig.info(band) for band in _BANDS], duration_s)
     steps = max(round(duration_s * _STEPS_PER_S), 1)
     with closing(rig.burst(duration_s)) as frames:
         # The cameras are described once they have been metered, which can find the white level.
         if (first := next(frames, None)) is None:
             raise ShotError(f"No frame came in {duration_s:g} s. Ask for a longer burst.")
-        stream = writer.start_burst(_setup(rig, distance_m), frames.lost)
+        setup = _setup(rig, distance_m)
+        on_saving(setup.taken_at)
+        stream = writer.start_burst(setup, frames.lost)
         try:
             with stream:
                 first_ns, shown = first[1].host_time_ns, -1

@@ -2,21 +2,22 @@
 
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 
 from heatlight.errors import HeatlightError, UsageError
 from heatlight.model.decomposition import Verdict
-from heatlight.model.distance import check_distance
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Concern, Shot
 from heatlight.rigs.config.rig_file import RigConfig, load_rig
+from heatlight.rigs.person import Human
 from heatlight.rigs.rig import Rig, open_rig
 from heatlight.storage.burst_file import BurstSummary
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.capturing.background import BackgroundDecomposer
 from heatlight.workflows.capturing.burst import record_burst
+from heatlight.workflows.capturing.plan import ShotPlan
 from heatlight.workflows.capturing.reports import (
     BurstReport,
     CaptureListener,
@@ -28,10 +29,14 @@ from heatlight.workflows.decomposing.options import DecomposeOptions
 LOW_ROOM_SHOTS = 10
 _RESULT_BYTES_PER_PIXEL = 32
 _NOBODY = CaptureListener()
+_Listeners = Sequence[CaptureListener]
 
 
 class FieldDay:
-    """Takes shots, saves them, and only then checks them. Any thread may call it."""
+    """The one owner of a shot: it takes it, saves it, says so, and then mirrors and checks it.
+
+    Any thread may call it. Only taking and saving exclude another shot.
+    """
 
     def __init__(
         self,
@@ -54,6 +59,22 @@ class FieldDay:
         self._told_of: set[str] = set()
         self._turn = threading.Lock()
 
+    def take(
+        self,
+        plan: ShotPlan,
+        *,
+        listener: CaptureListener = _NOBODY,
+        progress: Progress = no_progress,
+    ) -> ShotReport | BurstReport:
+        """Take and save what `plan` says. `listener` hears of it, and then the day's own does.
+
+        A shot raises only if it was not saved. What goes wrong afterwards is in its report.
+        """
+        listeners = (listener, self.listener)
+        if plan.burst_s:
+            return self._burst(plan, listeners, progress)
+        return self._shoot(plan, listeners, progress)
+
     def shoot(
         self,
         *,
@@ -63,20 +84,69 @@ class FieldDay:
         transient_s: float | None = None,
         progress: Progress = no_progress,
     ) -> ShotReport:
-        """Raises only if no shot was saved. What goes wrong afterwards is in the report."""
-        check_distance(distance_m)
+        """`take` a shot at a working distance, after `transient_s` of warming under a lamp."""
+        plan = ShotPlan(note=note, tags=tags, distance_m=distance_m, transient_s=transient_s)
+        return self._shoot(plan, [self.listener], progress)
+
+    def burst(
+        self,
+        duration_s: float,
+        *,
+        note: str = "",
+        tags: Sequence[str] = (),
+        distance_m: float | None = None,
+        progress: Progress = no_progress,
+    ) -> BurstReport:
+        """`take` every frame of both cameras for a while. Read them with `session.read_burst`."""
+        plan = ShotPlan(note=note, tags=tags, distance_m=distance_m, burst_s=duration_s)
+        return self._burst(plan, [self.listener], progress)
+
+    def annotate(
+        self,
+        shot_id: str,
+        *,
+        note: str | None = None,
+        tags: Sequence[str] | None = None,
+        rejected: bool | None = None,
+    ) -> None:
+        """`Session.annotate`, which the mirror follows at once."""
+        self.session.annotate(shot_id, note=note, tags=tags, rejected=rejected)
+        self.writer.update_mirror()
+
+    def shots_that_fit(self) -> int | None:
+        """Counting their results, if those are being made. None before the first shot."""
+        width, height = self.rig.info("visible").size_px
+        results = _RESULT_BYTES_PER_PIXEL * width * height if self._decomposer else 0
+        return self.writer.shots_that_fit(extra_bytes=results)
+
+    def complete_mirror(self, progress: Progress = no_progress) -> None:
+        """Wait for as long as the mirror is being copied to, and warn if it is not whole."""
+        if problem := self._mirror_problem(patiently=True, progress=progress):
+            self.listener.warned(problem)
+
+    def record_failure(self, error: HeatlightError) -> None:
+        """For a caller that carries on after a shot failed."""
+        self.report.failures.append(str(error))
+        self.listener.warned(str(error))
+
+    def _shoot(self, plan: ShotPlan, listeners: _Listeners, progress: Progress) -> ShotReport:
+        human = Human(say=lambda words: _tell(listeners, lambda each: each.prompted(words)))
         with self._turn:
             shot = self.rig.take_shot(
-                distance_m=distance_m, transient_s=transient_s, progress=progress
+                distance_m=plan.distance_m,
+                transient_s=plan.transient_s,
+                progress=progress,
+                human=human,
             )
             with _interrupt_deferred():
+                _tell(listeners, lambda each: each.saving(shot.taken_at))
                 shot_id = self.last_saved_id = self.writer.save(shot)
-                concerns = [*shot.concerns, *self._annotate_new(shot_id, note, tags)]
+                concerns = [*shot.concerns, *self._annotate_new(shot_id, plan)]
                 self.report.shots.append(shot_id)
-                self.listener.saved(shot_id)
-        if problem := self._mirror_problem():
-            concerns.append(Concern("mirror", f"The mirror is not complete. {problem}"))
+                _tell(listeners, lambda each: each.saved(shot_id))
         verdict, more_concerns = _check(shot)
+        if problem := self._mirror_problem(patiently=False):
+            concerns.append(Concern("mirror", problem))
         room = self.shots_that_fit()
         if room is not None and room < LOW_ROOM_SHOTS:
             concerns.append(Concern("disk", "The disk is nearly full. Free some space."))
@@ -90,76 +160,50 @@ class FieldDay:
             shots_that_fit=room,
         )
         self.report.reports.append(report)
-        self.listener.checked(report)
+        _tell(listeners, lambda each: each.checked(report))
         return report
 
-    def burst(
-        self,
-        duration_s: float,
-        *,
-        note: str = "",
-        tags: Sequence[str] = (),
-        distance_m: float | None = None,
-        progress: Progress = no_progress,
-    ) -> BurstReport:
-        """Record every frame of both cameras. Read them with `session.read_burst`."""
+    def _burst(self, plan: ShotPlan, listeners: _Listeners, progress: Progress) -> BurstReport:
+        reports: list[BurstReport] = []
+
+        def warn(message: str) -> None:
+            _tell(listeners, lambda each: each.warned(message))
 
         def on_saved(summary: BurstSummary) -> None:
             self.last_saved_id = summary.burst_id
-            self.report.bursts.append(BurstReport.of(summary))
-            self.listener.burst_saved(self.report.bursts[-1])
-            self.update_mirror(progress)
-            for concern in self._annotate_new(summary.burst_id, note, tags):
-                self.listener.warned(concern.message)
+            reports.append(report := BurstReport.of(summary))
+            self.report.bursts.append(report)
+            concerns = self._annotate_new(summary.burst_id, plan)
+            _tell(listeners, lambda each: each.burst_saved(report))
+            for concern in concerns:
+                warn(concern.message)
 
-        check_distance(distance_m)
-        with self._turn:
-            record_burst(
-                self.writer,
-                self.rig,
-                duration_s,
-                distance_m=distance_m,
-                progress=progress,
-                on_saved=on_saved,
-            )
-            return self.report.bursts[-1]
-
-    def annotate(
-        self,
-        shot_id: str,
-        *,
-        note: str | None = None,
-        tags: Sequence[str] | None = None,
-        rejected: bool | None = None,
-    ) -> None:
-        """`Session.annotate`, which also reaches the mirror at once."""
-        self.session.annotate(shot_id, note=note, tags=tags, rejected=rejected)
-        self.writer.update_mirror()
-
-    def shots_that_fit(self) -> int | None:
-        """Counting their results, if those are being made. None before the first shot."""
-        width, height = self.rig.info("visible").size_px
-        results = _RESULT_BYTES_PER_PIXEL * width * height if self._decomposer else 0
-        return self.writer.shots_that_fit(extra_bytes=results)
-
-    def update_mirror(self, progress: Progress = no_progress) -> None:
-        self.writer.update_mirror(progress)
-        if problem := self._mirror_problem():
-            self.listener.warned(f"The mirror is not complete. {problem}")
-
-    def record_failure(self, error: HeatlightError) -> None:
-        """For a caller that carries on after a shot failed."""
-        self.report.failures.append(str(error))
-        self.listener.warned(str(error))
-
-    def _mirror_problem(self) -> str | None:
-        self.report.mirror_problem = self.writer.mirror_problem
-        return self.report.mirror_problem
-
-    def _annotate_new(self, identifier: str, note: str, tags: Sequence[str]) -> list[Concern]:
+        assert plan.burst_s
         try:
-            if note or tags:
-                self.annotate(identifier, note=note or None, tags=tags or None)
+            with self._turn:
+                record_burst(
+                    self.writer,
+                    self.rig,
+                    plan.burst_s,
+                    distance_m=plan.distance_m,
+                    progress=progress,
+                    on_saving=lambda time: _tell(listeners, lambda each: each.saving(time)),
+                    on_saved=on_saved,
+                )
+        finally:
+            if reports and (problem := self._mirror_problem(patiently=True, progress=progress)):
+                warn(problem)
+        return reports[0]
+
+    def _mirror_problem(self, *, patiently: bool, progress: Progress = no_progress) -> str | None:
+        self.writer.wait_for_mirror(patiently=patiently, progress=progress)
+        problem = self.report.mirror_problem = self.writer.mirror_problem
+        return problem and f"The mirror is not complete. {problem}"
+
+    def _annotate_new(self, identifier: str, plan: ShotPlan) -> list[Concern]:
+        try:
+            if plan.note or plan.tags:
+                self.annotate(identifier, note=plan.note or None, tags=plan.tags or None)
         except HeatlightError as error:
             self.report.failures.append(f"{identifier} is saved, but its note is not. {error}")
             return [Concern("note", self.report.failures[-1])]
@@ -214,12 +258,17 @@ def open_field_day(
             else open_rig(source, calibration=Path(calibration) if calibration else None)
         ) as opened:
             day = FieldDay(writer, opened, decomposer=decomposer, listener=listener)
-            day.update_mirror(progress)
+            day.complete_mirror(progress)
             yield day
-        writer.update_mirror(progress)
+        writer.wait_for_mirror(patiently=True, progress=progress)
         day.report.mirror_problem = writer.mirror_problem
         if decomposer:
             decomposer.wait(progress)
+
+
+def _tell(listeners: _Listeners, event: Callable[[CaptureListener], None]) -> None:
+    for listener in listeners:
+        event(listener)
 
 
 def _check(shot: Shot) -> tuple[Verdict | None, list[Concern]]:

@@ -1,7 +1,8 @@
 """The guided dark frame and grey card, whose results are kept in the rig file."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -14,10 +15,12 @@ from heatlight.atomic import atomic_file
 from heatlight.errors import UsageError
 from heatlight.rigs.config.presets import preset_names, preset_text, users_copy_of_preset
 from heatlight.rigs.config.rig_file import find_rig_file, load_rig, parse_rig, read_rig_text
+from heatlight.rigs.person import UNPROMPTED, Human, Person, Task
 from heatlight.rigs.rig import Rig, open_rig
 from heatlight.rigs.streams.visible_stream import Gains, black_level_conditions
 
 Reference = Literal["dark-frame", "grey-card"]
+_NO_CAMERA = "A replay rig has no camera to measure. Give a real or simulated rig."
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,37 +39,49 @@ def measure_colour(
     """
     config = load_rig(rig)
     if config.replay:
-        raise UsageError("A replay rig has no camera to measure. Give a real or simulated rig.")
-    measured = MeasuredColour()
+        raise UsageError(_NO_CAMERA)
+    human, measured = Human(confirm=ask), MeasuredColour()
     with open_rig(config, calibrated=False) as opened:
-        if not opened.info("visible").linear:
-            raise UsageError(
-                "A webcam sets its own black level and white balance, so there is nothing to "
-                "measure. Capture without them."
-            )
         if only != "grey-card":
-            if opened.simulator:
-                opened.simulator.cover_lens()
-            else:
-                ask("Cap the visible camera's lens.")
-            measured = keep_dark_frame(opened, rig)
+            measured = keep_dark_frame(opened, rig, human)
         if only != "dark-frame":
-            if opened.simulator:
-                opened.simulator.show_grey_card()
-            else:
-                ask("Uncap the lens, and fill the middle of its view with an evenly lit grey card.")
-            gains = opened.measure_white_balance()
-            saved_to = record_colour(rig, white_balance=gains)
-            measured = replace(measured, white_balance=gains, saved_to=saved_to)
+            card = keep_grey_card(opened, rig, human)
+            measured = replace(card, black_level_dn=measured.black_level_dn)
     return measured
 
 
-def keep_dark_frame(opened: Rig, rig: str | Path) -> MeasuredColour:
-    """Measure the black level, and record it with the settings for which it holds."""
-    level_dn = opened.measure_black_level()
+def keep_dark_frame(opened: Rig, rig: str | Path, human: Person = UNPROMPTED) -> MeasuredColour:
+    """Measure the black level, and record it in the file of `rig` with the camera's settings."""
+    with _in_view(opened, "cap_lens", human):
+        level_dn = opened.measure_black_level()
     conditions = black_level_conditions(opened.info("visible"))
     saved_to = record_colour(rig, black_level_dn=level_dn, black_level_for=conditions)
     return MeasuredColour(level_dn, None, saved_to)
+
+
+def keep_grey_card(opened: Rig, rig: str | Path, human: Person = UNPROMPTED) -> MeasuredColour:
+    """Measure the white balance, and record it in the file of `rig`."""
+    with _in_view(opened, "show_grey_card", human):
+        gains = opened.measure_white_balance()
+    return MeasuredColour(None, gains, record_colour(rig, white_balance=gains))
+
+
+@contextmanager
+def _in_view(opened: Rig, task: Task, human: Person) -> Iterator[None]:
+    camera = opened.info("visible")
+    if camera.backend == "replay":
+        raise UsageError(_NO_CAMERA)
+    if not camera.linear:
+        raise UsageError(
+            "A webcam sets its own black level and white balance, so there is nothing to "
+            "measure. Capture without them."
+        )
+    person = opened.person(human)
+    person.ask(task)
+    try:
+        yield
+    finally:
+        person.prompt("show_scene")
 
 
 def record_colour(

@@ -1,6 +1,7 @@
 """What a field day tells its user, as records."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 from heatlight.model.decomposition import Verdict
@@ -55,10 +56,16 @@ class CaptureReport:
 
 
 class CaptureListener:
-    """Told of each event as it happens. Inherit from it to hear only some."""
+    """Told of each event as it happens, on the thread that shoots. Inherit to hear only some."""
+
+    def prompted(self, instruction: str) -> None:
+        """The person at the rig should do this now, such as switch the lamp on."""
+
+    def saving(self, taken_at: datetime) -> None:
+        """The shot or burst that bears this time is about to be written."""
 
     def saved(self, shot_id: str) -> None:
-        """The shot is safe on disk. It has not been checked yet."""
+        """The shot is safe on disk. It has not been mirrored or checked yet."""
 
     def checked(self, report: ShotReport) -> None:
         """The quick check of a saved shot is over."""

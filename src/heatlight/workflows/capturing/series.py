@@ -3,57 +3,18 @@
 import itertools
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from heatlight.errors import ShotError, UsageError
-from heatlight.model.distance import check_distance
 from heatlight.model.progress import Progress, no_progress
-from heatlight.rigs.config.recipe import LONGEST_TRANSIENT_S
 from heatlight.rigs.config.rig_file import RigConfig
 from heatlight.rigs.rig import Rig
-from heatlight.workflows.capturing.burst import check_burst_duration
 from heatlight.workflows.capturing.field_day import FieldDay, open_field_day
+from heatlight.workflows.capturing.plan import ShotPlan
 from heatlight.workflows.capturing.reports import CaptureReport
 from heatlight.workflows.decomposing.options import DecomposeOptions
 
 LONGEST_INTERVAL_S = 7 * 24 * 3600
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ShotPlan:
-    """What each press of the shutter takes, and how it is labelled."""
-
-    note: str = ""
-    tags: Sequence[str] = ()
-    distance_m: float | None = None  # None: the rig file's
-    transient_s: float | None = None  # with each shot, record the scene warming under a lamp
-    burst_s: float | None = None  # a burst of this length in place of each shot
-
-    def __post_init__(self) -> None:
-        check_distance(self.distance_m)
-        if self.burst_s is not None:
-            check_burst_duration(self.burst_s)
-        if self.transient_s is not None and self.burst_s is not None:
-            raise UsageError("A transient is part of a shot, not of a burst. Ask for one of them.")
-        if self.transient_s is not None and not 0 < self.transient_s <= LONGEST_TRANSIENT_S:
-            raise UsageError(
-                f"A transient cannot last {self.transient_s:g} s. "
-                f"Give over 0 and up to {LONGEST_TRANSIENT_S:g}."
-            )
-
-    def take(self, day: FieldDay, progress: Progress = no_progress) -> None:
-        note, tags, distance_m = self.note, self.tags, self.distance_m
-        if self.burst_s:
-            day.burst(self.burst_s, note=note, tags=tags, distance_m=distance_m, progress=progress)
-        else:
-            day.shoot(
-                note=note,
-                tags=tags,
-                distance_m=distance_m,
-                transient_s=self.transient_s,
-                progress=progress,
-            )
 
 
 def check_series(shots: int | None, interval_s: float) -> None:
@@ -81,7 +42,7 @@ def shoot_series(
     for _ in itertools.count() if shots is None else range(shots):
         time.sleep(max(due_s - time.monotonic(), 0))
         try:
-            plan.take(day, progress)
+            day.take(plan, progress=progress)
         except ShotError as error:
             day.record_failure(error)
         # After a slow shot the series slips, and does not hurry to catch up.

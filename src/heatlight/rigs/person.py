@@ -1,0 +1,79 @@
+"""What a person does at the rig: cap the lens, show the board, switch the lamp."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from heatlight.capture.sim.simulator import Simulator
+
+Task = Literal["cap_lens", "show_grey_card", "show_scene", "stay_dark", "lamp_on", "lamp_off"]
+INSTRUCTIONS: dict[Task, str] = {
+    "cap_lens": "Cap the visible camera's lens.",
+    "show_grey_card": (
+        "Uncap the lens, and fill the middle of its view with an evenly lit grey card."
+    ),
+    "show_scene": "Take away any lens cap, card or board.",
+    "stay_dark": "Leave the lamp off until you are asked.",
+    "lamp_on": "Switch the lamp on now.",
+    "lamp_off": "Switch the lamp off, and let the scene cool.",
+}
+
+
+class Person(Protocol):
+    def ask(self, task: Task) -> None:
+        """Return once the task is done."""
+
+    def prompt(self, task: Task) -> int | None:
+        """Return at once: with the host time in ns at which it was done, if that is known."""
+
+    def hold_board(self, pose_number: int, *, square_mm: float | None = None) -> None:
+        """Move the calibration board on to another pose."""
+
+
+def _unheard(instruction: str) -> None:
+    """For a caller who knows what to do, and has done it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Human:
+    """`say` shows an instruction. `confirm` shows one, and returns once it has been followed."""
+
+    say: Callable[[str], None] = _unheard
+    confirm: Callable[[str], None] = _unheard
+
+    def ask(self, task: Task) -> None:
+        self.confirm(INSTRUCTIONS[task])
+
+    def prompt(self, task: Task) -> None:
+        self.say(INSTRUCTIONS[task])
+
+    def hold_board(self, pose_number: int, *, square_mm: float | None = None) -> None:
+        """A human chooses the poses, guided by what the calibration still lacks."""
+
+
+UNPROMPTED = Human()
+
+
+@dataclass(frozen=True, slots=True)
+class SimulatedPerson:
+    simulator: Simulator
+
+    def ask(self, task: Task) -> None:
+        self.prompt(task)
+
+    def prompt(self, task: Task) -> int | None:
+        match task:
+            case "cap_lens":
+                self.simulator.cover_lens()
+            case "show_grey_card":
+                self.simulator.show_grey_card()
+            case "show_scene":
+                self.simulator.show_scene()
+            case "lamp_on":
+                return self.simulator.switch_lamp(True)
+            case "stay_dark" | "lamp_off":
+                return self.simulator.switch_lamp(False, settled=True)
+        return None
+
+    def hold_board(self, pose_number: int, *, square_mm: float | None = None) -> None:
+        self.simulator.hold_board(pose_number, square_mm=square_mm)
