@@ -19,6 +19,7 @@ from heatlight.capture.sim.settings import SMALL
 from heatlight.errors import HeatlightError
 from heatlight.storage.result import RESULT_NAMES, read_result
 from heatlight.storage.writer import SessionWriter
+from heatlight.workflows.decomposing import batch, workers
 from heatlight.workflows.decomposing import cluster as batch_cluster
 from heatlight.workflows.decomposing.batch import decompose_session
 from heatlight.workflows.decomposing.job import Job
@@ -116,7 +117,7 @@ def test_a_scheduler_that_dies_is_named(cluster, tmp_path):
         decompose_session(session.path, DIRECT, kill_the_scheduler, scheduler=address)
 
 
-def test_a_shot_that_kills_its_worker_fails_alone_on_loopback(tmp_path, monkeypatch):
+def test_a_shot_that_kills_its_worker_fails_alone_and_no_port_is_opened(tmp_path, monkeypatch):
     session = make_session(tmp_path / "day", 5)
     session.annotate("shot-00004", rejected=True)
     for_shot = Job.for_shot
@@ -144,7 +145,7 @@ def test_a_shot_that_kills_its_worker_fails_alone_on_loopback(tmp_path, monkeypa
     assert report.rejected == ["shot-00004"]
     assert "worker process died" in report.failed[0].reason
     assert "a bug" in report.failed[1].reason
-    assert {address.ip for address in listening - before} == {"127.0.0.1"}
+    assert listening - before == set()
     assert set(psutil.Process().children()) == earlier
 
 
@@ -184,8 +185,8 @@ def test_a_plain_script_is_killed_and_resumed_with_the_same_results(tmp_path):
 @pytest.mark.acceptance
 def test_the_default_method_gives_the_same_bits_with_any_number_of_workers(tmp_path):
     session, albedos = make_session(tmp_path / "day", 4), []
-    for workers in (1, 2):
-        report = decompose_session(session.path, workers=workers)
+    for count in (1, 2):
+        report = decompose_session(session.path, workers=count)
         albedos.append([read_result(report.results / name).albedo for name in session.shot_ids()])
         shutil.rmtree(report.results)
     np.testing.assert_array_equal(*albedos)
@@ -194,8 +195,8 @@ def test_the_default_method_gives_the_same_bits_with_any_number_of_workers(tmp_p
     np.testing.assert_array_equal(alone.albedo, albedos[0][0])
 
 
-def test_a_few_shots_need_no_cluster_and_a_cut_result_is_made_again(tmp_path, monkeypatch):
-    monkeypatch.delattr(batch_cluster, "local_cluster")
+def test_a_few_shots_need_no_workers_and_a_cut_result_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.delattr(batch, "local_workers")
     session, steps = make_session(tmp_path / "day", 3), []
     flip_byte(session.shot_path("shot-00002"), -1)
     report = decompose_session(session.path, DIRECT, lambda *step: steps.append(step))
@@ -256,7 +257,10 @@ def test_a_scheduler_that_does_not_answer_is_named(tmp_path, monkeypatch):
 @pytest.mark.parametrize("address", ["127.0.0.1", "http://127.0.0.1:1"])
 def test_an_address_that_is_no_schedulers_makes_no_client(address, monkeypatch):
     monkeypatch.delattr(batch_cluster, "Client")
-    with pytest.raises(HeatlightError, match="such as tcp:"), batch_cluster.remote_cluster(address):
+    with (
+        pytest.raises(HeatlightError, match="such as tcp:"),
+        batch_cluster.cluster_workers(address),
+    ):
         pass
 
 
@@ -278,10 +282,10 @@ def test_workers_that_cannot_start_are_explained(tmp_path, monkeypatch):
 
 def test_each_worker_gets_one_of_the_allowed_gpus(monkeypatch):
     def devices():
-        return [batch_cluster.worker_variables(i, 2)["CUDA_VISIBLE_DEVICES"] for i in range(3)]
+        return [workers.worker_variables(i, 2)["CUDA_VISIBLE_DEVICES"] for i in range(3)]
 
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     assert devices() == ["0", "1", "0"]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3, 5")
     assert devices() == ["3", "5", "3"]
-    assert batch_cluster.default_worker_count(gpus=2) == 2
+    assert workers.default_worker_count(gpus=2) == 2

@@ -1,4 +1,4 @@
-"""Decomposing a whole session, or folders of pairs, on Dask."""
+"""Decomposing a whole session, or folders of pairs."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from heatlight.decompose.devices import choose_device, gpu_count, require_torch
 from heatlight.decompose.table import METHODS
@@ -23,14 +23,18 @@ from heatlight.workflows.decomposing.one_shot import (
     decompose_job,
 )
 from heatlight.workflows.decomposing.results import check_destination
+from heatlight.workflows.decomposing.workers import (
+    Workers,
+    default_worker_count,
+    local_workers,
+    run_jobs,
+)
+from heatlight.workflows.processes.supervisor import WorkerError
 
-if TYPE_CHECKING:
-    from heatlight.workflows.decomposing.cluster import Cluster
-
-_MOST_WITHOUT_CLUSTER = 3  # starting Dask takes as long as a few shots
+_MOST_WITHOUT_WORKERS = 3  # starting one takes as long as a few shots
 _STAGE = "Decomposing"
 
-_Outcomes = Generator[tuple[Job, list[str] | Exception], None, None]
+_Outcomes = Generator[tuple[Job, list[str] | BaseException], None, None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,9 +138,8 @@ def _run_batch(
         outcomes = _outcomes(pending, options, progress, workers, scheduler)
     for job in pending:
         outcome = outcomes[job.name]
-        if isinstance(outcome, Exception):
-            reason = str(outcome) if isinstance(outcome, HeatlightError) else repr(outcome)
-            report.failed.append(Failure(job.name, reason))
+        if isinstance(outcome, BaseException):
+            report.failed.append(Failure(job.name, _reason(outcome)))
         else:
             finished.add(job.name)
             report.decomposed.append(job.name)
@@ -145,25 +148,31 @@ def _run_batch(
     return report
 
 
+def _reason(error: BaseException) -> str:
+    if isinstance(error, WorkerError):
+        return f"Its worker {error}."
+    return str(error) if isinstance(error, HeatlightError) else repr(error)
+
+
 def _outcomes(
     jobs: Sequence[Job],
     options: DecomposeOptions,
     progress: Progress,
     workers: int | None,
     scheduler: str | None,
-) -> dict[str, list[str] | Exception]:
+) -> dict[str, list[str] | BaseException]:
     """Each job's remarks, or its error."""
-    outcomes: dict[str, list[str] | Exception] = {}
+    outcomes: dict[str, list[str] | BaseException] = {}
 
     def announce(stage: str) -> None:
         progress(stage, len(outcomes), len(jobs))
 
-    is_brief = len(jobs) <= _MOST_WITHOUT_CLUSTER and METHODS[options.method].ignores_threads
+    is_brief = len(jobs) <= _MOST_WITHOUT_WORKERS and METHODS[options.method].ignores_threads
     if is_brief and workers is None and scheduler is None:
         running = _in_this_process(jobs, options, announce)
     else:
-        cluster = _cluster(options, workers, scheduler, len(jobs))
-        running = _on_cluster(cluster, jobs, options, announce)
+        opening = _open_workers(options, workers, scheduler, len(jobs))
+        running = _on_workers(opening, jobs, options, announce)
     with closing(running):
         for job, outcome in running:
             if isinstance(outcome, DiskFullError | UsageError):  # every other would fail too
@@ -173,36 +182,33 @@ def _outcomes(
     return outcomes
 
 
-def _cluster(
+def _open_workers(
     options: DecomposeOptions, workers: int | None, scheduler: str | None, most: int
-) -> AbstractContextManager["Cluster"]:
-    from heatlight.workflows.decomposing import cluster  # Dask takes a second to import
-
+) -> AbstractContextManager[Workers]:
     if scheduler is not None:
-        return cluster.remote_cluster(scheduler)
+        from heatlight.workflows.decomposing import cluster  # Dask takes a second to import
+
+        return cluster.cluster_workers(scheduler)
     gpus = 0
     if METHODS[options.method].uses_torch and choose_device(options.device).type != "cpu":
         if options.device in ("auto", "cuda"):
             gpus = gpu_count()
         else:  # one device, which the user named
             workers = workers or 1
-    workers = workers or cluster.default_worker_count(gpus)
-    return cluster.local_cluster(min(workers, most), gpus=gpus)
+    return local_workers(min(workers or default_worker_count(gpus), most), gpus=gpus)
 
 
-def _on_cluster(
-    opening: AbstractContextManager["Cluster"],
+def _on_workers(
+    opening: AbstractContextManager[Workers],
     jobs: Sequence[Job],
     options: DecomposeOptions,
     announce: Callable[[str], None],
 ) -> _Outcomes:
-    from heatlight.workflows.decomposing.run import run_jobs
-
-    def on_workers(present: bool) -> None:
+    def on_change(present: bool) -> None:
         announce(_STAGE if present else "Waiting for a worker")
 
-    with opening as cluster:
-        yield from run_jobs(cluster, partial(_work, options=options), jobs, on_workers)
+    with opening as workers:
+        yield from run_jobs(workers, partial(_work, options=options), jobs, on_change)
 
 
 def _in_this_process(
@@ -212,7 +218,7 @@ def _in_this_process(
         require_torch()
     announce(_STAGE)
     for job in jobs:
-        outcome: list[str] | Exception
+        outcome: list[str] | BaseException
         try:
             outcome = _work(job, options)
         except Exception as error:  # whatever one shot raised must not stop the rest
