@@ -38,10 +38,11 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def staged_directory(path: Path) -> Iterator[Path]:
+def staged_directory(path: Path, *, last: str | None = None) -> Iterator[Path]:
     """Yield an empty folder to fill; its entries appear in `path` only if all were written.
 
     In a `path` that exists, entries of the same names are replaced and all others are kept.
+    The file named `last` goes first and comes back last, so it never stands among a mixture.
     What cannot be renamed is kept, and `NotRenamedError` says where.
     """
     with explained_write_errors(path):
@@ -53,10 +54,10 @@ def staged_directory(path: Path) -> Iterator[Path]:
         except BaseException:
             _discard(staging)
             raise
-        publish(staging, path)
+        publish(staging, path, last=last)
 
 
-def publish(finished: Path, path: Path) -> None:
+def publish(finished: Path, path: Path, *, last: str | None = None) -> None:
     """Sync a finished file or folder and move it to `path`, waiting out a virus scanner."""
     try:
         for file in filter(Path.is_file, finished.rglob("*")) if finished.is_dir() else [finished]:
@@ -67,7 +68,7 @@ def publish(finished: Path, path: Path) -> None:
         _discard(finished)
         raise
     try:
-        _move(finished, path)
+        _move(finished, path, last)
     except OSError as error:
         raise _not_renamed(finished, path, error) from error
     sync_directory(finished.parent)
@@ -117,9 +118,11 @@ def _sync_file(path: Path) -> None:
         sync_descriptor(file.fileno())
 
 
-def _move(source: Path, target: Path) -> None:
+def _move(source: Path, target: Path, last: str | None = None) -> None:
     if source.is_dir() and target.is_dir():
-        for entry in sorted(source.iterdir()):
+        if last:
+            _patiently(partial((target / last).unlink, missing_ok=True))
+        for entry in sorted(source.iterdir(), key=lambda entry: (entry.name == last, entry)):
             _move(entry, target / entry.name)
         _discard(source)
     else:

@@ -155,11 +155,49 @@ def test_a_torn_note_loses_nothing_else(session):
     session.annotate(SECOND, note="torn é")
     notes = session.path / "notes.jsonl"
     content = notes.read_bytes()
-    for cut in range(content.index(b"\n") + 1, len(content) - 1):
+    next(session.path.glob("notes-copy-*")).unlink()
+    for cut in range(content.index(b"\n") + 2, len(content) - 1):
         notes.write_bytes(content[:cut])
         assert session.annotations() == {FIRST: Annotation("kept")}
     session.annotate(SECOND, rejected=True)
     assert session.annotations() == {FIRST: Annotation("kept"), SECOND: Annotation(rejected=True)}
+    with pytest.raises(SessionError, match="Line 2 of"):
+        session.notes.require_whole()
+
+
+def test_notes_that_are_cut_anywhere_or_garbled_are_read_from_their_copy(session):
+    session.annotate(FIRST, note="kept")
+    session.annotate(SECOND, rejected=True)
+    notes, expected = session.path / "notes.jsonl", session.annotations()
+    content = notes.read_bytes()
+    for damaged in (*(content[:cut] for cut in range(len(content))), b"\0" * 9 + content[9:]):
+        notes.write_bytes(damaged)
+        assert session.annotations() == expected
+        with pytest.raises(SessionError, match="Nothing is lost"):
+            session.notes.check()
+    session.annotate(FIRST, tags=["later"])
+    session.notes.check()
+    assert notes.read_bytes().startswith(content)
+
+
+def test_notes_that_were_edited_by_hand_count(session):
+    session.annotate(FIRST, note="a long mistake")
+    notes = session.path / "notes.jsonl"
+    notes.write_bytes(
+        notes.read_bytes().replace(b"a long mistake", b"right").replace(b"\n", b"\r\n")
+    )
+    session.notes.check()
+    assert session.annotations() == {FIRST: Annotation("right")}
+
+
+def test_notes_stay_with_their_shots_when_another_session_is_copied_over(session, tmp_path):
+    session.annotate(FIRST, note="of the overwritten shot")
+    session.annotate(SECOND, rejected=True)
+    other = save_shots(tmp_path / "other", 1, rig_name="other")
+    other.annotate(FIRST, tags=["other"])
+    shutil.copytree(other.path, session.path, dirs_exist_ok=True)
+    expected = {FIRST: Annotation(tags=("other",)), SECOND: Annotation(rejected=True)}
+    assert Session.open(session.path).annotations() == expected
 
 
 def test_unreadable_notes_are_an_error_and_not_an_empty_list(session):
@@ -177,6 +215,16 @@ def test_the_latest_result_is_the_newest_finished_one(session):
             (folder / "result.json").touch()
             os.utime(folder / "result.json", (1000 - age, 1000 - age))
     assert session.latest_result(FIRST) == session.result_folder(FIRST, "b-new")
+
+
+def test_a_marked_result_is_the_latest_whatever_the_files_times(session):
+    for age, key in enumerate(["b", "c", "a"]):
+        session.result_folder(FIRST, key).mkdir(parents=True)
+        (session.result_folder(FIRST, key) / "result.json").touch()
+        os.utime(session.result_folder(FIRST, key) / "result.json", (1000 - age, 1000 - age))
+        session.mark_latest(FIRST, key)
+    session.mark_latest(FIRST, "c")
+    assert [folder.parent.name for folder in session.results(FIRST)] == ["c", "a", "b"]
 
 
 def test_opening_reads_no_shot(session, monkeypatch):

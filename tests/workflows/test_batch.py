@@ -123,8 +123,8 @@ def test_a_shot_that_kills_its_worker_fails_alone_and_no_port_is_opened(tmp_path
     for_shot = Job.for_shot
     reads = {"shot-00001": partial(os._exit, 1), "shot-00002": partial(int, "a bug")}
 
-    def sabotaged(session, shot_id, key):
-        job = for_shot(session, shot_id, key)
+    def sabotaged(session, shot_id, *more):
+        job = for_shot(session, shot_id, *more)
         return replace(job, read=reads.get(shot_id, job.read))
 
     listening, earlier = set(), set(psutil.Process().children())

@@ -51,6 +51,28 @@ def decompose(
         Path | None,
         typer.Option(metavar="FILE", help="A picture that is white where heat is not from light."),
     ] = None,
+    hints: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Pairs of points of one material, or under one light."),
+    ] = None,
+    reference: Annotated[
+        str | None,
+        typer.Option(metavar="X,Y,W,H=ALBEDO", help="A patch of known albedo, or of known R,G,B."),
+    ] = None,
+    shot: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="Only this shot of a session, which keeps its hints, reference and mask.",
+        ),
+    ] = None,
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Drop the hints, reference and mask kept for --shot.")
+    ] = False,
+    nir: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="For --method nir: near infrared, on the same pixels."),
+    ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Decompose a pair that the verdict refuses.")
     ] = False,
@@ -81,6 +103,9 @@ def decompose(
         calibration=calibration,
         distance_m=distance,
         mask=mask,
+        hints=hints,
+        reference=reference,
+        nir=nir,
         refine=refine,
         force=force,
     )
@@ -89,6 +114,8 @@ def decompose(
             *(source, thermal, out, options, progress),
             workers=workers,
             scheduler=scheduler,
+            shot=shot,
+            forget=forget,
             encoding=encoding,
             black_hot=black_hot,
             palette=palette,

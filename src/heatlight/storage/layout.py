@@ -1,17 +1,20 @@
 """The names inside a session folder. They are valid on exFAT, NTFS and case-blind disks."""
 
 import re
+import zlib
 from pathlib import Path
 
 from heatlight.errors import SessionError
 
 MANIFEST = "session.json"
 NOTES = "notes.jsonl"
+NOTES_COPIES = "notes-copy-*.jsonl"
 LEDGER = "saved.jsonl"
 LOCK = "writer.lock"
 SHOTS = "shots"
 BURSTS = "bursts"
 RESULTS = "results"
+CORRECTIONS = "corrections"
 
 SHOT_ID = re.compile(r"shot-[0-9]{5,}")
 BURST_ID = re.compile(r"burst-[0-9]{5,}")
@@ -35,6 +38,10 @@ def shot_name(shot_id: str) -> str:
 def part_name(burst_id: str, part_id: str) -> str:
     """The name of one of a burst's files within its session."""
     return f"{BURSTS}/{burst_id}/{part_id}.h5"
+
+
+def notes_copy_name(session_id: str) -> str:
+    return NOTES_COPIES.replace("*", f"{zlib.crc32(session_id.encode()):08x}")
 
 
 def owner_of(name: str) -> str:

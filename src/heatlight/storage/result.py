@@ -5,16 +5,19 @@ import math
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import tifffile
 from pydantic import BaseModel, ValidationError, field_serializer, field_validator
 from pydantic_core import to_json
 
 from heatlight.errors import InputError
-from heatlight.model.arrays import Size
+from heatlight.model.arrays import FloatImage, Size
 from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import Setting
 from heatlight.model.decomposition import Decomposition, Verdict
+from heatlight.model.frame import Band
 from heatlight.model.pair import AlignmentReport
+from heatlight.model.reading_options import FileReading
 from heatlight.model.shot import Concern
 
 FORMAT_VERSION = 1
@@ -25,6 +28,7 @@ RESULT_NAMES = (
     *("albedo.png", "shading.png", "overview.png", RECORD_NAME),
 )
 MASK_NAME = "ignored.png"  # only in the results of a batch or a session that was given a mask
+_MUCH_UNSEEN = 0.15
 
 
 class UsedOptions(BaseModel, frozen=True):
@@ -34,6 +38,8 @@ class UsedOptions(BaseModel, frozen=True):
     distance_m: float | None = None
     refine: bool = True
     masked: bool = False
+    hints: int = 0  # how many
+    reference: str | None = None
 
     @field_serializer("calibration")
     def _geometry_only(self, calibration: Calibration | None) -> Any:
@@ -44,17 +50,28 @@ class UsedOptions(BaseModel, frozen=True):
         return "infinity" if distance_m == math.inf else distance_m
 
 
-class ResultRecord(BaseModel, frozen=True):
+class ResultIdentity(BaseModel, frozen=True):
+    """What a result in a session or a batch was made from. 0.1.0 wrote only the key."""
+
+    key: str | None = None  # stands for the settings
+    shot_crc32: str | None = None  # a stored shot's checksum
+    corrections: str | None = None  # the stamp of those that the session kept for it
+    files_sha256: tuple[str, ...] = ()  # of image files
+
+
+class ResultRecord(ResultIdentity, frozen=True):
     """What result.json holds. A field that format 1 did not always have needs a default."""
 
     format_version: Literal[1] = 1
     source: str
-    key: str | None = None  # stands for the settings, in a session or a batch
     method: str
     settings: dict[str, Setting]
     seed: int
     device: str
     size_px: Size
+    scale: Literal["absolute", "relative"] = "relative"  # absolute: the albedo is reflectance
+    unseen_fraction: float | None = None  # of the photograph, which had no thermal view
+    reading: dict[Band, FileReading] = {}
     options: UsedOptions
     forced: bool
     quality: Verdict
@@ -74,14 +91,22 @@ class ResultRecord(BaseModel, frozen=True):
             return list(map(cls._null_as_nan, value))
         return math.nan if value is None else value
 
+    def identity(self) -> ResultIdentity:
+        return ResultIdentity(**{name: getattr(self, name) for name in ResultIdentity.model_fields})
+
     def plain(self) -> dict[str, Any]:
         """As result.json has it, with null for a number that is not finite."""
         return json.loads(to_json(self.model_dump(), inf_nan_mode="null"))
 
     def remarks(self) -> list[str]:
         """What the user should know about this result."""
-        concerns = [concern.message for concern in self.concerns]
-        return [*concerns, *self.alignment.notes, *self.quality.reasons]
+        remarks = [concern.message for concern in self.concerns]
+        if self.unseen_fraction and self.unseen_fraction >= _MUCH_UNSEEN:
+            remarks.append(
+                f"About {5 * round(20 * self.unseen_fraction)}% of the photograph had no thermal "
+                "view. Its shadows may stay in albedo.tiff, and albedo.png is transparent there."
+            )
+        return [*remarks, *self.alignment.notes, *self.quality.reasons]
 
 
 def write_record(folder: Path, record: ResultRecord) -> ResultRecord:
@@ -123,8 +148,27 @@ def read_result(folder: str | Path) -> Decomposition:
         layers = {name: tifffile.imread(Path(folder, f"{name}.tiff")) for name in LAYERS}
     except (OSError, ValueError) as error:
         raise _unreadable(folder, error) from error
-    shared = ("method", "seed", "device", "settings", "loss_history")
-    return Decomposition(**layers, **{name: getattr(record, name) for name in shared})
+    names = ("method", "seed", "device", "settings", "loss_history")
+    shared = {name: getattr(record, name) for name in names}
+    return Decomposition(**layers, **shared, is_absolute=record.scale == "absolute")
+
+
+def is_result_of(folder: Path, visible: FloatImage) -> bool:
+    """Whether the layers multiply to this linear (H, W, 3) photograph.
+
+    It is the only test for a result that does not name its source, as none of 0.1.0's does.
+    """
+    result = read_result(folder)
+    if result.albedo.shape != visible.shape:
+        return False
+    sample = np.s_[:: 1 + len(visible) // 256, :: 1 + len(visible) // 256]
+    product, photograph = (
+        result.albedo[sample] * np.atleast_3d(result.shading)[sample],
+        visible[sample],
+    )
+    known = np.isfinite(product - photograph)
+    tolerance = 0.25 if result.method == "ddip-paper" else 0.02  # its networks only come near
+    return bool(np.abs(product - photograph)[known].sum() <= tolerance * photograph[known].sum())
 
 
 def _unreadable(folder: str | Path, error: Exception | str) -> InputError:

@@ -1,19 +1,26 @@
 """Reading a session, and annotating it. Neither takes the writer's lock."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
-from heatlight.errors import InputError, SessionError
+from heatlight.errors import DamagedShotError, InputError, OutputError, SessionError
+from heatlight.model.corrections import Corrections
 from heatlight.model.shot import Shot
 from heatlight.storage import layout
 from heatlight.storage.burst_file import Burst
+from heatlight.storage.corrections import read_corrections, write_corrections
 from heatlight.storage.journal import Journal
 from heatlight.storage.manifest import Manifest, read_manifest
+from heatlight.storage.notes import NoteEntry, Notes
+from heatlight.storage.result import read_record
+from heatlight.storage.result_order import latest_first, put_first
+from heatlight.storage.seal import damage, open_sealed
 from heatlight.storage.shot_file import ShotSummary, read_shot_file, read_summary_file
 
 MAX_NOTE_CHARACTERS = 100_000
@@ -24,18 +31,6 @@ class Annotation:
     note: str = ""
     tags: tuple[str, ...] = ()
     rejected: bool = False
-
-
-class NoteEntry(BaseModel):
-    """One change to an annotation. None leaves a field as it was."""
-
-    model_config = ConfigDict(frozen=True)
-
-    id: str
-    at: datetime | None = None
-    note: str | None = None
-    tags: tuple[str, ...] | None = None
-    rejected: bool | None = None
 
 
 class LedgerEntry(BaseModel):
@@ -51,7 +46,7 @@ class Session:
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path = path
         self.manifest = manifest
-        self.notes = Journal(path / layout.NOTES, NoteEntry)
+        self.notes = Notes(path, manifest.session_id)
         self.ledger = Journal(path / layout.LEDGER, LedgerEntry)
 
     @classmethod
@@ -63,11 +58,24 @@ class Session:
         """The shots on disk, oldest first, including rejected ones."""
         return layout.ids_in(self.path / layout.SHOTS, layout.SHOT_ID, ".h5")
 
+    def saved_shot_ids(self) -> list[str]:
+        """The same, and those that were saved and have gone missing since."""
+        recorded = filter(layout.SHOT_ID.fullmatch, map(layout.owner_of, self.recorded_checksums()))
+        return sorted({*self.shot_ids(), *recorded}, key=layout.number_of)
+
     def shot_path(self, shot_id: str) -> Path:
-        path = self.path / layout.shot_name(shot_id)
-        if not layout.SHOT_ID.fullmatch(shot_id) or not path.exists():
-            raise self._no_such("shot", shot_id)
-        return path
+        name = layout.shot_name(shot_id)
+        if layout.SHOT_ID.fullmatch(shot_id) and (self.path / name).exists():
+            return self.path / name
+        if name in self.recorded_checksums():
+            raise damage(self.path / name, "is missing")
+        raise self._no_such("shot", shot_id)
+
+    def shot_checksum(self, shot_id: str) -> str | None:
+        """What ties notes and results to a shot's content. None if its file cannot tell."""
+        with suppress(DamagedShotError), open_sealed(self.path / layout.shot_name(shot_id)) as file:
+            return file.seal.checksum
+        return None
 
     def read_shot(self, shot_id: str) -> Shot:
         """Raise `DamagedShotError` if any byte of the shot has changed."""
@@ -99,10 +107,21 @@ class Session:
     def annotations(self) -> dict[str, Annotation]:
         """The current note, tags and rejection of each shot or burst that was ever annotated."""
         current: dict[str, Annotation] = {}
-        for entry in self.notes.read():
-            changes = entry.model_dump(exclude={"id", "at"}, exclude_none=True)
-            current[entry.id] = replace(current.get(entry.id, Annotation()), **changes)
+        for entry in self.own_notes():
+            if changes := entry.model_dump(include={"note", "tags", "rejected"}, exclude_none=True):
+                current[entry.id] = replace(current.get(entry.id, Annotation()), **changes)
         return current
+
+    def own_notes(self) -> list[NoteEntry]:
+        """Every change, oldest first, less those to shots that others have since replaced."""
+        entries, recorded = self.notes.read(), self.recorded_checksums()
+
+        def is_own(entry: NoteEntry) -> bool:
+            if entry.crc32 in (None, recorded.get(layout.shot_name(entry.id))):
+                return True
+            return self.shot_checksum(entry.id) in (None, entry.crc32)
+
+        return list(filter(is_own, entries))
 
     def annotate(
         self,
@@ -124,6 +143,7 @@ class Session:
             )
         entry = NoteEntry(
             id=shot_id,
+            crc32=self.shot_checksum(shot_id),
             at=datetime.now(timezone.utc),
             note=note and _valid_text(note),
             tags=tags,
@@ -131,19 +151,73 @@ class Session:
         )
         self.notes.append([entry])
 
+    def corrections_stamps(self) -> dict[str, str]:
+        """The `Corrections.stamp` of each shot that has any. No file of theirs is read."""
+        stamps = {e.id: e.corrections for e in self.own_notes() if e.corrections is not None}
+        return {shot_id: stamp for shot_id, stamp in stamps.items() if stamp}
+
+    def corrections_stamp(self, shot_id: str) -> str | None:
+        return self.corrections_stamps().get(shot_id)
+
+    def corrections(self, shot_id: str) -> Corrections:
+        """The hints, reference and mask that are kept for a shot."""
+        return self.read_corrections(self.corrections_stamp(shot_id))
+
+    def read_corrections(self, stamp: str | None) -> Corrections:
+        return read_corrections(self.path / layout.CORRECTIONS, stamp)
+
+    def correct(self, shot_id: str, corrections: Corrections) -> None:
+        """Replace all of a shot's corrections. Every later decomposition of it uses them."""
+        corrections.check_fit(self.read_summary(shot_id).visible_camera.size_px)
+        if stamp := corrections.stamp():
+            write_corrections(self.path / layout.CORRECTIONS, corrections)
+        self.use_corrections(shot_id, stamp)
+
+    def use_corrections(self, shot_id: str, stamp: str | None) -> None:
+        """Give a shot corrections that the session holds already, such as its earlier ones."""
+        if stamp != self.corrections_stamp(shot_id):
+            at, checksum = datetime.now(timezone.utc), self.shot_checksum(shot_id)
+            self.notes.append(
+                [NoteEntry(id=shot_id, crc32=checksum, at=at, corrections=stamp or "")]
+            )
+
     def result_folder(self, shot_id: str, key: str) -> Path:
         """Where the result for the settings that `key` stands for belongs. It is not created."""
         if not layout.SHOT_ID.fullmatch(shot_id) or not re.fullmatch(r"\w[\w.+=-]*", key):
             raise ValueError(f"{key!r} and {shot_id!r} do not name a result folder")
         return self.path / layout.RESULTS / key / shot_id
 
-    def latest_result(self, shot_id: str) -> Path | None:
-        """The folder of the shot's most recently finished result, if it has one."""
+    def result_folders(self, shot_id: str) -> list[Path]:
+        """Every finished result under a shot's id, the latest first, whatever it was made from."""
         if not layout.SHOT_ID.fullmatch(shot_id):
             raise self._no_such("shot", shot_id)
-        finished = (self.path / layout.RESULTS).glob(f"[!.]*/{shot_id}/result.json")
-        newest = max(finished, key=lambda path: (path.stat().st_mtime_ns, path), default=None)
-        return newest.parent if newest else None
+        return latest_first(self.path, shot_id, self.manifest.created_at)
+
+    def results(self, shot_id: str, method: str | None = None) -> Iterator[Path]:
+        """The same, less those that name another shot as their source, or another method."""
+        for folder in self.result_folders(shot_id):
+            try:
+                record = read_record(folder)
+            except InputError:  # whoever reads it hears why, and gets no other in silence
+                if method is None or folder.parent.name.startswith(f"{method}-"):
+                    yield folder
+                continue
+            is_own = record.shot_crc32 in (None, self.shot_checksum(shot_id))
+            if is_own and method in (None, record.method):
+                yield folder
+
+    def latest_result(self, shot_id: str) -> Path | None:
+        """The folder of the result that was last made or asked for, if the shot has one."""
+        return next(self.results(shot_id), None)
+
+    def mark_latest(self, shot_id: str, key: str) -> None:
+        """Record that a finished result is the one to show and to export."""
+        folder = self.result_folder(shot_id, key)
+        try:
+            put_first(self.path, shot_id, key)
+        except OutputError:
+            if self.latest_result(shot_id) != folder:  # or a read-only archive is fine as it is
+                raise
 
     def _part_names(self, burst_id: str) -> list[str]:
         parts = layout.ids_in(self.path / layout.BURSTS / burst_id, layout.PART_ID, ".h5")

@@ -1,21 +1,24 @@
 """Decomposing a whole session, or folders of pairs."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, count
 from pathlib import Path
-from typing import Any
+
+from typing_extensions import Unpack
 
 from heatlight.decompose.devices import choose_device, gpu_count, require_torch
 from heatlight.decompose.table import METHODS
-from heatlight.errors import DiskFullError, HeatlightError, InputError, UsageError
+from heatlight.errors import DiskFullError, HeatlightError, InputError, SessionError, UsageError
 from heatlight.imaging.pairing.by_name import Unmatched, match_folders
 from heatlight.imaging.pairing.shot_files import ShotFiles, find_shot_files
 from heatlight.model.progress import Progress, no_progress
+from heatlight.model.reading_options import ReadingOptions
+from heatlight.storage import layout
 from heatlight.storage.result import RESULT_NAMES
 from heatlight.storage.session import Session
+from heatlight.workflows.decomposing.file_jobs import file_jobs
 from heatlight.workflows.decomposing.job import Job, remove_leftovers
 from heatlight.workflows.decomposing.one_shot import (
     DEFAULT_OPTIONS,
@@ -66,15 +69,22 @@ def decompose_session(
 ) -> BatchReport:
     """Decompose every unfinished shot. One that fails is listed, and the rest go on."""
     session, options = Session.open(session_path), options.loaded()
-    key, shot_ids, notes = options.key(), session.shot_ids(), session.annotations()
+    if options.hints or options.reference:
+        raise UsageError("--hints and --reference are points of one shot. Name it with --shot ID.")
+    key, shot_ids, stamps = options.key(), session.saved_shot_ids(), session.corrections_stamps()
     if not shot_ids:
         raise InputError(f"{session_path} holds no shots. Capture or import some first.")
-    rejected = {shot_id for shot_id, note in notes.items() if note.rejected}
-    jobs = [Job.for_shot(session, name, key) for name in shot_ids if name not in rejected]
+    rejected = {shot_id for shot_id, note in session.annotations().items() if note.rejected}
+    kept = [name for name in shot_ids if name not in rejected]
+    jobs = [Job.for_shot(session, name, key, stamps.get(name)) for name in kept]
     report = BatchReport(
         results=session.result_folder(shot_ids[0], key).parent,
         rejected=[name for name in shot_ids if name in rejected],
     )
+    try:
+        session.notes.check()
+    except SessionError as error:
+        report.remarks[layout.NOTES] = [str(error)]
     return _run_batch(jobs, report, options, progress, workers, scheduler)
 
 
@@ -87,7 +97,7 @@ def decompose_folder(
     *,
     workers: int | None = None,
     scheduler: str | None = None,
-    **reading: Any,
+    **reading: Unpack[ReadingOptions],
 ) -> BatchReport:
     """Decompose a folder's pairs and FLIR JPEGs, or two folders' pairs, into `out`/NAME."""
     folder, out, options = Path(folder), Path(out), options.loaded()
@@ -102,22 +112,13 @@ def decompose_folder(
             f"{folder} is not a session, and holds no pairs of visible and thermal images. "
             "Name the files alike, such as a_visible.png and a_thermal.png."
         )
-    key = options.key()
-    jobs = [Job.for_files(name, files, out, key, reading) for name, files in _named_apart(sources)]
+    jobs = file_jobs(sources, out, options.key(), reading)
     unmatched = [item for item in unmatched if item.path.name not in RESULT_NAMES]
     report = BatchReport(results=out, unmatched=unmatched)
+    for source, job in zip(sources, jobs, strict=True):
+        if job.name != source.name:
+            report.remarks[job.name] = [f"This is {source.files[0]}: another pair has its name."]
     return _run_batch(jobs, report, options, progress, workers, scheduler)
-
-
-def _named_apart(sources: Sequence[ShotFiles]) -> Iterator[tuple[str, tuple[Path, ...]]]:
-    """A folder name for each: a camera's file names repeat from one card to the next."""
-    taken = set()
-    for source in sources:
-        first = source.name.strip(". ") or "pair"
-        names = chain([first], (f"{first} ({number})" for number in count(2)))
-        name = next(name for name in names if name.casefold() not in taken)
-        taken.add(name.casefold())
-        yield name, source.files
 
 
 def _run_batch(
@@ -130,8 +131,14 @@ def _run_batch(
 ) -> BatchReport:
     if workers is not None and (scheduler is not None or workers < 1):
         raise UsageError("Give either --workers, with 1 or more, or --scheduler.")
-    finished = {job.name for job in jobs if job.finished(force=options.force)}
-    report.skipped = [job.name for job in jobs if job.name in finished]
+    if options.nir is not None:
+        raise UsageError("--nir is for one pair of files. Leave it out, or give the files.")
+    finished = set()
+    for job in jobs:
+        if job.finished(force=options.force):
+            job.mark_latest()
+            finished.add(job.name)
+            report.skipped.append(job.name)
     outcomes = {}
     if pending := [job for job in jobs if job.name not in finished]:
         check_destination(report.results, names=())
@@ -143,7 +150,8 @@ def _run_batch(
         else:
             finished.add(job.name)
             report.decomposed.append(job.name)
-            report.remarks |= {job.name: outcome} if outcome else {}
+            if outcome:
+                report.remarks.setdefault(job.name, []).extend(outcome)
     remove_leftovers([job for job in jobs if job.name in finished])
     return report
 

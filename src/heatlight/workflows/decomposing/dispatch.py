@@ -1,13 +1,18 @@
 """Telling the forms of `heatlight decompose` apart."""
 
 from pathlib import Path
-from typing import Any
+from typing import cast
+
+from typing_extensions import Unpack
 
 from heatlight.errors import InputError, UsageError
 from heatlight.model.progress import Progress, no_progress
+from heatlight.model.reading_options import ReadingOptions
 from heatlight.storage.layout import MANIFEST, SHOTS
 from heatlight.storage.result import ResultRecord
+from heatlight.storage.session import Session
 from heatlight.workflows.decomposing.batch import BatchReport, decompose_folder, decompose_session
+from heatlight.workflows.decomposing.correcting import correct_shot
 from heatlight.workflows.decomposing.one_shot import (
     DEFAULT_OPTIONS,
     DecomposeOptions,
@@ -24,13 +29,16 @@ def decompose_any(
     *,
     workers: int | None = None,
     scheduler: str | None = None,
-    **reading: Any,
+    shot: str | None = None,
+    forget: bool = False,
+    **reading: Unpack[ReadingOptions],
 ) -> ResultRecord | BatchReport:
     """Decompose two files, a FLIR JPEG, a session, or one or two folders of pairs."""
     for path in (source, thermal):
         if path is not None and not path.exists():
             raise InputError(f"{path} does not exist. Check its name.")
-    reading = {name: value for name, value in reading.items() if value and value != "auto"}
+    given = {name: value for name, value in reading.items() if value and value != "auto"}
+    reading = cast(ReadingOptions, given)
     if (source / MANIFEST).exists() or any((source / SHOTS).glob("*.h5")):
         if thermal or out:
             raise UsageError(
@@ -40,7 +48,9 @@ def decompose_any(
         if reading:
             option = next(iter(reading)).replace("_", "-")
             raise UsageError(f"--{option} is for image files. Give it to `heatlight import`.")
-        return decompose_session(source, options, progress, workers=workers, scheduler=scheduler)
+        return _decompose_in_session(source, shot, forget, options, progress, workers, scheduler)
+    if shot or forget:
+        raise UsageError(f"--shot and --forget are for a session, and {source} is not one.")
     if out is None:
         raise UsageError(f"{source} is not a session, so its results need a place. Add --out DIR.")
     if thermal is not None and source.is_dir() != thermal.is_dir():
@@ -52,3 +62,22 @@ def decompose_any(
     if workers is not None or scheduler is not None:
         raise UsageError("--workers and --scheduler are for a session or a folder. Leave them out.")
     return decompose_files(source, thermal, out, options, progress, **reading)
+
+
+def _decompose_in_session(
+    source: Path,
+    shot: str | None,
+    forget: bool,
+    options: DecomposeOptions,
+    progress: Progress,
+    workers: int | None,
+    scheduler: str | None,
+) -> BatchReport:
+    if shot is None and (options.hints or options.reference or forget):
+        shot_ids = Session.open(source).shot_ids()
+        if len(shot_ids) != 1:
+            raise UsageError("--hints, --reference and --forget are for one shot. Add --shot ID.")
+        shot = shot_ids[0]
+    if shot is None:
+        return decompose_session(source, options, progress, workers=workers, scheduler=scheduler)
+    return correct_shot(source, shot, options, progress, forget=forget)

@@ -4,30 +4,31 @@ import platform
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
+from typing_extensions import Unpack
 
 from heatlight.calibration.alignment import Aligner
 from heatlight.decompose.methods import decompose_pair
 from heatlight.decompose.table import METHODS
-from heatlight.errors import InputError, OutputError, UnusablePairError
+from heatlight.errors import OutputError, UnusablePairError
 from heatlight.imaging.reading import read_pair
-from heatlight.model.arrays import Mask, size_of
-from heatlight.model.pair import AlignedPair
+from heatlight.model.arrays import size_of
+from heatlight.model.corrections import Corrections
 from heatlight.model.progress import Progress, no_progress
+from heatlight.model.reading_options import ReadingOptions
 from heatlight.model.shot import Shot
-from heatlight.storage.result import ResultRecord, UsedOptions
+from heatlight.storage.result import ResultIdentity, ResultRecord, UsedOptions
 from heatlight.storage.session import Session
 from heatlight.version import __version__
 from heatlight.workflows.decomposing.job import Job
+from heatlight.workflows.decomposing.memory import explained_memory_errors
 from heatlight.workflows.decomposing.options import DecomposeOptions
-from heatlight.workflows.decomposing.results import check_destination, write_result
+from heatlight.workflows.decomposing.results import check_destination, thermal_view, write_result
 from heatlight.workflows.judging import judge_aligned
 
 __all__ = [
@@ -47,23 +48,28 @@ def decompose_shot(
     out: str | Path,
     options: DecomposeOptions = DEFAULT_OPTIONS,
     progress: Progress = no_progress,
-    *,
-    key: str | None = None,
 ) -> ResultRecord:
     """Align, judge and decompose a shot, write the results to `out`, and return their record.
 
     Raises UnusablePairError for a pair that cannot work, unless forced. A failure writes nothing.
     """
-    out = Path(out)
-    check_destination(out, options.files())
-    calibration, mask = options.read_calibration(), options.read_mask()
+    check_destination(Path(out), options.files())
+    return _decompose(shot, Path(out), options, progress, ResultIdentity())
+
+
+@explained_memory_errors()
+def _decompose(
+    shot: Shot, out: Path, options: DecomposeOptions, progress: Progress, identity: ResultIdentity
+) -> ResultRecord:
+    calibration, corrections = options.read_calibration(), options.read_corrections()
+    nir = options.read_nir()
     timings_s: dict[str, float] = {}
     progress("Aligning", 0, 1)
     with _timed(timings_s, "align"):
         aligner = Aligner(
             shot, calibration=calibration, distance_m=options.distance_m, refine=options.refine
         )
-        pair, alignment = _masked(aligner.pair(), mask), aligner.report()
+        pair, alignment = corrections.on(aligner.pair()), aligner.report()
         needs = METHODS[options.method].needs
         transient = aligner.transient() if needs == "transient" else None
     with _timed(timings_s, "verdict"):
@@ -76,23 +82,30 @@ def decompose_shot(
             method=options.method,
             seed=options.seed,
             device=options.device,
+            reference=corrections.reference,
             transient=transient,
+            nir=nir,
             progress=progress,
         )
     progress("Writing", 0, 1)
     record = ResultRecord(
+        **identity.model_dump(),
         source=shot.source_name,
-        key=key,
         method=result.method,
         settings=result.settings,
         seed=result.seed,
         device=result.device,
         size_px=size_of(pair.visible),
+        scale="absolute" if result.is_absolute else "relative",
+        unseen_fraction=round(1 - float(thermal_view(pair).mean()), 4),
+        reading=shot.readings,
         options=UsedOptions(
             calibration=calibration,
             distance_m=options.distance_m,
             refine=options.refine,
-            masked=mask is not None,
+            masked=corrections.mask is not None,
+            hints=len(corrections.hints or ()),
+            reference=str(corrections.reference) if corrections.reference else None,
         ),
         forced=verdict.level == "unusable",
         quality=verdict,
@@ -105,13 +118,14 @@ def decompose_shot(
     return write_result(out, pair, result, record)
 
 
+@explained_memory_errors()
 def decompose_files(
     visible: str | Path,
     thermal: str | Path | None,
     out: str | Path,
     options: DecomposeOptions = DEFAULT_OPTIONS,
     progress: Progress = no_progress,
-    **reading: Any,
+    **reading: Unpack[ReadingOptions],
 ) -> ResultRecord:
     """Decompose two image files, or one FLIR JPEG. `reading` goes to `read_pair`."""
     files = [Path(path) for path in (visible, thermal) if path is not None]
@@ -126,35 +140,45 @@ def decompose_stored(
     options: DecomposeOptions = DEFAULT_OPTIONS,
     progress: Progress = no_progress,
 ) -> Path:
-    """Decompose one shot of a session, unless that is done already. Returns its result folder."""
-    options = options.loaded()
-    job = Job.for_shot(Session.open(session_path), shot_id, options.key())
+    """Decompose one shot of a session with the corrections kept for it, unless that is done.
+
+    Returns its result folder, which becomes the shot's latest.
+    """
+    options, session = options.loaded(), Session.open(session_path)
+    session.shot_path(shot_id)
+    job = Job.for_shot(session, shot_id, options.key(), session.corrections_stamp(shot_id))
     decompose_job(job, options, progress)
     return job.folder
 
 
+@explained_memory_errors()
 def decompose_job(
     job: Job, options: DecomposeOptions, progress: Progress = no_progress
 ) -> ResultRecord:
     """Finish a job, unless it is finished. Two processes may safely take on the same one."""
     try:
-        return job.finished(force=options.force) or decompose_shot(
-            job.read(), job.folder, options, progress, key=job.key
-        )
+        if not (record := job.finished(force=options.force)):
+            check_destination(job.folder)
+            shot = job.read()
+            corrections = _joined(options.read_corrections(), job.kept_corrections(), shot)
+            options = options.corrected(corrections)
+            record = _decompose(shot, job.folder, options, progress, job.identity)
     except OutputError:
-        if record := job.finished(force=options.force):
-            return record
-        raise
+        if not (record := job.finished(force=options.force)):
+            raise
+    job.mark_latest()
+    return record
 
 
-def _masked(pair: AlignedPair, mask: Mask | None) -> AlignedPair:
-    if mask is not None and mask.shape != pair.thermal.shape:
-        (width, height), (wanted_width, wanted_height) = size_of(mask), size_of(pair.visible)
-        raise InputError(
-            f"The mask is {width}x{height}, but the visible image is "
-            f"{wanted_width}x{wanted_height}. Draw the mask at that size."
-        )
-    return replace(pair, ignored=mask)
+def _joined(for_run: Corrections, kept: Corrections, shot: Shot) -> Corrections:
+    """A mask for the whole run, as for a tripod's leg, adds to the shot's own."""
+    for_run.check_fit(shot.visible_camera.size_px)
+    masks = [each.mask for each in (for_run, kept) if each.mask is not None]
+    return Corrections(
+        hints=for_run.hints or kept.hints,
+        reference=for_run.reference or kept.reference,
+        mask=np.logical_or.reduce(masks) if masks else None,
+    )
 
 
 @contextmanager

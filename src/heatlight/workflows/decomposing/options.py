@@ -10,11 +10,16 @@ import numpy as np
 from heatlight.calibration.files import load_calibration
 from heatlight.decompose.methods import method_settings
 from heatlight.decompose.table import DEFAULT_METHOD, find_method
-from heatlight.errors import InputError, UsageError
+from heatlight.errors import UsageError
 from heatlight.imaging.colour import grey
-from heatlight.imaging.reading import read_pixels
-from heatlight.model.arrays import Mask
+from heatlight.imaging.develop import develop_visible
+from heatlight.imaging.reading import read_pixels, read_visible
+from heatlight.model.arrays import Mask, Pixels
 from heatlight.model.calibration import Calibration
+from heatlight.model.corrections import Corrections
+from heatlight.model.distance import check_distance
+from heatlight.model.hints import Hints, read_hints
+from heatlight.model.reference import Reference
 from heatlight.version import __version__
 
 _LARGEST_SEED = 2**32 - 1
@@ -28,56 +33,68 @@ class DecomposeOptions:
     calibration: Calibration | Path | None = None  # replaces the shot's own
     distance_m: float | None = None  # replaces the shot's own
     mask: Mask | Path | None = None  # true, or white, where the heat is not from light
+    hints: Hints | Path | None = None  # points of one material, or under one light
+    reference: Reference | str | None = None  # a patch of known albedo, as "X,Y,W,H=0.18"
+    nir: Pixels | Path | None = None  # for the nir method, on the photograph's pixels
     refine: bool = True  # correct the alignment from the images
     force: bool = False  # decompose a pair that the verdict refuses
 
     def __post_init__(self) -> None:
-        find_method(self.method)
+        if find_method(self.method).needs != "nir" and self.nir is not None:
+            raise UsageError(f"The {self.method} method uses no --nir. Add --method nir.")
         if not 0 <= self.seed <= _LARGEST_SEED:
             raise UsageError(f"The seed {self.seed} is out of range. Give 0 to {_LARGEST_SEED}.")
-        if self.distance_m is not None and not self.distance_m > 0:
-            raise UsageError(
-                f"A distance of {self.distance_m:g} m is not possible. Give metres, or inf."
-            )
+        check_distance(self.distance_m)
 
     def files(self) -> list[Path]:
         """The files that these options name."""
-        return [
-            Path(part) for part in (self.calibration, self.mask) if isinstance(part, str | Path)
-        ]
+        parts = (self.calibration, self.mask, self.hints, self.nir)
+        return [Path(part) for part in parts if isinstance(part, str | Path)]
 
     def read_calibration(self) -> Calibration | None:
         given = self.calibration
         return load_calibration(Path(given)) if isinstance(given, str | Path) else given
 
-    def read_mask(self) -> Mask | None:
-        if self.mask is None:
-            return None
-        is_file = isinstance(self.mask, str | Path)
-        level = grey(read_pixels(Path(str(self.mask))) if is_file else np.asarray(self.mask))
-        mask = np.nan_to_num(level) > np.nan_to_num(level).max() / 2
-        if mask.all():
-            raise InputError(
-                "The mask covers the whole picture. "
-                "Make it white where the heat is not from light, and black elsewhere."
-            )
-        return mask
+    def read_corrections(self) -> Corrections:
+        hints, reference, mask = self.hints, self.reference, self.mask
+        if mask is not None:
+            pixels = read_pixels(Path(mask)) if isinstance(mask, str | Path) else np.asarray(mask)
+            level = np.nan_to_num(grey(pixels))
+            mask = level > level.max() / 2
+        return Corrections(
+            hints=read_hints(hints) if isinstance(hints, str | Path) else hints,
+            reference=Reference.parse(reference) if isinstance(reference, str) else reference,
+            mask=mask,
+        )
+
+    def read_nir(self) -> Pixels | None:
+        if not isinstance(self.nir, str | Path):
+            return self.nir
+        take, camera = read_visible(Path(self.nir))
+        return develop_visible([take], camera)[0]
+
+    def corrected(self, corrections: Corrections) -> "DecomposeOptions":
+        """The same options with these corrections in place of their own."""
+        hints, reference, mask = corrections.hints, corrections.reference, corrections.mask
+        return replace(self, hints=hints, reference=reference, mask=mask)
 
     def loaded(self) -> "DecomposeOptions":
         """The same options with their files read, so that a batch cannot see them change."""
-        return replace(self, calibration=self.read_calibration(), mask=self.read_mask())
+        read = replace(self, calibration=self.read_calibration(), nir=self.read_nir())
+        return read.corrected(self.read_corrections())
 
     def key(self) -> str:
         """A folder name that changes with every setting that changes the result.
 
         Files count by their content. The device and `force` do not count.
         """
-        calibration, mask = self.read_calibration(), self.read_mask()
+        calibration, nir = self.read_calibration(), self.read_nir()
         parts = (
             *(__version__, method_settings(self.method), self.seed, self.refine),
             self.distance_m and float(self.distance_m),
             calibration and calibration.model_dump_json(),
-            None if mask is None else (mask.shape, hashlib.sha256(mask.tobytes()).hexdigest()),
+            self.read_corrections().stamp(),
+            None if nir is None else hashlib.sha256(np.asarray(nir).tobytes()).hexdigest(),
         )
         digest = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
         return f"{self.method}-{digest[:12]}"

@@ -13,12 +13,13 @@ from heatlight.imaging.colour import percentiles, srgb_preview, thermal_preview
 from heatlight.imaging.overlay import edge_overlay
 from heatlight.imaging.sheets import labelled_sheet, shrink_to_fit
 from heatlight.imaging.writing import write_png, write_tiff
-from heatlight.model.arrays import ByteImage
+from heatlight.model.arrays import ByteImage, Mask
 from heatlight.model.decomposition import Decomposition, Verdict
 from heatlight.model.pair import AlignedPair
 from heatlight.storage.result import (
     LAYERS,
     MASK_NAME,
+    RECORD_NAME,
     RESULT_NAMES,
     ResultRecord,
     read_record,
@@ -26,6 +27,7 @@ from heatlight.storage.result import (
 )
 
 _PANEL_PX = 640
+_UNSEEN_GREY = 128
 
 
 def check_destination(
@@ -49,27 +51,37 @@ def check_destination(
                 )
 
 
+def thermal_view(pair: AlignedPair) -> Mask:
+    """Where the thermal camera saw the scene, and gave a reading."""
+    return np.isfinite(pair.thermal) & (True if pair.seen is None else pair.seen)
+
+
 def write_result(
     out: Path, pair: AlignedPair, result: Decomposition, record: ResultRecord
 ) -> ResultRecord:
     """Write every file of a result, or none, and return the record as it was written."""
     start_s = time.perf_counter()
-    with staged_directory(out) as folder:
+    with staged_directory(out, last=RECORD_NAME) as folder:
         _write_images(folder, pair, result, record.quality)
         if record.key and pair.ignored is not None:  # an export's labels leave out the same pixels
             write_png(folder / MASK_NAME, pair.ignored.astype(np.uint8) * np.uint8(255))
         timings = record.timings | {"write_s": round(time.perf_counter() - start_s, 3)}
-        return write_record(folder, record.model_copy(update={"timings": timings}))
+        record = write_record(folder, record.model_copy(update={"timings": timings}))
+    if record.key and MASK_NAME not in record.file_bytes:
+        (out / MASK_NAME).unlink(missing_ok=True)
+    return record
 
 
 def _write_images(folder: Path, pair: AlignedPair, result: Decomposition, verdict: Verdict) -> None:
     for name in LAYERS:
         write_tiff(folder / f"{name}.tiff", np.asarray(getattr(result, name), np.float32))
-    albedo, shading = (
-        srgb_preview(layer, white=percentiles(layer, [99.5], result.confidence > 0)[0])
-        for layer in (result.albedo, result.shading)
-    )
-    write_png(folder / "albedo.png", albedo)
+    # Albedo is not stretched, so that pictures on one scale stay on it.
+    albedo, view = srgb_preview(result.albedo, white=1), thermal_view(pair)
+    white = percentiles(result.shading, [99.5], result.confidence > 0)[0]
+    shading = srgb_preview(result.shading, white=white)
+    opacity = [] if view.all() else [view.astype(np.uint8) * np.uint8(255)]
+    write_png(folder / "albedo.png", np.dstack([albedo, *opacity]))
+    albedo[~view] = _UNSEEN_GREY
     write_png(folder / "shading.png", shading)
     visible, thermal, confidence = (
         shrink_to_fit(image, _PANEL_PX) for image in (pair.visible, pair.thermal, result.confidence)

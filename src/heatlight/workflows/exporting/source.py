@@ -1,15 +1,24 @@
 """A stored shot, aligned as its result was, for an export or a data set."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from heatlight.calibration.alignment import AlignmentReport, align_shot
+from heatlight.imaging.develop import develop_visible
 from heatlight.imaging.reading import read_pixels
+from heatlight.model.arrays import FloatImage
 from heatlight.model.calibration import Calibration
 from heatlight.model.decomposition import Verdict
 from heatlight.model.pair import AlignedPair
 from heatlight.model.shot import Shot
-from heatlight.storage.result import MASK_NAME, ResultRecord, UsedOptions, read_whole_record
+from heatlight.storage.result import (
+    MASK_NAME,
+    ResultRecord,
+    UsedOptions,
+    is_result_of,
+    read_whole_record,
+)
 from heatlight.storage.session import Session
 from heatlight.workflows.judging import judge_aligned
 
@@ -33,12 +42,18 @@ class PreparedShot:
 
 
 def prepare_shot(
-    session: Session, shot_id: str, *, calibration: Calibration | None = None
+    session: Session,
+    shot_id: str,
+    *,
+    calibration: Calibration | None = None,
+    results: Iterable[Path] | None = None,
 ) -> PreparedShot:
-    """Use `calibration`, or else the one that the latest result used, or else the shot's own."""
+    """A shot with the first of `results` that is its own; by default, with its latest.
+
+    It is aligned by `calibration`, or else as that result was, or else by its own calibration.
+    """
     shot = session.read_shot(shot_id)
-    result = session.latest_result(shot_id)
-    record = read_whole_record(result) if result else None
+    result, record = _first_own(session.results(shot_id) if results is None else results, shot)
     used = record.options if record else UsedOptions()
     calibration, distance_m = calibration or used.calibration, used.distance_m or shot.distance_m
     pair, alignment = align_shot(
@@ -57,3 +72,15 @@ def prepare_shot(
         result=result,
         record=record,
     )
+
+
+def _first_own(results: Iterable[Path], shot: Shot) -> tuple[Path | None, ResultRecord | None]:
+    for folder in results:
+        record = read_whole_record(folder)
+        if record.shot_crc32 or is_result_of(folder, _photograph(shot)):
+            return folder, record
+    return None, None
+
+
+def _photograph(shot: Shot) -> FloatImage:
+    return develop_visible(shot.visible, shot.visible_camera)[0]

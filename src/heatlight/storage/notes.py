@@ -1,0 +1,84 @@
+"""What users say about shots. Nothing can make it again, so it is kept twice."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from heatlight.atomic import atomic_file
+from heatlight.errors import OutputError, SessionError
+from heatlight.storage import layout
+from heatlight.storage.journal import Journal
+
+
+class NoteEntry(BaseModel, frozen=True):
+    """One change to what is said of a shot or burst. None leaves a field as it was."""
+
+    id: str
+    crc32: str | None = None  # of the shot, so that another under its id does not inherit this
+    at: datetime | None = None
+    note: str | None = None
+    tags: tuple[str, ...] | None = None
+    rejected: bool | None = None
+    corrections: str | None = Field(None, pattern="^[0-9a-f]*$")  # their stamp; empty for none
+
+
+class Notes:
+    """notes.jsonl, and a copy that stands in for it when it has been cut short or garbled."""
+
+    def __init__(self, session_path: Path, session_id: str) -> None:
+        self._file = Journal(session_path / layout.NOTES, NoteEntry)
+        self._copy = Journal(session_path / layout.notes_copy_name(session_id), NoteEntry)
+
+    def read(self) -> list[NoteEntry]:
+        """Every change, oldest first."""
+        # Copying another session over this one replaces notes.jsonl, but not our copy of it.
+        others = set(self._file.path.parent.glob(layout.NOTES_COPIES)) - {self._copy.path}
+        earlier = [e for path in sorted(others) for e in Journal(path, NoteEntry).read() if e.crc32]
+        return earlier + self._file.parse(self._whole()[0])[0]
+
+    def append(self, entries: Sequence[NoteEntry]) -> None:
+        """Add changes, and mend whichever of the two files needs it."""
+        content, is_from_copy = self._whole()
+        if is_from_copy:
+            _replace(self._file.path, content)
+        self._file.append(entries)
+        content = self._file.content()
+        if content != self._copy.content() and not self._file.parse(content)[1]:
+            with suppress(OutputError):  # the note is safe, and the next one tries again
+                _replace(self._copy.path, content)
+
+    def require_whole(self) -> None:
+        """Raise `SessionError` if a change may have been lost for good."""
+        if broken := self._file.parse(self._whole()[0])[1]:
+            raise SessionError(
+                f"Line {broken[0]} of {self._file.path} is cut short or damaged, so notes or "
+                "rejections may be lost. Copy the file back from a mirror or a backup; or delete "
+                "that line, and check which shots are rejected."
+            )
+
+    def check(self) -> None:
+        """Raise `SessionError` also for damage that the copy makes up for."""
+        self.require_whole()
+        if self._whole()[1]:
+            raise SessionError(
+                f"{self._file.path} is cut short or damaged. Nothing is lost: "
+                f"copy {self._copy.path.name} over it."
+            )
+
+    def _whole(self) -> tuple[bytes, bool]:
+        """The notes' bytes, and whether they are the copy's."""
+        copy = self._copy.content()  # first, since it is written second
+        content = self._file.content()
+        if content == copy or len(copy) < len(content):
+            return content, False
+        entries, broken = self._file.parse(content)
+        is_garbled = bool(broken) and set(entries) <= set(self._file.parse(copy)[0])
+        return (copy, True) if copy.startswith(content) or is_garbled else (content, False)
+
+
+def _replace(path: Path, content: bytes) -> None:
+    with atomic_file(path) as temporary:
+        temporary.write_bytes(content)
