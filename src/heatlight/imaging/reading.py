@@ -5,11 +5,12 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 import numpy as np
+from typing_extensions import Unpack
 
 from heatlight.errors import InputError
 from heatlight.imaging.formats.exif import Tags
 from heatlight.imaging.formats.false_colour import UnknownPaletteError
-from heatlight.imaging.formats.flir import FlirFile, open_flir
+from heatlight.imaging.formats.known import ImageFile, read_file
 from heatlight.imaging.formats.mix_ups import (
     check_order_by_content,
     check_order_by_format,
@@ -17,15 +18,15 @@ from heatlight.imaging.formats.mix_ups import (
     not_a_pair,
 )
 from heatlight.imaging.formats.names import stem_of
-from heatlight.imaging.formats.pictures import Picture, read_picture
-from heatlight.imaging.formats.thermal import read_thermogram
+from heatlight.imaging.formats.pictures import Picture, Recording
+from heatlight.imaging.formats.thermal import thermogram_of
 from heatlight.imaging.formats.thermogram import Thermogram
 from heatlight.model.arrays import Pixels, size_of
 from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.frame import Band
 from heatlight.model.radiometry import Radiometry
-from heatlight.model.reading_options import Encoding, ThermalUnit
+from heatlight.model.reading_options import Encoding, ReadingOptions
 from heatlight.model.shot import Shot, Take
 from heatlight.model.text import printable
 
@@ -34,80 +35,67 @@ __all__ = ["Encoding", "read_pair", "read_pixels", "read_thermal", "read_visible
 _RECOMPRESSION_DN = 4
 
 
-def read_pixels(path: Path) -> Pixels:
+def read_pixels(path: str | Path) -> Pixels:
     """Upright RGB or grey pixels as uint8, uint16 or float32, and black where transparent."""
-    return read_picture(Path(path)).pixels
+    return _photograph(read_file(path)).pixels
 
 
-def read_visible(path: Path, *, encoding: Encoding = "auto") -> tuple[Take, CameraInfo]:
-    """A photograph; from a FLIR radiometric JPEG, the one embedded in it."""
-    path = Path(path)
-    flir = open_flir(path)
-    picture = flir.photograph() if flir else read_picture(path)
-    return Take(picture.pixels), _visible_camera(picture, encoding)
+def read_visible(path: str | Path, **reading: Unpack[ReadingOptions]) -> tuple[Take, CameraInfo]:
+    """A photograph; from a camera's radiometric file, the one embedded in it."""
+    picture = _photograph(read_file(path, reading))
+    return Take(picture.pixels), _visible_camera(picture, reading.get("encoding", "auto"))
 
 
-def read_thermal(
-    path: Path,
-    *,
-    black_hot: bool = False,
-    palette: str | None = None,
-    thermal_unit: ThermalUnit | None = None,
-    array: str | None = None,
-) -> tuple[Take, CameraInfo]:
+def read_thermal(path: str | Path, **reading: Unpack[ReadingOptions]) -> tuple[Take, CameraInfo]:
     """A thermal image, in which higher is hotter and NaN is no reading."""
-    heat = read_thermogram(
-        Path(path), black_hot=black_hot, palette=palette, unit=thermal_unit, array=array
-    )
+    heat = thermogram_of(read_file(path, reading), reading)
     return Take(heat.values), _thermal_camera(heat)
 
 
 def read_pair(
-    visible: Path,
-    thermal: Path | None = None,
-    *,
-    encoding: Encoding = "auto",
-    black_hot: bool = False,
-    palette: str | None = None,
-    thermal_unit: ThermalUnit | None = None,
-    array: str | None = None,
+    visible: str | Path, thermal: str | Path | None = None, **reading: Unpack[ReadingOptions]
 ) -> Shot:
-    """Two files, or one FLIR radiometric JPEG, as a shot.
+    """Two files, or one radiometric file that holds both images, as a shot.
 
-    Only an embedded photograph comes with a calibration: the camera's own estimate. What was
-    assumed in reading is in the shot's concerns.
+    `ReadingOptions` lists the keywords. Only an embedded photograph comes with a calibration: the
+    camera's own estimate. What was assumed in reading is in the shot's concerns.
     """
-    visible = Path(visible)
-    flir = open_flir(visible)
-    if thermal is None:
-        if flir is None:
-            raise not_a_pair(visible)
-        photo, heat = flir.photograph(), flir.thermogram()
-    else:
-        thermal = Path(thermal)
-        check_order_by_format(visible, thermal)
-        photo = flir.photograph() if flir else read_picture(visible)
-        try:
-            heat = read_thermogram(
-                thermal, black_hot=black_hot, palette=palette, unit=thermal_unit, array=array
-            )
-        except UnknownPaletteError:
-            check_order_of_colour_pair(visible, photo.pixels, thermal)
-            raise
-        check_order_by_content(visible, photo.pixels, thermal, heat)
-        flir = flir or _source_of(photo, thermal)
-    calibration = flir.alignment(size_of(photo.pixels), size_of(heat.values)) if flir else None
-    return _as_shot(visible, photo, heat, encoding, calibration)
+    first = second = read_file(visible, reading)
+    if thermal is not None:
+        second = read_file(thermal, reading)
+        check_order_by_format(first, second)
+    elif first.format.band != "both":
+        raise not_a_pair(first)
+    photo = _photograph(first)
+    try:
+        heat = thermogram_of(second, reading)
+    except UnknownPaletteError:
+        check_order_of_colour_pair(first, photo.pixels, second)
+        raise
+    if thermal is not None:
+        check_order_by_content(first, photo.pixels, second, heat)
+    calibration = _estimate(first, photo, heat)
+    return _as_shot(first.path, photo, heat, reading.get("encoding", "auto"), calibration)
 
 
-def _source_of(photo: Picture, thermal: Path) -> FlirFile | None:
-    """The thermal file, if the photograph is a copy of the one embedded in it."""
-    with suppress(InputError):
-        if (flir := open_flir(thermal)) and (
-            own := flir.photograph().pixels
-        ).shape == photo.pixels.shape:
-            difference = own[::4, ::4].astype(np.float32) - photo.pixels[::4, ::4]
-            return flir if np.abs(difference).mean() < _RECOMPRESSION_DN else None
+def _photograph(file: ImageFile) -> Picture:
+    if isinstance(file.contents, Thermogram):
+        if file.contents.photograph is None:
+            raise not_a_pair(file)
+        return file.contents.photograph()
+    return file.contents.last[-1] if isinstance(file.contents, Recording) else file.contents
+
+
+def _estimate(visible: ImageFile, photo: Picture, heat: Thermogram) -> Calibration | None:
+    """The camera's alignment, if the photograph is the one that it embedded, or a copy of that."""
+    source = visible.contents
+    if not isinstance(source, Thermogram):
+        with suppress(InputError):
+            if heat.photograph and (own := heat.photograph().pixels).shape == photo.pixels.shape:
+                difference = own[::4, ::4].astype(np.float32) - photo.pixels[::4, ::4]
+                source = heat if np.abs(difference).mean() < _RECOMPRESSION_DN else source
+    if isinstance(source, Thermogram) and source.estimate:
+        return source.estimate(size_of(photo.pixels), size_of(heat.values))
     return None
 
 

@@ -66,7 +66,7 @@ def test_our_palettes_agree_with_those_in_flirs_files(
     colours = cv2.cvtColor(y_cr_cb.reshape(1, 224, 3), cv2.COLOR_YCrCb2RGB)[0]
     take, _ = read_thermal(save(tmp_path / "a.png", colours[LEVELS.astype(int) * 223 // 255]))
     np.testing.assert_allclose(take.pixels_dn.astype(int), LEVELS, atol=5)
-    screenshot = save(tmp_path / "screenshot.png", read_pixels(original))
+    screenshot = save(tmp_path / "screenshot.png", cv2.imread(str(original))[..., ::-1])
     assert read_thermal(screenshot)[1].settings["palette"] == palette
 
 

@@ -124,8 +124,8 @@ def test_implausible_settings_cost_the_temperatures_and_not_the_shot(tmp_path, f
         (flir_bytes(), "no embedded photograph"),
         (flir_bytes(picture=encode_picture(photo() // 32, ".jpg")), "is black"),
         (flir_bytes(picture=b"\x07" * 500), "unknown format"),
-        (dji_bytes(counts().tobytes()), "DJI R-JPEG, which has no embedded photograph"),
-        (dji_bytes(counts().tobytes(), size=(160, 120)), "DJI R-JPEG, which has no embedded"),
+        (dji_bytes(counts().tobytes()), "DJI R-JPEG file, which has no embedded photograph"),
+        (dji_bytes(counts().tobytes(), size=(160, 120)), "DJI R-JPEG file, which has no embedded"),
     ],
     ids=["none", "black", "unknown", "dji", "dji enlarged"],
 )

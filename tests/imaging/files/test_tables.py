@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from heatlight.errors import InputError
-from heatlight.imaging.formats import table
+from heatlight.imaging.formats import csv_grid
 from heatlight.imaging.radiometry import ZERO_CELSIUS_K, to_kelvin
 from heatlight.imaging.reading import read_pair, read_thermal
 from tests.imaging.files.samples import counts, heat, photo, save
@@ -134,6 +134,6 @@ def test_a_doubtful_file_is_refused_with_the_place(tmp_path, rows, cause):
 def test_padded_and_oversized_files_are_told_apart(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="damaged"):
         read_thermal(write(tmp_path, [*lines(), "\0" * 64]))
-    monkeypatch.setattr(table, "MAX_TABLE_BYTES", 100)
+    monkeypatch.setattr(csv_grid, "MAX_TABLE_BYTES", 100)
     with pytest.raises(InputError, match="too large"):
         read_thermal(write(tmp_path, lines()))

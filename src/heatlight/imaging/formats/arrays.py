@@ -3,7 +3,6 @@
 import math
 import tempfile
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -13,27 +12,22 @@ from numpy.lib import format as npy
 
 from heatlight.atomic import explained_write_errors
 from heatlight.errors import InputError
-from heatlight.imaging.formats.guards import check_size, damaged, decoding
-from heatlight.imaging.formats.thermogram import FRAMES_AVERAGED
-from heatlight.model.arrays import Pixels
+from heatlight.imaging.formats.exif import Tags
+from heatlight.imaging.formats.guards import OpenFile, check_size, damaged, decoding
+from heatlight.imaging.formats.pictures import FRAMES_AVERAGED, Recording, as_picture
 
 NPY_MAGIC = b"\x93NUMPY"
 _ZIP_MAGIC = b"PK"
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-ARRAY_MAGICS = (NPY_MAGIC, b"PK\x03\x04", b"PK\x05\x06", _ZSTD_MAGIC)
+PACKED = (b"PK\x03\x04", b"PK\x05\x06", _ZSTD_MAGIC)
 MAX_RECORDING_BYTES = 16 * 2**30  # seven minutes of a Boson at 60 Hz
 _BOSON_FRAMES = "raw_thr_frames"
 _CHUNK_BYTES = 2**22
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Frames:
-    last: list[Pixels]  # each (H, W) or (H, W, channels)
-    total: int
-
-
-def read_frames(path: Path, array: str | None = None) -> Frames:
-    """From `.npy`, `.npz` or `.npz.zst`. `array` picks one of an archive's arrays by name."""
+def read_arrays(source: OpenFile) -> Recording:
+    """From `.npy`, `.npz` or `.npz.zst`. The option `array` picks one of an archive's arrays."""
+    path, array = source.path, source.options.get("array")
     with decoding(path, "NumPy"), path.open("rb") as file:
         if not file.peek().startswith(_ZSTD_MAGIC):
             return _read_stream(file, path, array)
@@ -46,7 +40,7 @@ def read_frames(path: Path, array: str | None = None) -> Frames:
             return _read_stream(unpacked, path, array)
 
 
-def _read_stream(file: IO[bytes], path: Path, array: str | None) -> Frames:
+def _read_stream(file: IO[bytes], path: Path, array: str | None) -> Recording:
     file.seek(0)
     is_archive = file.read(len(_ZIP_MAGIC)) == _ZIP_MAGIC
     file.seek(0)
@@ -74,7 +68,7 @@ def _choose(names: list[str], wanted: str | None, path: Path) -> str:
     )
 
 
-def _read_array(file: IO[bytes], path: Path) -> Frames:
+def _read_array(file: IO[bytes], path: Path) -> Recording:
     is_version_1 = npy.read_magic(file) == (1, 0)
     header = npy.read_array_header_1_0(file) if is_version_1 else npy.read_array_header_2_0(file)
     shape, is_fortran, dtype = header
@@ -101,7 +95,8 @@ def _read_array(file: IO[bytes], path: Path) -> Frames:
     values = np.frombuffer(data, dtype).reshape(
         kept, *frame_shape, order="F" if is_fortran else "C"
     )
-    return Frames([frame.copy() for frame in values[-FRAMES_AVERAGED:]], total)
+    last = values[-FRAMES_AVERAGED:]
+    return Recording([as_picture(frame.copy(), Tags(), path) for frame in last], total)
 
 
 def _check_bytes(path: Path, size: int) -> None:

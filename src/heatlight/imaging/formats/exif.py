@@ -1,10 +1,12 @@
 """What a picture's EXIF tags say about it."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -56,12 +58,23 @@ class Tags:
     exif: dict[str, Setting] = field(default_factory=dict)  # as `CameraInfo.exif`
 
 
-def read_tags(load: Callable[[Image.Exif], None]) -> Tags:
+def block_tags(blocks: list[bytes]) -> Tags:
+    """From the first of a file's EXIF blocks."""
+    return _read_tags(lambda exif: exif.load(blocks[0])) if blocks else Tags()
+
+
+def tiff_tags(path: Path) -> Tags:
+    with path.open("rb") as file:
+        return _read_tags(lambda exif: exif.load_from_fp(file))
+
+
+def _read_tags(load: Callable[[Image.Exif], None]) -> Tags:
     """Tags from the source that `load` fills them from. Broken tags never cost the picture."""
     exif = Image.Exif()
     main: dict[int, Any] = {}
     gps: dict[int, Any] = {}
-    with suppress(Exception):
+    with suppress(Exception), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         load(exif)
         main = {tag: exif.get(tag) for tag in (Base.Orientation, Base.Make, Base.Model)}
         main |= exif.get_ifd(IFD.Exif)

@@ -6,27 +6,29 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from heatlight.errors import InputError, MissingDependencyError
-from heatlight.imaging.formats.guards import check_size, damaged, decoding, read_whole
-from heatlight.model.arrays import Pixels
+from heatlight.imaging.formats.exif import Tags, tiff_tags
+from heatlight.imaging.formats.guards import OpenFile, check_size, damaged, decoding
+from heatlight.imaging.formats.pictures import Picture, as_picture
 
 EXR_MAGIC = b"v/1\x01"
 # Told by name, as most are TIFF files whose first page is a small preview.
-RAW_SUFFIXES = frozenset(
-    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".mrw", ".nef", ".nrw"}
-    | {".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw"}
+RAW = (
+    *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".mrw", ".nef", ".nrw"),
+    *(".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw"),
 )
 _MAX_EXR_CHANNELS = 64
 
 
-def decode_exr(path: Path) -> Pixels:
+def read_exr(file: OpenFile) -> Picture:
     """The R, G, B and A channels of the first part, or its Y or only channel."""
-    exr = _optional("OpenEXR", "exr", path)
+    path, exr = file.path, _optional("OpenEXR", "exr", file.path)
     with decoding(path, "OpenEXR"), _silenced():
         for part in exr.File(str(path), header_only=True).parts:
             low, high = (corner.astype(int) for corner in part.header["dataWindow"])
@@ -37,23 +39,25 @@ def decode_exr(path: Path) -> Pixels:
         if not parts:
             raise damaged(path, "the OpenEXR file ends before its picture does")
         channels = {name: channel.pixels for name, channel in parts[0].channels.items()}
-        return np.dstack([channels[name] for name in _picture_channels(list(channels), path)])
+        planes = [channels[name] for name in _picture_channels(list(channels), path)]
+    return as_picture(np.dstack(planes), Tags(), path)
 
 
-def decode_raw(path: Path) -> Pixels:
+def read_raw(file: OpenFile) -> Picture:
     """Upright 16-bit linear RGB with the camera's white balance, and no curve or brightening."""
-    rawpy = _optional("rawpy", "raw", path)
+    path, rawpy = file.path, _optional("rawpy", "raw", file.path)
     with decoding(path, "camera RAW"), _silenced(), rawpy.RawPy() as raw:
-        raw.open_buffer(io.BytesIO(read_whole(path)))
+        raw.open_buffer(io.BytesIO(file.data))
         check_size(path, raw.sizes.raw_width, raw.sizes.raw_height)
         raw.unpack()
-        return raw.postprocess(
+        pixels = raw.postprocess(
             gamma=(1, 1),
             no_auto_bright=True,
             adjust_maximum_thr=0.0,
             use_camera_wb=True,
             output_bps=16,
         )
+    return as_picture(pixels, replace(tiff_tags(path), orientation=1), path)
 
 
 def _picture_channels(names: list[str], path: Path) -> list[str]:

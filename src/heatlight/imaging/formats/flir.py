@@ -1,6 +1,6 @@
 """FLIR radiometric JPEGs. The picture that a viewer shows is a screenshot, and is never used."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -11,16 +11,16 @@ from heatlight.errors import InputError
 from heatlight.imaging.colour import percentiles
 from heatlight.imaging.formats.exif import Tags
 from heatlight.imaging.formats.flir_camera import believable_radiometry, camera_settings, flir_tags
-from heatlight.imaging.formats.flir_container import Kind, Record, read_records
-from heatlight.imaging.formats.guards import check_size, damaged, decoding
+from heatlight.imaging.formats.flir_container import Kind, Record, container_in_jpeg, read_records
+from heatlight.imaging.formats.guards import OpenFile, check_size, damaged, decoding
 from heatlight.imaging.formats.jpeg import (
     JPEG_MAGIC,
     check_jpeg_complete,
     decode_jpeg,
     jpeg_size,
-    read_if_jpeg,
+    jpeg_tags,
 )
-from heatlight.imaging.formats.pictures import Picture, as_picture, jpeg_tags
+from heatlight.imaging.formats.pictures import Picture, as_picture
 from heatlight.imaging.formats.png import PNG_MAGIC, decode_png
 from heatlight.imaging.formats.thermogram import Thermogram, roughness
 from heatlight.model.arrays import Pixels, Size
@@ -33,7 +33,7 @@ _GIVE_A_PHOTOGRAPH = "Give a photograph of the scene as VISIBLE, and this file a
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class FlirFile:
+class _FlirFrame:
     path: Path
     records: dict[Kind, Record]
     tags: Tags
@@ -41,23 +41,23 @@ class FlirFile:
     def thermogram(self) -> Thermogram:
         counts = self._counts()
         model = believable_radiometry(camera_settings(self.records[Kind.CAMERA]), counts)
+        has_photograph = len(self.records[Kind.PHOTO].data) > _IMAGE_HEADER_BYTES
+        found = Thermogram(
+            counts,
+            self.tags,
+            is_cameras_own=True,
+            photograph=self._photograph if has_photograph else None,
+            estimate=self._alignment,
+        )
         if not isinstance(model, str):
-            return Thermogram(counts, self.tags, model)
+            return replace(found, radiometry=model)
         message = (
             f"The camera's settings are implausible ({model}), so no temperatures are shown. "
             "Decomposition uses the raw counts and is not affected."
         )
-        return Thermogram(counts, self.tags, concerns=(Concern("implausible-settings", message),))
+        return replace(found, concerns=(Concern("implausible-settings", message),))
 
-    @property
-    def has_photograph(self) -> bool:
-        return len(self.records[Kind.PHOTO].data) > _IMAGE_HEADER_BYTES
-
-    def photograph(self) -> Picture:
-        if not self.has_photograph:
-            raise InputError(
-                f"{self.path} has thermal data but no embedded photograph. {_GIVE_A_PHOTOGRAPH}"
-            )
+    def _photograph(self) -> Picture:
         stored = self.records[Kind.PHOTO].data[_IMAGE_HEADER_BYTES:]
         if stored.startswith(JPEG_MAGIC):
             pixels = decode_jpeg(stored, self.path)
@@ -78,7 +78,7 @@ class FlirFile:
         tags = Tags(vendor=self.tags.vendor, model=self.tags.model, serial=self.tags.serial)
         return as_picture(pixels, tags, self.path)
 
-    def alignment(self, photo_size_px: Size, thermal_size_px: Size) -> Calibration | None:
+    def _alignment(self, photo_size_px: Size, thermal_size_px: Size) -> Calibration | None:
         """The camera's own guess, which ignores parallax; None if it has none that makes sense."""
         real_to_ir, *offset_px = self.records[Kind.ALIGNMENT].numbers("fhh", 0)
         photo, thermal = np.array(photo_size_px), np.array(thermal_size_px)
@@ -119,13 +119,16 @@ class FlirFile:
         return min(readings[::-1] if stored.startswith(PNG_MAGIC) else readings, key=roughness)
 
 
-def open_flir(path: Path) -> FlirFile | None:
-    """None for any file but a JPEG that holds FLIR counts."""
-    jpeg = read_if_jpeg(path)
-    records = read_records(jpeg, path) if jpeg else {}
-    if Kind.COUNTS not in records:
-        return None
-    check_jpeg_complete(jpeg, path)
-    records = {kind: records.get(kind, Record(b"", "<")) for kind in Kind}
-    tags = flir_tags(jpeg_tags(jpeg, path), records[Kind.CAMERA], records[Kind.GPS])
-    return FlirFile(path, records, tags)
+def is_flir_jpeg(file: OpenFile) -> bool:
+    return Kind.COUNTS in read_records(container_in_jpeg(file), file.path)
+
+
+def read_flir_jpeg(file: OpenFile) -> Thermogram:
+    check_jpeg_complete(file.data, file.path)
+    return _frame(container_in_jpeg(file), jpeg_tags(file), file.path)
+
+
+def _frame(container: bytes, exif: Tags, path: Path) -> Thermogram:
+    records = dict.fromkeys(Kind, Record(b"", "<")) | read_records(container, path)
+    tags = flir_tags(exif, records[Kind.CAMERA], records[Kind.GPS])
+    return _FlirFrame(path, records, tags).thermogram()

@@ -11,7 +11,7 @@ from typing import Any
 
 from heatlight.errors import InputError
 from heatlight.imaging.formats.exif import tag_text
-from heatlight.imaging.formats.guards import damaged
+from heatlight.imaging.formats.guards import OpenFile, damaged
 from heatlight.imaging.formats.jpeg import APP1, payloads
 
 _SEGMENT_HEADER_BYTES = 8
@@ -43,9 +43,8 @@ class Record:
         return tag_text(self.data[offset : offset + length].decode("latin-1"))
 
 
-def read_records(jpeg: bytes, path: Path) -> dict[Kind, Record]:
-    """The first record of each kind that we use; none for a JPEG with no FLIR data."""
-    container = _joined_segments(jpeg, path)
+def read_records(container: bytes, path: Path) -> dict[Kind, Record]:
+    """The first record of each kind that we use."""
     if not container:
         return {}
     directory = Record(container, _header_order(container, path))
@@ -67,16 +66,15 @@ def read_records(jpeg: bytes, path: Path) -> dict[Kind, Record]:
     return records
 
 
-def _joined_segments(jpeg: bytes, path: Path) -> bytes:
-    parts = [
-        part for part in payloads(jpeg, path, APP1, b"FLIR\0") if len(part) >= _SEGMENT_HEADER_BYTES
-    ]
+def container_in_jpeg(file: OpenFile) -> bytes:
+    """Empty for any file but a JPEG with FLIR data."""
+    parts = [part for part in payloads(file, APP1, b"FLIR\0") if len(part) >= _SEGMENT_HEADER_BYTES]
     if len({part[6] for part in parts}) == len(parts):  # else the one-byte index has wrapped
         parts.sort(key=lambda part: part[6])
     # Some editors leave a second copy of the data behind the first.
     first_copy = parts[: parts[0][7] + 1] if parts else []
     if any(part[6] != place for place, part in enumerate(first_copy)):
-        raise damaged(path, "a part of its FLIR data is missing")
+        raise damaged(file.path, "a part of its FLIR data is missing")
     return b"".join(part[_SEGMENT_HEADER_BYTES:] for part in parts)
 
 

@@ -4,9 +4,11 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from heatlight.errors import HeatlightError, InputError
+from heatlight.model.reading_options import ReadingOptions
 
 MAX_PIXELS = 120_000_000  # above 108-megapixel phones and medium-format backs
 MAX_FILE_BYTES = 2 * 2**30  # that many float32 RGBA pixels, uncompressed
@@ -17,8 +19,18 @@ for _library in ("tifffile", "imagecodecs", "PIL"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
-def read_head(path: Path) -> bytes:
-    """The first bytes of a file, which tell its format whatever it is called."""
+class OpenFile:
+    """A user's file as formats see it, with the user's options. It is read at most once."""
+
+    def __init__(self, path: Path, options: ReadingOptions) -> None:
+        self.path, self.options, self.head = path, options, _read_head(path)
+
+    @cached_property
+    def data(self) -> bytes:
+        return read_whole(self.path)
+
+
+def _read_head(path: Path) -> bytes:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give an image file.")
     try:

@@ -8,20 +8,25 @@ from pathlib import Path
 import numpy as np
 from PIL.JpegImagePlugin import JpegImageFile
 
-from heatlight.imaging.formats.guards import check_size, damaged, decoding, read_head, read_whole
+from heatlight.imaging.formats.exif import Tags, block_tags
+from heatlight.imaging.formats.guards import OpenFile, check_size, damaged, decoding
+from heatlight.imaging.formats.pictures import Picture, as_picture
 from heatlight.model.arrays import Pixels, Size
 
 JPEG_MAGIC = b"\xff\xd8\xff"
-APP1 = 0xE1
+APP1, APP2, APP3 = 0xE1, 0xE2, 0xE3
 START_OF_SCAN = 0xDA
 _FRAME_MARKERS = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}
 _FILL_DN = 128
 _END_OF_IMAGE = b"\xff\xd9"
 
 
-def read_if_jpeg(path: Path) -> bytes:
-    """The file's bytes; none if it is in another format."""
-    return read_whole(path) if read_head(path).startswith(JPEG_MAGIC) else b""
+def read_jpeg(file: OpenFile) -> Picture:
+    return as_picture(decode_jpeg(file.data, file.path), jpeg_tags(file), file.path)
+
+
+def jpeg_tags(file: OpenFile) -> Tags:
+    return block_tags(payloads(file, APP1, b"Exif\0"))
 
 
 def segments(data: bytes, path: Path) -> Iterator[tuple[int, int, int]]:
@@ -42,12 +47,14 @@ def segments(data: bytes, path: Path) -> Iterator[tuple[int, int, int]]:
     raise damaged(path, "the JPEG ends before its picture starts")
 
 
-def payloads(data: bytes, path: Path, marker: int, prefix: bytes = b"") -> list[bytes]:
-    """The segments of one kind that start with `prefix`."""
+def payloads(file: OpenFile, marker: int, prefix: bytes = b"") -> list[bytes]:
+    """The segments of one kind that start with `prefix`; none in a file that is no JPEG."""
+    if not file.head.startswith(JPEG_MAGIC):
+        return []
     return [
-        data[start:end]
-        for found, start, end in segments(data, path)
-        if found == marker and data.startswith(prefix, start)
+        file.data[start:end]
+        for found, start, end in segments(file.data, file.path)
+        if found == marker and file.data.startswith(prefix, start)
     ]
 
 

@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Container
 from pathlib import Path
 
-from heatlight.imaging.formats.extras import RAW_SUFFIXES
 from heatlight.model.frame import Band
 
 _VISIBLE = "visible vis visual vi viz rgb colour color optical eo"
@@ -40,14 +39,6 @@ def without_words(name: str, unwanted: Container[str]) -> str:
 
     marked = _RUN.sub(kept, unicodedata.normalize("NFC", name))
     return re.sub(r"[-_. ]*\0", "", marked).strip("-_. ")
-
-
-def band_of_format(path: Path) -> Band | None:
-    """The band, for formats that only one kind of camera writes."""
-    suffix = path.suffix.lower()
-    if suffix in RAW_SUFFIXES:
-        return "visible"
-    return "thermal" if suffix in (".csv", ".tsv", ".npz", ".zst") else None
 
 
 def named_band(path: Path) -> Band | None:

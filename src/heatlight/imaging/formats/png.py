@@ -6,10 +6,18 @@ from pathlib import Path
 
 import imagecodecs
 
-from heatlight.imaging.formats.guards import check_size, damaged, decoding
+from heatlight.imaging.formats.exif import block_tags
+from heatlight.imaging.formats.guards import OpenFile, check_size, damaged, decoding
+from heatlight.imaging.formats.pictures import Picture, as_picture
 from heatlight.model.arrays import Pixels
 
 PNG_MAGIC = b"\x89PNG\r\n\x1a\n"
+
+
+def read_png(file: OpenFile) -> Picture:
+    pixels = decode_png(file.data, file.path)
+    blocks = [bytes(block) for name, block in chunks(file.data, file.path) if name == b"eXIf"]
+    return as_picture(pixels, block_tags(blocks), file.path)
 
 
 def chunks(data: bytes, path: Path) -> Iterator[tuple[bytes, memoryview]]:

@@ -6,54 +6,39 @@ from pathlib import Path
 import numpy as np
 
 from heatlight.errors import InputError
-from heatlight.imaging.formats.arrays import ARRAY_MAGICS, read_frames
-from heatlight.imaging.formats.dji import read_dji, refuse_unread_dji
-from heatlight.imaging.formats.exif import Tags
 from heatlight.imaging.formats.false_colour import invert_false_colour
-from heatlight.imaging.formats.flir import open_flir
-from heatlight.imaging.formats.guards import read_head
+from heatlight.imaging.formats.known import ImageFile
 from heatlight.imaging.formats.palettes import GREY, palette_name
-from heatlight.imaging.formats.pictures import Picture, as_picture, read_picture
-from heatlight.imaging.formats.temperature_table import read_temperature_table
+from heatlight.imaging.formats.pictures import Picture
 from heatlight.imaging.formats.thermogram import UNITS, Thermogram, last_frames_mean, roughness
 from heatlight.model.arrays import Pixels
-from heatlight.model.reading_options import ThermalUnit
+from heatlight.model.reading_options import ReadingOptions
 from heatlight.model.shot import Concern
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _BOSON_SHAPES = ((514, 640), (258, 320))  # with two rows of telemetry
 
 
-def read_thermogram(
-    path: Path, *, black_hot: bool, palette: str | None, unit: ThermalUnit | None, array: str | None
-) -> Thermogram:
+def thermogram_of(file: ImageFile, options: ReadingOptions) -> Thermogram:
     """The options fill in what a file leaves open, and never override what it states."""
-    palette = palette_name(palette) if palette else None
-    if flir := open_flir(path):
-        return flir.thermogram()
-    if dji := read_dji(path):
-        return dji
-    refuse_unread_dji(path)
-    if read_head(path).startswith(ARRAY_MAGICS):
-        frames = read_frames(path, array)
-        last = [_from_picture(as_picture(f, Tags(), path), path, palette) for f in frames.last]
-        values, concerns = last_frames_mean([frame.values for frame in last], frames.total)
+    found, path, unit = file.contents, file.path, options.get("thermal_unit")
+    palette = palette_name(name) if (name := options.get("palette")) else None
+    if not isinstance(found, Thermogram):
+        pictures, total = ([found], 1) if isinstance(found, Picture) else (found.last, found.total)
+        last = [_from_picture(picture, path, palette) for picture in pictures]
+        values, concerns = last_frames_mean([frame.values for frame in last], total)
         found = replace(last[-1], values=values, concerns=last[-1].concerns + concerns)
-    elif path.suffix.lower() in TABLE_SUFFIXES:
-        found = read_temperature_table(path, unit)
-        unit = None
-    else:
-        found = _from_picture(read_picture(path), path, palette)
+        if unit and found.linear:
+            found = replace(found, radiometry=UNITS[unit])
     if not np.isfinite(found.values).any():
         raise InputError(f"{path} holds no finite value. Export it again.")
-    if unit and found.linear:
-        found = replace(found, radiometry=UNITS[unit])
-    if black_hot and found.radiometry is None:
+    if options.get("black_hot") and found.radiometry is None and not found.is_cameras_own:
         found = replace(found, values=_reversed(found))
     return found
 
 
 def _from_picture(picture: Picture, path: Path, palette: str | None) -> Thermogram:
+    if picture.why_not_heat:
+        raise InputError(picture.why_not_heat)
     values, name = picture.pixels, GREY
     is_linear = values.dtype != np.uint8
     if values.ndim == 3:

@@ -1,18 +1,19 @@
 """What every thermal format is read into."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from heatlight.imaging.formats.exif import Tags
+from heatlight.imaging.formats.pictures import FRAMES_AVERAGED, Picture
 from heatlight.imaging.radiometry import ZERO_CELSIUS_K
-from heatlight.model.arrays import Pixels
+from heatlight.model.arrays import Pixels, Size
+from heatlight.model.calibration import Calibration
 from heatlight.model.radiometry import LinearRadiometry, Radiometry
 from heatlight.model.reading_options import ThermalUnit
 from heatlight.model.shot import Concern
 
-FRAMES_AVERAGED = 8
 UNITS: dict[ThermalUnit, Radiometry | None] = {
     "celsius": LinearRadiometry(1.0, ZERO_CELSIUS_K),
     "fahrenheit": LinearRadiometry(5 / 9, ZERO_CELSIUS_K - 32 * 5 / 9),
@@ -29,6 +30,10 @@ class Thermogram:
     radiometry: Radiometry | None = None
     linear: bool = True  # False for a picture whose contrast was mapped for display
     concerns: tuple[Concern, ...] = ()
+    is_cameras_own: bool = False  # so that it rises with heat, whatever the user says
+    photograph: Callable[[], Picture] | None = None  # decodes the one that the file holds
+    # The camera's own guess at the alignment, given the photograph's size and the thermal image's.
+    estimate: Callable[[Size, Size], Calibration | None] | None = None
 
 
 def last_frames_mean(frames: Sequence[Pixels], total: int) -> tuple[Pixels, tuple[Concern, ...]]:

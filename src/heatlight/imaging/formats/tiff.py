@@ -7,14 +7,20 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from heatlight.errors import InputError
-from heatlight.imaging.formats.guards import check_size, damaged, decoding
+from heatlight.imaging.formats.exif import tiff_tags
+from heatlight.imaging.formats.guards import OpenFile, check_size, damaged, decoding
+from heatlight.imaging.formats.pictures import Picture, as_picture
 from heatlight.model.arrays import Pixels
 
 TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _READABLE = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
 
 
-def decode_tiff(path: Path) -> Pixels:
+def read_tiff(file: OpenFile) -> Picture:
+    return as_picture(_decode(file.path), tiff_tags(file.path), file.path)
+
+
+def _decode(path: Path) -> Pixels:
     """The first page: grey or RGB, with any alpha channel last."""
     with decoding(path, "TIFF"), tifffile.TiffFile(path) as tiff:
         if not tiff.pages:

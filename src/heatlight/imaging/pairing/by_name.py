@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from heatlight.errors import InputError
-from heatlight.imaging.formats.listing import image_files
+from heatlight.imaging.formats.known import band_of_suffix
 from heatlight.imaging.formats.names import (
     BAND_WORDS,
     CLEAR_BAND_WORDS,
-    band_of_format,
     named_band,
     stem_of,
     without_words,
     words,
 )
+from heatlight.imaging.pairing.listing import image_files
 from heatlight.model.frame import Band
 
 _IGNORED_WORDS = {*BAND_WORDS, "img", "imgs", "image", "images"}
@@ -121,7 +121,7 @@ def _match_group(group: list[_File], root: Path | None) -> tuple[FilePair | None
 
 
 def _band(file: _File, telling_words: Counter[str]) -> Band | None:
-    if band := band_of_format(file.path):
+    if band := band_of_suffix(file.path):
         return band
     for known in (CLEAR_BAND_WORDS, BAND_WORDS):
         if bands := {known[word] for word in telling_words if word in known}:
@@ -142,7 +142,7 @@ def _is_plain_partner(file: _File, thermal: list[_File]) -> bool:
 
 
 def _lone_reason(file: _File) -> str:
-    band = file.band or band_of_format(file.path) or named_band(file.path)
+    band = file.band or band_of_suffix(file.path) or named_band(file.path)
     if band is None:
         return "no other file matches it, and its name says neither visible nor thermal"
     return f"no {'visible' if band == 'thermal' else 'thermal'} image matches its name"

@@ -6,9 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from heatlight.errors import InputError
-from heatlight.imaging.formats.flir import open_flir
-from heatlight.imaging.formats.names import band_of_format, named_band, stem_of
+from heatlight.imaging.formats.guards import OpenFile
+from heatlight.imaging.formats.known import band_of_suffix, format_of, read_file
+from heatlight.imaging.formats.names import named_band, stem_of
+from heatlight.imaging.formats.thermogram import Thermogram
 from heatlight.imaging.pairing.by_name import FilePair, Unmatched, find_pairs
+
+_JPEG = (".jpg", ".jpeg")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,16 +29,16 @@ def find_shot_files(paths: Sequence[Path]) -> tuple[list[ShotFiles], list[Unmatc
     sources = []
     alone = list(found.unmatched)
     for pair in found.pairs:
-        if _is_flir(pair.visible):  # its counts are better than anything exported from them
+        if _holds_both(pair.visible):  # its counts are better than anything exported from them
             alone += _split(pair)
         else:
             sources.append(ShotFiles(pair.name, (pair.visible, pair.thermal)))
     unmatched = []
     for item in alone:
         is_given_alone = item.path in paths and len(paths) == 1
-        if is_given_alone or _is_flir(item.path, if_damaged=True):
+        if is_given_alone or _holds_both(item.path, if_damaged=True):
             sources.append(ShotFiles(stem_of(item.path), (item.path,)))
-        elif item.path.suffix.lower() in (".jpg", ".jpeg"):
+        elif item.path.suffix.lower() in _JPEG:
             unmatched.append(
                 Unmatched(item.path, f"{item.reason}; it has no FLIR radiometric data")
             )
@@ -52,17 +56,17 @@ def _is_given_as_pair(paths: Sequence[Path]) -> bool:
     """Just two files, VISIBLE THERMAL, need not have matching names."""
     if len(paths) != 2 or not all(path.is_file() for path in paths):
         return False
-    first, second = (band_of_format(path) or named_band(path) for path in paths)
-    if first == "thermal" or _is_flir(paths[0], if_damaged=True):
+    first, second = (band_of_suffix(path) or named_band(path) for path in paths)
+    if first == "thermal" or _holds_both(paths[0], if_damaged=True):
         return False
     with suppress(InputError):
-        if flir := open_flir(paths[1]):
-            return first == "visible" or not flir.has_photograph
+        if _holds_both(paths[1]) and isinstance(heat := read_file(paths[1]).contents, Thermogram):
+            return first == "visible" or not heat.photograph
     return second == "thermal" or paths[1].suffix.lower() == ".npy"
 
 
-def _is_flir(path: Path, *, if_damaged: bool = False) -> bool:
+def _holds_both(path: Path, *, if_damaged: bool = False) -> bool:
     try:
-        return open_flir(path) is not None
+        return format_of(OpenFile(path, {})).band == "both"
     except InputError:
-        return if_damaged  # reading it then reports the cause
+        return if_damaged and path.suffix.lower() in _JPEG  # reading it then reports the cause

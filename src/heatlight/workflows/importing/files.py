@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+
+from typing_extensions import Unpack
 
 from heatlight.calibration.files import load_calibration
 from heatlight.calibration.mapping import check_sizes
@@ -17,6 +18,7 @@ from heatlight.imaging.reading import read_pair
 from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.progress import Progress, no_progress
+from heatlight.model.reading_options import ReadingOptions
 from heatlight.model.shot import Shot, Take
 from heatlight.model.text import printable
 from heatlight.storage.session import Session
@@ -56,7 +58,7 @@ def import_files(
     *,
     calibration: Calibration | str | Path | None = None,
     progress: Progress = no_progress,
-    **reading: Any,
+    **reading: Unpack[ReadingOptions],
 ) -> ImportReport:
     """Add the pairs and FLIR JPEGs in some files and folders to a new or existing session.
 
@@ -94,7 +96,7 @@ def import_files(
     return report
 
 
-def _read(source: ShotFiles, calibration: Calibration | None, reading: dict[str, Any]) -> Shot:
+def _read(source: ShotFiles, calibration: Calibration | None, reading: ReadingOptions) -> Shot:
     shot = read_pair(*source.files, **reading)
     if calibration is not None:
         check_sizes(

@@ -1,12 +1,12 @@
 """A CSV file as a thermal image, with the unit that it states."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 
 from heatlight.errors import InputError
-from heatlight.imaging.formats.table import read_table
+from heatlight.imaging.formats.csv_grid import read_table
+from heatlight.imaging.formats.guards import OpenFile
 from heatlight.imaging.formats.thermogram import UNITS, Thermogram, last_frames_mean, roughness
 from heatlight.imaging.radiometry import to_kelvin
 from heatlight.model.arrays import Pixels
@@ -29,8 +29,9 @@ _NO_UNIT = Concern(
 )
 
 
-def read_temperature_table(path: Path, unit: ThermalUnit | None) -> Thermogram:
-    """`unit` applies where the file states none. Numbers alone cannot tell °C from °F."""
+def read(file: OpenFile) -> Thermogram:
+    """The user's unit applies where the file states none. Numbers cannot tell °C from °F."""
+    path, unit = file.path, file.options.get("thermal_unit")
     table = read_table(path)
     values, concerns = last_frames_mean(table.frames, len(table.frames))
     with np.errstate(over="ignore"):

@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from heatlight.errors import InputError
-from heatlight.imaging.formats.pictures import PICTURE_SUFFIXES
-
-# HEIC is listed so that its owner learns that it cannot be read.
-_IMAGE_SUFFIXES = PICTURE_SUFFIXES | {".csv", ".tsv", ".npy", ".npz", ".zst", ".heic", ".heif"}
+from heatlight.imaging.formats.known import BY_SUFFIX
 
 
 def image_files(path: Path) -> Iterator[Path]:
@@ -27,7 +24,7 @@ def image_files(path: Path) -> Iterator[Path]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         files = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-        yield from (file for file in files if file.suffix.lower() in _IMAGE_SUFFIXES)
+        yield from (file for file in files if file.suffix.lower() in BY_SUFFIX)
 
 
 def _refuse(error: OSError) -> None:

@@ -1,0 +1,37 @@
+"""BMP, WebP and Netpbm, which machine-vision tools write."""
+
+from io import BytesIO
+
+import cv2
+import numpy as np
+from PIL import BmpImagePlugin, Image, PpmImagePlugin, WebPImagePlugin
+
+from heatlight.imaging.formats.exif import Tags, block_tags
+from heatlight.imaging.formats.guards import OpenFile, check_size, decoding
+from heatlight.imaging.formats.pictures import Picture, as_picture
+
+
+def read_bmp(file: OpenFile) -> Picture:
+    with decoding(file.path, "BMP"):  # Image.open would apply Pillow's own size limit
+        return _from_pillow(BmpImagePlugin.BmpImageFile(BytesIO(file.data)), file)
+
+
+def read_webp(file: OpenFile) -> Picture:
+    with decoding(file.path, "WebP"):
+        return _from_pillow(WebPImagePlugin.WebPImageFile(BytesIO(file.data)), file)
+
+
+def read_netpbm(file: OpenFile) -> Picture:
+    """Pillow only checks it: it would rescale the counts, and cut 16-bit colour to 8 bits."""
+    with decoding(file.path, "Netpbm"):
+        image = PpmImagePlugin.PpmImageFile(BytesIO(file.data))
+        check_size(file.path, *image.size)
+        image.load()
+        pixels = cv2.imdecode(np.frombuffer(file.data, np.uint8), cv2.IMREAD_UNCHANGED)
+        return as_picture(pixels[..., ::-1] if pixels.ndim == 3 else pixels, Tags(), file.path)
+
+
+def _from_pillow(image: Image.Image, file: OpenFile) -> Picture:
+    check_size(file.path, *image.size)
+    pixels = np.array(image if image.mode in ("L", "RGB") else image.convert("RGBA"))
+    return as_picture(pixels, block_tags([image.info.get("exif", b"")]), file.path)
