@@ -17,13 +17,13 @@ def encode_picture(picture: Pixels, suffix: str = ".png") -> bytes:
     return cv2.imencode(suffix, picture)[1].tobytes()
 
 
-def write_png(path: Path, picture: Pixels) -> None:
+def write_png(path: str | Path, picture: Pixels) -> None:
     # cv2.imwrite hides the cause of a failure, and mangles non-ASCII paths on Windows.
-    path.write_bytes(encode_picture(picture))
+    Path(path).write_bytes(encode_picture(picture))
 
 
-def write_tiff(path: Path, image: Pixels) -> None:
+def write_tiff(path: str | Path, image: Pixels) -> None:
     """Write an RGB or grey image with its values and type unchanged."""
     content = io.BytesIO()  # NumPy's own writing to a file hides that the disk is full
     tifffile.imwrite(content, image, photometric="rgb" if image.ndim == 3 else "minisblack")
-    path.write_bytes(content.getbuffer())
+    Path(path).write_bytes(content.getbuffer())

@@ -7,6 +7,8 @@ from typing_extensions import TypedDict
 
 Encoding = Literal["auto", "srgb", "linear"]
 ThermalUnit = Literal["celsius", "fahrenheit", "kelvin", "centikelvin", "counts"]
+# Who said how to read a file: the file itself, the user's option, or nobody.
+Basis = Literal["declared", "option", "assumed"]
 
 
 class ReadingOptions(TypedDict, total=False):
@@ -27,8 +29,7 @@ class FileReading:
     format: str  # such as "PNG" or "FLIR radiometric JPEG"
     stored_as: str  # such as "16-bit colour"
     read_as: str  # such as "sRGB", "Adobe RGB (1998)", "white-hot" or "temperatures"
-    # Who said so: the file itself, the user's option, or nobody.
-    basis: Literal["declared", "option", "assumed"]
+    basis: Basis
 
     def __str__(self) -> str:
         why = {"declared": "as it declares", "option": "as asked", "assumed": "assumed"}[self.basis]

@@ -73,19 +73,21 @@ def _read_array(file: IO[bytes], path: Path) -> Recording:
     header = npy.read_array_header_1_0(file) if is_version_1 else npy.read_array_header_2_0(file)
     shape, is_fortran, dtype = header
     has_channels = len(shape) > 2 and shape[-1] <= 4
-    frame_shape = shape[-3:] if has_channels else shape[-2:]
+    is_planar = len(shape) == 4 and not has_channels and shape[1] <= 4  # as PyTorch's batches
+    frame_shape = shape[-3:] if has_channels or is_planar else shape[-2:]
+    height, width = frame_shape[1:] if is_planar else (*frame_shape, 1, 1)[:2]
     if dtype.kind not in "buif" or not 2 <= len(shape) <= len(frame_shape) + 1 or min(shape) < 1:
         raise InputError(
             f"{path} holds {dtype} values of shape {shape}, which are not an image. Save numbers "
             "of shape (height, width), or (frames, height, width)."
         )
-    check_size(path, frame_shape[1], frame_shape[0])
+    check_size(path, width, height)
     frame_values = math.prod(frame_shape)
     total = math.prod(shape) // frame_values
     _check_bytes(path, total * frame_values * dtype.itemsize)
     # In Fortran order every frame is spread over the whole file.
     kept = total if is_fortran else min(total, FRAMES_AVERAGED)
-    check_size(path, frame_shape[1], frame_shape[0] * kept)
+    check_size(path, width, height * kept)
     to_skip = (total - kept) * frame_values * dtype.itemsize
     while to_skip and (skipped := len(file.read(min(to_skip, _CHUNK_BYTES)))):
         to_skip -= skipped
@@ -95,7 +97,7 @@ def _read_array(file: IO[bytes], path: Path) -> Recording:
     values = np.frombuffer(data, dtype).reshape(
         kept, *frame_shape, order="F" if is_fortran else "C"
     )
-    last = values[-FRAMES_AVERAGED:]
+    last = (np.moveaxis(values, 1, -1) if is_planar else values)[-FRAMES_AVERAGED:]
     return Recording([as_picture(frame.copy(), Tags(), path) for frame in last], total)
 
 

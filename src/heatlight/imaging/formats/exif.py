@@ -56,6 +56,7 @@ class Tags:
     location: dict[str, Setting] = field(default_factory=dict)
     settings: dict[str, Setting] = field(default_factory=dict)
     exif: dict[str, Setting] = field(default_factory=dict)  # as `CameraInfo.exif`
+    is_adobe_rgb: bool = False  # as cameras declare it, with no profile
 
 
 def block_tags(blocks: list[bytes]) -> Tags:
@@ -79,6 +80,7 @@ def _read_tags(load: Callable[[Image.Exif], None]) -> Tags:
         main = {tag: exif.get(tag) for tag in (Base.Orientation, Base.Make, Base.Model)}
         main |= exif.get_ifd(IFD.Exif)
         gps = exif.get_ifd(IFD.GPSInfo)
+        main[Base.InteropIndex] = exif.get_ifd(IFD.Interop).get(Base.InteropIndex)
     settings = {name: _number(main.get(tag)) for name, tag in _SETTINGS.items()}
     orientation = main.get(Base.Orientation)
     return Tags(
@@ -90,6 +92,7 @@ def _read_tags(load: Callable[[Image.Exif], None]) -> Tags:
         location=_location(gps),
         settings={name: value for name, value in settings.items() if value > 0},
         exif=_kept(main, is_turned=orientation in (5, 6, 7, 8)),
+        is_adobe_rgb=main.get(Base.ColorSpace) == 2 or main.get(Base.InteropIndex) == "R03",
     )
 
 

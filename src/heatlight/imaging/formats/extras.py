@@ -16,6 +16,7 @@ from heatlight.errors import InputError, MissingDependencyError
 from heatlight.imaging.formats.exif import Tags, tiff_tags
 from heatlight.imaging.formats.guards import OpenFile, check_size, damaged, decoding
 from heatlight.imaging.formats.pictures import Picture, as_picture
+from heatlight.imaging.formats.profiles import D65, SRGB_PRIMARIES, Profile
 
 EXR_MAGIC = b"v/1\x01"
 # Told by name, as most are TIFF files whose first page is a small preview.
@@ -40,7 +41,9 @@ def read_exr(file: OpenFile) -> Picture:
             raise damaged(path, "the OpenEXR file ends before its picture does")
         channels = {name: channel.pixels for name, channel in parts[0].channels.items()}
         planes = [channels[name] for name in _picture_channels(list(channels), path)]
-    return as_picture(np.dstack(planes), Tags(), path)
+        xy = [*parts[0].header.get("chromaticities", (*SRGB_PRIMARIES, *D65))]
+    profile = Profile.described("linear", 1.0, xy[:6], xy[6:])
+    return replace(as_picture(np.dstack(planes), Tags(), path), profile=profile)
 
 
 def read_raw(file: OpenFile) -> Picture:
@@ -57,7 +60,8 @@ def read_raw(file: OpenFile) -> Picture:
             use_camera_wb=True,
             output_bps=16,
         )
-    return as_picture(pixels, replace(tiff_tags(path), orientation=1), path)
+    picture = as_picture(pixels, replace(tiff_tags(path), orientation=1), path)
+    return replace(picture, profile=Profile.described("linear", 1.0))
 
 
 def _picture_channels(names: list[str], path: Path) -> list[str]:

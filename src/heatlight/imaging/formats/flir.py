@@ -1,4 +1,4 @@
-"""FLIR radiometric JPEGs. The picture that a viewer shows is a screenshot, and is never used."""
+"""FLIR's radiometric files. The picture that a JPEG shows is a screenshot, and is never used."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +11,14 @@ from heatlight.errors import InputError
 from heatlight.imaging.colour import percentiles
 from heatlight.imaging.formats.exif import Tags
 from heatlight.imaging.formats.flir_camera import believable_radiometry, camera_settings, flir_tags
-from heatlight.imaging.formats.flir_container import Kind, Record, container_in_jpeg, read_records
+from heatlight.imaging.formats.flir_container import (
+    FFF_MAGIC,
+    Kind,
+    Record,
+    container_in_jpeg,
+    read_records,
+    whole_frames,
+)
 from heatlight.imaging.formats.guards import OpenFile, check_size, damaged, decoding
 from heatlight.imaging.formats.jpeg import (
     JPEG_MAGIC,
@@ -20,9 +27,9 @@ from heatlight.imaging.formats.jpeg import (
     jpeg_size,
     jpeg_tags,
 )
-from heatlight.imaging.formats.pictures import Picture, as_picture
+from heatlight.imaging.formats.pictures import FRAMES_AVERAGED, Picture, as_picture
 from heatlight.imaging.formats.png import PNG_MAGIC, decode_png
-from heatlight.imaging.formats.thermogram import Thermogram, roughness
+from heatlight.imaging.formats.thermogram import Thermogram, last_frames_mean, roughness
 from heatlight.model.arrays import Pixels, Size
 from heatlight.model.calibration import Calibration
 from heatlight.model.shot import Concern
@@ -126,6 +133,23 @@ def is_flir_jpeg(file: OpenFile) -> bool:
 def read_flir_jpeg(file: OpenFile) -> Thermogram:
     check_jpeg_complete(file.data, file.path)
     return _frame(container_in_jpeg(file), jpeg_tags(file), file.path)
+
+
+def is_fff(file: OpenFile) -> bool:
+    return file.head.startswith(FFF_MAGIC) and file.path.suffix.lower() == ".fff"
+
+
+def read_frames(file: OpenFile) -> Thermogram:
+    """One or more containers with no JPEG around them. Only the last are decoded."""
+    with decoding(file.path, "FLIR"), file.path.open("rb") as stream:
+        places, frames = list(whole_frames(stream, file.path)), []
+        for start, length in places[-FRAMES_AVERAGED:]:
+            stream.seek(start)
+            frames.append(_frame(stream.read(length), Tags(), file.path))
+        if not frames:
+            raise damaged(file.path, "it ends before its first frame does")
+        values, concerns = last_frames_mean([frame.values for frame in frames], len(places))
+    return replace(frames[-1], values=values, concerns=frames[-1].concerns + concerns)
 
 
 def _frame(container: bytes, exif: Tags, path: Path) -> Thermogram:

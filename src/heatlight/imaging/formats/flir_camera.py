@@ -21,6 +21,8 @@ _FLOATS_AT = {
     0x30C: ("planck_r2",),
 }
 _BELIEVABLE_K = (120.0, 3500.0)  # from below the clearest sky to above any camera's range
+_EVERYDAY_K = 400.0
+_MOST_COOLING_K = 10.0
 
 
 def camera_settings(camera: Record) -> dict[str, float]:
@@ -72,6 +74,13 @@ def believable_radiometry(settings: dict[str, float], counts: Pixels) -> PlanckR
     kelvin = to_kelvin(counts[::4, ::4], model)
     if np.mean((kelvin > _BELIEVABLE_K[0]) & (kelvin < _BELIEVABLE_K[1])) < 0.5:
         return "a calibration that gives impossible temperatures"
+    # As when kelvin are typed for Celsius: nothing in an everyday scene bears such a furnace out.
+    hottest_k = max(model.reflected_k, model.air_k, model.window_k)
+    bare = replace(model, emissivity=1.0, air_transmission=1.0, window_transmission=1.0)
+    apparent_k, corrected_k = (to_kelvin(np.median(counts), each) for each in (bare, model))
+    if apparent_k < _EVERYDAY_K < hottest_k and not corrected_k > apparent_k - _MOST_COOLING_K:
+        hottest_c, apparent_c = hottest_k - ZERO_CELSIUS_K, apparent_k - ZERO_CELSIUS_K
+        return f"surroundings at {hottest_c:.0f} °C, in a scene at about {apparent_c:.0f} °C"
     return model
 
 

@@ -1,19 +1,23 @@
-"""The FFF container that a FLIR radiometric JPEG carries in its APP1 segments.
+"""The FFF container that FLIR's JPEGs carry in their APP1 segments, and its recordings repeat.
 
 The layout is the one that ExifTool documents under "FLIR Tags".
 """
 
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from os import SEEK_END
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from heatlight.errors import InputError
 from heatlight.imaging.formats.exif import tag_text
 from heatlight.imaging.formats.guards import OpenFile, damaged
 from heatlight.imaging.formats.jpeg import APP1, payloads
 
+FFF_MAGIC = b"FFF\0"
+_MOST_ENTRIES = 256
 _SEGMENT_HEADER_BYTES = 8
 _FILE_HEADER_BYTES = 64
 _ENTRY_BYTES = 32
@@ -66,6 +70,33 @@ def read_records(container: bytes, path: Path) -> dict[Kind, Record]:
     return records
 
 
+def whole_frames(stream: BinaryIO, path: Path) -> Iterator[tuple[int, int]]:
+    """Where each container of a recording starts, and its length. The last is often cut short."""
+    start, file_bytes = 0, stream.seek(0, SEEK_END)
+    while start + _FILE_HEADER_BYTES <= file_bytes:
+        stream.seek(start)
+        header = stream.read(_FILE_HEADER_BYTES)
+        padding = len(header) - len(header.lstrip(b"\0"))
+        if padding:
+            start += padding
+            continue
+        order = _header_order(header, path)
+        offset, count = Record(header, order).numbers("II", 0x18)
+        stream.seek(start + offset)
+        directory = Record(stream.read(min(count, _MOST_ENTRIES) * _ENTRY_BYTES), order)
+        entries = range(0, len(directory.data), _ENTRY_BYTES)
+        ends = (
+            sum(directory.numbers("12xII", at))
+            for at in entries
+            if directory.data[at : at + 2] != bytes(2)
+        )
+        length = max(_FILE_HEADER_BYTES, offset + count * _ENTRY_BYTES, *ends)
+        if start + length > file_bytes:
+            return
+        yield start, length
+        start += length
+
+
 def container_in_jpeg(file: OpenFile) -> bytes:
     """Empty for any file but a JPEG with FLIR data."""
     parts = [part for part in payloads(file, APP1, b"FLIR\0") if len(part) >= _SEGMENT_HEADER_BYTES]
@@ -79,7 +110,7 @@ def container_in_jpeg(file: OpenFile) -> bytes:
 
 
 def _header_order(container: bytes, path: Path) -> str:
-    if len(container) < _FILE_HEADER_BYTES or not container.startswith(b"FFF\0"):
+    if len(container) < _FILE_HEADER_BYTES or not container.startswith(FFF_MAGIC):
         raise damaged(path, "its FLIR data has no header")
     for order in "><":
         if 100 <= Record(container, order).numbers("I", 0x14)[0] < 200:

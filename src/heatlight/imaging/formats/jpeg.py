@@ -2,27 +2,38 @@
 
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
+from imagecodecs import cms_profile
 from PIL.JpegImagePlugin import JpegImageFile
 
 from heatlight.imaging.formats.exif import Tags, block_tags
 from heatlight.imaging.formats.guards import OpenFile, check_size, damaged, decoding
 from heatlight.imaging.formats.pictures import Picture, as_picture
+from heatlight.imaging.formats.profiles import Profile
 from heatlight.model.arrays import Pixels, Size
 
 JPEG_MAGIC = b"\xff\xd8\xff"
 APP1, APP2, APP3 = 0xE1, 0xE2, 0xE3
 START_OF_SCAN = 0xDA
 _FRAME_MARKERS = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}
+_ICC = b"ICC_PROFILE\0"
 _FILL_DN = 128
 _END_OF_IMAGE = b"\xff\xd9"
 
 
 def read_jpeg(file: OpenFile) -> Picture:
-    return as_picture(decode_jpeg(file.data, file.path), jpeg_tags(file), file.path)
+    tags = jpeg_tags(file)
+    picture = as_picture(decode_jpeg(file.data, file.path), tags, file.path)
+    # Each part opens with its number and the number of parts.
+    icc = b"".join(part[len(_ICC) + 2 :] for part in sorted(payloads(file, APP2, _ICC)))
+    if icc:
+        return replace(picture, profile=Profile.embedded(icc))
+    adobe = Profile("Adobe RGB", cms_profile("adobergb")) if tags.is_adobe_rgb else None
+    return replace(picture, profile=adobe)
 
 
 def jpeg_tags(file: OpenFile) -> Tags:

@@ -6,12 +6,26 @@ from pathlib import Path
 from typing import Literal
 
 from heatlight.errors import InputError
-from heatlight.imaging.formats import arrays, csv_file, dji, extras, flir, jpeg, plain, png, tiff
+from heatlight.imaging.formats import (
+    arrays,
+    csv_file,
+    dji,
+    extras,
+    flir,
+    infiray,
+    jpeg,
+    plain,
+    png,
+    tiff,
+    uni_t,
+)
+from heatlight.imaging.formats.exif import printable
+from heatlight.imaging.formats.flir_container import FFF_MAGIC
 from heatlight.imaging.formats.guards import OpenFile
 from heatlight.imaging.formats.pictures import Picture, Recording
 from heatlight.imaging.formats.thermogram import Thermogram
 from heatlight.model.frame import Band
-from heatlight.model.reading_options import ReadingOptions
+from heatlight.model.reading_options import Basis, FileReading, ReadingOptions
 
 Contents = Picture | Recording | Thermogram
 
@@ -41,6 +55,11 @@ def _refuse_heic(file: OpenFile) -> Contents:
 FORMATS = (
     FileFormat("camera RAW", extras.RAW, _named(*extras.RAW), extras.read_raw, "visible"),
     FileFormat("FLIR radiometric JPEG", (), flir.is_flir_jpeg, flir.read_flir_jpeg, "both"),
+    FileFormat("FLIR FFF", (".fff",), flir.is_fff, flir.read_frames, "both"),
+    FileFormat("FLIR SEQ", (".seq", ".csq"), _starts(FFF_MAGIC), flir.read_frames, "thermal"),
+    FileFormat("InfiRay JPEG", (), infiray.is_ijpeg, infiray.read_ijpeg, "thermal"),
+    FileFormat("InfiRay IRG", (".irg",), _named(".irg"), infiray.read_irg, "both"),
+    FileFormat("UNI-T BMP", (), uni_t.is_uni_t, uni_t.read_uni_t, "thermal"),
     FileFormat("DJI R-JPEG", (), dji.is_dji, dji.read_dji),
     FileFormat("JPEG", (".jpg", ".jpeg"), _starts(jpeg.JPEG_MAGIC), jpeg.read_jpeg),
     FileFormat("PNG", (".png",), _starts(png.PNG_MAGIC), png.read_png),
@@ -63,6 +82,15 @@ class ImageFile:
     path: Path
     format: FileFormat
     contents: Contents
+
+    def reading(self, stored_as: str, read_as: str, basis: Basis) -> FileReading:
+        return FileReading(
+            file=printable(self.path.name),
+            format=self.format.name,
+            stored_as=stored_as,
+            read_as=read_as,
+            basis=basis,
+        )
 
 
 def format_of(file: OpenFile) -> FileFormat:

@@ -1,5 +1,6 @@
 """BMP, WebP and Netpbm, which machine-vision tools write."""
 
+from dataclasses import replace
 from io import BytesIO
 
 import cv2
@@ -9,6 +10,7 @@ from PIL import BmpImagePlugin, Image, PpmImagePlugin, WebPImagePlugin
 from heatlight.imaging.formats.exif import Tags, block_tags
 from heatlight.imaging.formats.guards import OpenFile, check_size, decoding
 from heatlight.imaging.formats.pictures import Picture, as_picture
+from heatlight.imaging.formats.profiles import Profile
 
 
 def read_bmp(file: OpenFile) -> Picture:
@@ -34,4 +36,6 @@ def read_netpbm(file: OpenFile) -> Picture:
 def _from_pillow(image: Image.Image, file: OpenFile) -> Picture:
     check_size(file.path, *image.size)
     pixels = np.array(image if image.mode in ("L", "RGB") else image.convert("RGBA"))
-    return as_picture(pixels, block_tags([image.info.get("exif", b"")]), file.path)
+    picture = as_picture(pixels, block_tags([image.info.get("exif", b"")]), file.path)
+    icc = image.info.get("icc_profile")
+    return replace(picture, profile=Profile.embedded(icc)) if icc else picture

@@ -6,15 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from heatlight.errors import InputError
-from heatlight.imaging.formats.false_colour import invert_false_colour
+from heatlight.imaging.formats.false_colour import invert_false_colour, looks_false_colour
 from heatlight.imaging.formats.known import ImageFile
 from heatlight.imaging.formats.palettes import GREY, palette_name
-from heatlight.imaging.formats.pictures import Picture
+from heatlight.imaging.formats.pictures import Picture, Recording
 from heatlight.imaging.formats.thermogram import UNITS, Thermogram, last_frames_mean, roughness
 from heatlight.model.arrays import Pixels
-from heatlight.model.reading_options import ReadingOptions
+from heatlight.model.radiometry import LinearRadiometry
+from heatlight.model.reading_options import Basis, FileReading, ReadingOptions
 from heatlight.model.shot import Concern
 
+_NO_DATA = (-9999, -32767, -32768)  # as mapping tools mark it, or with the largest float there is
 _BOSON_SHAPES = ((514, 640), (258, 320))  # with two rows of telemetry
 
 
@@ -23,17 +25,52 @@ def thermogram_of(file: ImageFile, options: ReadingOptions) -> Thermogram:
     found, path, unit = file.contents, file.path, options.get("thermal_unit")
     palette = palette_name(name) if (name := options.get("palette")) else None
     if not isinstance(found, Thermogram):
-        pictures, total = ([found], 1) if isinstance(found, Picture) else (found.last, found.total)
+        pictures, total = _frames(found)
         last = [_from_picture(picture, path, palette) for picture in pictures]
         values, concerns = last_frames_mean([frame.values for frame in last], total)
         found = replace(last[-1], values=values, concerns=last[-1].concerns + concerns)
         if unit and found.linear:
             found = replace(found, radiometry=UNITS[unit])
+    if isinstance(scale := found.radiometry, LinearRadiometry):
+        # An undeclared mark for no data, as nothing is at absolute zero.
+        is_zero = found.values <= (1 - scale.offset_k) / scale.kelvin_per_count
+        if is_zero.any():
+            found = replace(found, values=np.where(is_zero, np.nan, found.values).astype("f4"))
     if not np.isfinite(found.values).any():
         raise InputError(f"{path} holds no finite value. Export it again.")
     if options.get("black_hot") and found.radiometry is None and not found.is_cameras_own:
         found = replace(found, values=_reversed(found))
     return found
+
+
+def how_read(file: ImageFile, heat: Thermogram, options: ReadingOptions) -> FileReading:
+    """The record of what `thermogram_of` made of a file."""
+    palette = heat.tags.settings.get("palette")
+    basis: Basis
+    if heat.radiometry:
+        read_as, unit = "temperatures", options.get("thermal_unit")
+        is_told = unit and not heat.is_cameras_own and heat.radiometry == UNITS[unit]
+        read_as, basis = (f"temperatures in {unit}", "option") if is_told else (read_as, "declared")
+    elif heat.is_cameras_own:
+        read_as, basis = "counts, higher is hotter", "declared"
+    elif options.get("black_hot"):
+        read_as, basis = f"the {palette} palette, reversed" if palette else "black-hot", "option"
+    else:
+        read_as = f"the {palette} palette" if palette else "white-hot"
+        basis = "option" if palette and options.get("palette") else "assumed"
+    contents = file.contents
+    stored_as = "numbers" if isinstance(contents, Thermogram) else _frames(contents)[0][0].stored_as
+    return file.reading(stored_as, read_as, basis)
+
+
+def _frames(found: Picture | Recording) -> tuple[list[Picture], int]:
+    """The last frames, and how many there are. Three that make false colour are its channels."""
+    if isinstance(found, Picture):
+        return [found], 1
+    colour = found.as_colour()
+    if colour and colour.pixels.dtype == np.uint8 and looks_false_colour(colour.pixels):
+        return [colour], 1
+    return found.last, found.total
 
 
 def _from_picture(picture: Picture, path: Path, palette: str | None) -> Thermogram:
@@ -51,8 +88,8 @@ def _from_picture(picture: Picture, path: Path, palette: str | None) -> Thermogr
             values, name = invert_false_colour(_as_bytes(values), path, palette)
             is_linear = False
     if values.dtype.kind == "f":
-        # Mapping tools mark "no data" with the largest float there is, or with -9999.
-        values = np.where((np.abs(values) > 1e30) | (values == -9999), np.float32("nan"), values)
+        is_marked = (np.abs(values) > 1e30) | np.isin(values, _NO_DATA)
+        values = np.where(is_marked, np.float32("nan"), values)
     if picture.transparent is not None:
         values = np.where(picture.transparent, np.float32("nan"), values.astype(np.float32))
     if values.dtype == np.uint16 and values.shape in _BOSON_SHAPES:

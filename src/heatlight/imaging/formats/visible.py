@@ -1,0 +1,109 @@
+"""Any visible file as one image whose encoding is known: sRGB or linear."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from heatlight.errors import InputError
+from heatlight.imaging.colour import percentiles
+from heatlight.imaging.formats.known import ImageFile
+from heatlight.imaging.formats.mix_ups import not_a_pair
+from heatlight.imaging.formats.pictures import Picture, Recording
+from heatlight.imaging.formats.profiles import Profile
+from heatlight.imaging.formats.thermogram import Thermogram
+from heatlight.model.arrays import Pixels
+from heatlight.model.reading_options import Basis, Encoding
+from heatlight.model.shot import Concern
+
+_LEAST_LEVELS = 16  # fewer could be round numbers by design, as in a chart
+_ASSUMED_LINEAR = Concern(
+    "assumed-linear",
+    "The photograph has over 8 bits and no colour profile, so it was read as linear. If it looks "
+    "normal in a picture viewer, and not dark, add --encoding srgb.",
+)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Photograph:
+    pixels: Pixels
+    linear: bool  # False: sRGB-encoded
+    read_as: str
+    basis: Basis
+    concerns: tuple[Concern, ...] = ()
+
+
+def picture_of(file: ImageFile) -> Picture:
+    """The one picture in a file, as stored."""
+    found = file.contents
+    if isinstance(found, Thermogram):
+        if found.photograph is None:
+            raise not_a_pair(file)
+        return found.photograph()
+    if not isinstance(found, Recording):
+        return found
+    if picture := found.last[0] if found.total == 1 else found.as_colour():
+        return picture
+    raise InputError(
+        f"{file.path} holds {found.total} frames, and a photograph is one. Save the frame that "
+        "you want in a file of its own, and give the photograph before the thermal image."
+    )
+
+
+def photograph_of(picture: Picture, encoding: Encoding, path: Path) -> Photograph:
+    """The user's word comes first, then the file's profile, and then its depth."""
+    pixels, profile = picture.pixels, picture.profile
+    if encoding != "auto":
+        linear = encoding == "linear"
+        pixels = pixels if linear else _from_zero_to_white(pixels)
+        return Photograph(pixels, linear, "linear" if linear else "sRGB", "option")
+    if profile is not None:
+        return _as_declared(pixels, profile, path)
+    pixels = _as_integers(pixels)
+    if pixels.dtype == np.uint8:
+        return Photograph(pixels, False, "sRGB", "assumed")
+    middle, top = percentiles(pixels, [50, 99.5])
+    if pixels.dtype.kind == "f" and middle > 8 and 64 < top < 270:  # resizing overshoots 255
+        raise InputError(
+            f"{path} holds fractions of up to about {top:.0f}, which may be 8-bit sRGB levels or "
+            "linear light. Say which with --encoding srgb or --encoding linear."
+        )
+    return Photograph(pixels, True, "linear", "assumed", (_ASSUMED_LINEAR,))
+
+
+def _as_declared(pixels: Pixels, profile: Profile, path: Path) -> Photograph:
+    advice = "Save it as sRGB or, if it is one of the two, add --encoding srgb or linear."
+    if profile.icc is None:
+        raise InputError(f"{path} declares {profile.name}, which cannot be used. {advice}")
+    try:
+        plain = profile.same_as()
+        found = Photograph(pixels, plain != "srgb", profile.name, "declared")
+        if plain == "srgb":
+            return replace(found, pixels=_from_zero_to_white(pixels))
+        return found if plain else replace(found, pixels=profile.to_linear(pixels))
+    except (RuntimeError, ValueError) as error:
+        raise InputError(
+            f"The colour profile in {path} is damaged, or is not for RGB or grey. {advice}"
+        ) from error
+
+
+def _as_integers(pixels: Pixels) -> Pixels:
+    """8- and 16-bit levels that were saved in a wider type, or 8-bit ones divided by 255."""
+    if pixels.dtype.kind != "f" or not pixels.min() >= 0 or not (top := pixels.max()) <= 65535:
+        return pixels
+    scale = np.float32(255 if top <= 1 else 1)
+    stride = 1 + max(pixels.shape) // 256
+    sample = pixels[::stride, ::stride] * scale
+    is_whole = np.abs(sample - np.round(sample)).max() < 1e-3
+    if not is_whole or (top <= 1 and len(np.unique(sample)) < _LEAST_LEVELS):
+        return pixels
+    return np.round(pixels * scale).astype(np.uint8 if top <= 255 else np.uint16)
+
+
+def _from_zero_to_white(encoded: Pixels) -> Pixels:
+    """Floats that are sRGB-encoded, with white at 1 whatever they were scaled to."""
+    encoded = _as_integers(encoded)
+    if encoded.dtype.kind != "f":
+        return encoded
+    top = percentiles(encoded, [99.5])[0]
+    return encoded / np.float32(1 if top < 4 else 255 if top < 1000 else 65535)

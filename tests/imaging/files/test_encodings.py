@@ -1,0 +1,230 @@
+"""One picture, however it was saved, is the same light."""
+
+import struct
+import zlib
+from io import BytesIO
+
+import numpy as np
+import OpenEXR
+import pytest
+import tifffile
+from imagecodecs import cms_profile
+from PIL import Image, ImageCms
+
+from heatlight.errors import InputError, UsageError
+from heatlight.imaging.colour import linear_to_srgb, srgb_to_linear
+from heatlight.imaging.develop import develop_visible
+from heatlight.imaging.formats.palettes import versions
+from heatlight.imaging.radiometry import to_celsius
+from heatlight.imaging.reading import read_pair, read_thermal, read_visible, shot_from_arrays
+from heatlight.imaging.writing import encode_picture
+from tests.imaging.files.samples import (
+    counts,
+    heat,
+    numpy_bytes,
+    photo,
+    pillow_bytes,
+    save,
+    tiff_bytes,
+)
+
+BYTES = photo(48, 32)
+PLANES = np.moveaxis(BYTES, 2, 0)
+WORDS = BYTES.astype(np.uint16) * 257
+LIGHT = srgb_to_linear(BYTES / 255)
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+ADOBE = cms_profile("adobergb")
+# The published matrices from linear sRGB, which owe nothing to the library that undoes them.
+ADOBE_LIGHT = LIGHT @ np.array([[0.7152, 0.2848, 0], [0, 1, 0], [0, 0.0412, 0.9588]]).T
+P3_LIGHT = LIGHT @ np.array([[0.8225, 0.1775, 0], [0.0332, 0.9668, 0], [0.0171, 0.0724, 0.9105]]).T
+IN_ADOBE = ADOBE_LIGHT ** (256 / 563)
+ADOBE_XY = (0.3127, 0.329, 0.64, 0.33, 0.21, 0.71, 0.15, 0.06)
+
+
+def words(levels):
+    return np.round(levels * 65535).astype(np.uint16)
+
+
+def png(pixels, **chunks):
+    data = encode_picture(pixels)
+    for name, body in chunks.items():
+        body = name.encode() + body
+        chunk = struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+        data = data[:33] + chunk + data[33:]
+    return data
+
+
+def fixed(*values):
+    return struct.pack(f">{len(values)}I", *(round(value * 1e5) for value in values))
+
+
+def jpeg(levels, **options):
+    pixels = np.round(levels * 255).astype(np.uint8)
+    return pillow_bytes(pixels, "JPEG", quality=100, subsampling=0, **options)
+
+
+def cameras_adobe_exif():
+    exif = Image.Exif()
+    exif[0x8769] = {0xA001: 0xFFFF, 0xA005: {1: "R03"}}
+    return exif
+
+
+def composite(order):
+    tables = [np.outer(np.eye(3)[band], np.arange(256)).astype(np.uint8) for band in order]
+    metadata = {"axes": "CYX", "mode": "composite", "LUTs": tables}
+    return tiff_bytes(PLANES[order], imagej=True, metadata=metadata)
+
+
+def light_in(path, **options):
+    take, camera = read_visible(path, **options)
+    return develop_visible([take], camera)[0]
+
+
+SAME_LEVELS = {
+    "16-bit TIFF, sRGB profile": lambda: tiff_bytes(WORDS, iccprofile=SRGB),
+    "float TIFF, sRGB profile": lambda: tiff_bytes(
+        np.float32(BYTES / 255), iccprofile=SRGB, photometric="rgb"
+    ),
+    "16-bit PNG, iCCP": lambda: png(WORDS, iCCP=b"p\0\0" + zlib.compress(SRGB)),
+    "16-bit PNG, sRGB": lambda: png(WORDS, sRGB=b"\0", gAMA=fixed(1)),
+    "16-bit PNG, gAMA": lambda: png(WORDS, gAMA=fixed(1 / 2.2)),
+    "16-bit PNG, cICP": lambda: png(WORDS, cICP=bytes([1, 13, 0, 1])),
+    "float 0-255": lambda: tiff_bytes(np.float32(BYTES), photometric="rgb"),
+    "float 0-1": lambda: numpy_bytes(BYTES / 255),
+    "int64": lambda: numpy_bytes(BYTES.astype(np.int64)),
+    "channels first": lambda: numpy_bytes(PLANES),
+    "channels first, with alpha": lambda: numpy_bytes(np.vstack([PLANES, PLANES[:1] * 0 + 255])),
+    "a batch of one": lambda: numpy_bytes(np.float32(PLANES[None])),
+    "ImageJ composite": lambda: composite([0, 1, 2]),
+    "ImageJ composite, reordered": lambda: composite([2, 0, 1]),
+    "OME planes": lambda: tiff_bytes(
+        PLANES, ome=True, photometric="minisblack", metadata={"axes": "CYX"}
+    ),
+}
+CONVERTED = {
+    "Adobe TIFF": (lambda: tiff_bytes(words(IN_ADOBE), iccprofile=ADOBE), 0.3),
+    "Adobe JPEG": (lambda: jpeg(IN_ADOBE, icc_profile=ADOBE), 1.5),
+    "Adobe by EXIF": (lambda: jpeg(IN_ADOBE, exif=cameras_adobe_exif()), 1.5),
+    "Adobe WebP": (
+        lambda: pillow_bytes(
+            np.uint8(IN_ADOBE * 255 + 0.5), "WEBP", lossless=True, icc_profile=ADOBE
+        ),
+        1,
+    ),
+    "Adobe by cHRM": (
+        lambda: png(words(IN_ADOBE), gAMA=fixed(256 / 563), cHRM=fixed(*ADOBE_XY)),
+        0.3,
+    ),
+    "P3 by cICP": (lambda: png(words(linear_to_srgb(P3_LIGHT)), cICP=bytes([12, 13, 0, 1])), 0.3),
+    "gamma 1.8": (lambda: png(words(LIGHT ** (1 / 1.8)), gAMA=fixed(1 / 1.8)), 0.1),
+    "linear by gAMA": (lambda: png(words(LIGHT), gAMA=fixed(1)), 0.1),
+}
+
+
+@pytest.mark.parametrize("form", SAME_LEVELS)
+def test_srgb_levels_in_any_container_are_the_same_light(tmp_path, form):
+    path = save(tmp_path / "a.img", SAME_LEVELS[form]())
+    np.testing.assert_allclose(light_in(path), LIGHT, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", CONVERTED)
+def test_other_colour_spaces_are_converted(tmp_path, form):
+    make, most_levels = CONVERTED[form]
+    path = save(tmp_path / "a.img", make())
+    assert np.abs(linear_to_srgb(light_in(path)) * 255 - BYTES).mean() < most_levels
+    assert read_visible(path)[1].read_from.basis == "declared"
+
+
+def test_grey_profiles_and_openexr_primaries(tmp_path):
+    profile = cms_profile("gray", whitepoint=(0.3457, 0.3585), gamma=1.8)
+    path = save(
+        tmp_path / "a.tif", tiff_bytes(words(LIGHT[..., 0] ** (1 / 1.8)), iccprofile=profile)
+    )
+    np.testing.assert_allclose(light_in(path)[..., 1], LIGHT[..., 0], atol=2e-3)
+    header = {"type": OpenEXR.scanlineimage, "chromaticities": (*ADOBE_XY[2:], *ADOBE_XY[:2])}
+    OpenEXR.File(header, {"RGB": np.float32(5 * ADOBE_LIGHT)}).write(str(tmp_path / "a.exr"))
+    np.testing.assert_allclose(light_in(tmp_path / "a.exr"), 5 * LIGHT, atol=5e-3)
+
+
+def test_a_shot_says_how_each_file_was_read(tmp_path):
+    thermal = save(tmp_path / "t.png", counts())
+    shot = read_pair(save(tmp_path / "v.png", words(LIGHT)), thermal, black_hot=True)
+    assert [str(each) for each in shot.readings.values()] == [
+        "v.png (PNG, 16-bit colour) read as linear (assumed)",
+        "t.png (PNG, 16-bit grey) read as black-hot (as asked)",
+    ]
+    assert [concern.code for concern in shot.concerns] == ["assumed-linear"]
+    tagged = save(tmp_path / "v.tif", tiff_bytes(WORDS, iccprofile=SRGB))
+    assert not read_pair(tagged, thermal).concerns
+    np.testing.assert_allclose(light_in(tagged, encoding="linear"), BYTES / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("stored", "cause"),
+    [
+        (numpy_bytes(BYTES + 0.01 * heat(48, 32)[..., None]), "8-bit sRGB levels or linear"),
+        (tiff_bytes(WORDS, iccprofile=SRGB[:200]), "profile .* is damaged"),
+        (png(WORDS, cICP=bytes([9, 16, 0, 1])), "HDR"),
+    ],
+    ids=["fractions", "broken profile", "PQ"],
+)
+def test_what_cannot_be_told_is_asked_and_can_be_answered(tmp_path, stored, cause):
+    path = save(tmp_path / "a.img", stored)
+    with pytest.raises(InputError, match=f"{cause}.*--encoding"):
+        read_visible(path)
+    np.testing.assert_allclose(light_in(path, encoding="srgb"), LIGHT, atol=1e-3)
+
+
+def test_a_stack_is_no_photograph_and_a_misspelt_option_is_refused(tmp_path):
+    in_time = tiff_bytes(PLANES, imagej=True, metadata={"axes": "TYX"})
+    for stored in (in_time, numpy_bytes(np.stack([BYTES] * 3))):
+        with pytest.raises(InputError, match="holds 3 frames"):
+            read_visible(save(tmp_path / "a.img", stored))
+    for options in ({"blackhot": True}, {"encoding": "gamma"}, {"thermal_unit": "C"}):
+        with pytest.raises(UsageError, match="Choose from"):
+            read_thermal(tmp_path / "a.img", **options)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 11])
+def test_a_thermal_stack_is_the_same_in_tiff_and_numpy(tmp_path, count):
+    frames = np.array([counts() + 10 * n for n in range(count)])
+    page_by_page = BytesIO()
+    with tifffile.TiffWriter(page_by_page) as tiff:
+        for frame in frames:
+            tiff.write(frame)
+        tiff.write(frames[0, ::4, ::4], subfiletype=1)
+    forms = [tiff_bytes(frames, photometric="minisblack"), page_by_page.getvalue()]
+    forms += [numpy_bytes(frames), tiff_bytes(frames, imagej=True, metadata={"axes": "TYX"})]
+    for stored in forms:
+        take, _ = read_thermal(save(tmp_path / "a.img", stored))
+        np.testing.assert_allclose(take.pixels_dn, frames[-8:].mean(axis=0))
+
+
+def test_false_colour_with_its_channels_first_is_not_three_frames(tmp_path):
+    levels = np.uint8(heat() * 255)
+    picture = versions("jet")[0].round().astype(np.uint8)[levels]
+    take, _ = read_thermal(save(tmp_path / "a.npy", numpy_bytes(np.moveaxis(picture, 2, 0))))
+    assert np.median(np.abs(take.pixels_dn.astype(int) - levels)) <= 1
+
+
+@pytest.mark.parametrize(
+    ("dtype", "no_data", "declared"),
+    [("u2", 0, True), ("u2", 65535, True), ("i4", -1, True), ("f4", 0.1, True), ("u2", 0, False)],
+)
+def test_no_data_is_never_a_temperature(tmp_path, dtype, no_data, declared):
+    values = np.full((32, 40), 29315, dtype)
+    values[:4] = no_data
+    stored = tiff_bytes(values, extratags=[(42113, "s", 0, str(no_data))] * declared)
+    take, camera = read_thermal(save(tmp_path / "a.tif", stored), thermal_unit="centikelvin")
+    celsius = to_celsius(take.pixels_dn, camera.radiometry)
+    assert np.isnan(celsius[:4]).all()
+    np.testing.assert_allclose(celsius[4:], 20, atol=1e-3)
+
+
+def test_arrays_in_memory_are_read_as_their_files_would_be():
+    thermal = np.where(heat() > 0.9, -9999, 20 + heat())
+    shot = shot_from_arrays(BYTES / 255, thermal, {"thermal_unit": "celsius"})
+    np.testing.assert_allclose(
+        develop_visible(shot.visible, shot.visible_camera)[0], LIGHT, atol=1e-6
+    )
+    np.testing.assert_array_equal(np.isnan(shot.thermal.pixels_dn), thermal < 0)
