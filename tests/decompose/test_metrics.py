@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 from heatlight.decompose import metrics
+from heatlight.model.hints import Hints
 
 # Paint changes from left to right, and light from top to bottom.
 ALBEDO = np.tile(np.repeat(np.float32([0.8, 0.2]), 20)[:, None], (40, 1, 3))
 SHADING = np.tile(np.repeat(np.float32([1.0, 0.3]), 20)[:, None], (1, 40))
 PHOTOGRAPH = ALBEDO * SHADING[..., None]
-PAIRS = metrics.LabelledPairs(light=np.array([[5, 5, 5, 30]]), paint=np.array([[5, 5, 30, 5]]))
+PAIRS = Hints(light=np.array([[5, 5, 5, 30]]), paint=np.array([[5, 5, 30, 5]]))
 FLAT = np.ones_like(PHOTOGRAPH)
 
 
@@ -31,6 +32,24 @@ def test_si_mse_forgives_only_the_scale():
 def test_flattening_an_albedo_does_not_lower_its_leak(albedo, leak, paint):
     measures = metrics.point_measures(PHOTOGRAPH, albedo, PAIRS)
     assert (measures["leak"], measures["paint"]) == pytest.approx((leak, paint), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("albedo", "mixup"), [(ALBEDO, 0), (PHOTOGRAPH, 1), (FLAT, 1), (ALBEDO**2, 1)]
+)
+def test_lost_and_added_paint_and_kept_shadow_all_count_as_mixup(albedo, mixup):
+    assert metrics.point_measures(PHOTOGRAPH, albedo, PAIRS)["mixup"] == pytest.approx(
+        mixup, abs=0.01
+    )
+
+
+def test_cast_is_the_colour_of_the_shadow_that_stays():
+    blue = np.where(SHADING[..., None] < 1, np.float32([0.7, 1, 1.4]), np.float32(1))
+    casts = [
+        metrics.point_measures(PHOTOGRAPH * blue, ALBEDO * blue**n, PAIRS)["cast"] for n in (0, 1)
+    ]
+    assert casts == pytest.approx([0, 1], abs=0.02)
+    assert np.isnan(metrics.point_measures(PHOTOGRAPH, ALBEDO, PAIRS)["cast"])
 
 
 def test_ordinal_accuracy_needs_the_right_layer_and_the_right_order():

@@ -9,9 +9,11 @@ import pytest
 
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SMALL
+from heatlight.errors import UsageError
 from heatlight.imaging.colour import grey
 from heatlight.imaging.reading import read_pixels
 from heatlight.imaging.writing import write_png, write_tiff
+from heatlight.storage.result import read_result
 from heatlight.workflows.evaluating.evaluate import evaluate_scenes
 from heatlight.workflows.evaluating.scenes import find_scenes
 from heatlight.workflows.evaluating.trials import Trial
@@ -81,7 +83,8 @@ def test_one_bad_file_is_named_and_hides_nothing_else(cli, scenes, path, content
         (["sim:0-999999999"], 2, "seeds"),
         (["sim:1", "sim:0-2"], 2, "Two scenes"),
         (["sim:1", "--method", "magic"], 2, "no method"),
-        (["sim:1", "--method", "direct", "--results", "."], 2, "alternatives"),
+        (["sim:1", "--method", "direct,retinex"], 2, "repeat --method"),
+        (["sim:1", "--method", "ddip,steps=many"], 2, "integer"),
         (["sim:1", "--results", ".", "--thermal-noise"], 2, "changed scene"),
         (["sim:1", "--thermal-scale", "4"], 2, "fraction"),
         (["sim:1", "--results", "absent"], 1, "no folder absent"),
@@ -111,6 +114,93 @@ def test_the_report_holds_sheets_and_results_that_score_the_same_again(scenes, t
     assert again.methods[str(out / "direct")].mean.items() < first.methods["direct"].mean.items()
     with_published, without = (read_pixels(out / "sheets" / f"{name}.png") for name in "ab")
     assert with_published.shape[0] > without.shape[0]
+
+
+def test_a_users_function_is_scored_under_its_name_beside_methods_and_results(scenes, tmp_path):
+    def do_nothing(visible, thermal):
+        assert (visible.shape, thermal.shape) == ((120, 160, 3), (120, 160))
+        return visible.transpose(2, 0, 1), np.ones_like(thermal)
+
+    perfect, out = str(scenes.with_name("perfect")), str(tmp_path / "report")
+    found = evaluate_scenes(
+        str(scenes / "a"), methods=["direct", do_nothing], results=perfect, out=out
+    )
+    errors = {name: scores.mean["albedo"] for name, scores in found.methods.items()}
+    assert errors["do_nothing"] > errors["direct"] > errors[perfect]
+    again = evaluate_scenes(scenes / "a", results=f"{out}/do_nothing")
+    assert [scores.mean["albedo"] for scores in again.methods.values()] == [errors["do_nothing"]]
+
+
+def test_a_users_mistakes_are_named(scenes):
+    methods = {
+        "ZeroDivisionError": lambda visible, thermal: 1 / 0,
+        "must return": lambda visible, thermal: visible,
+        "or grey": lambda visible, thermal: (visible[::2], thermal),
+        "not finite": lambda visible, thermal: (visible * np.nan, thermal),
+    }
+    failures = evaluate_scenes(scenes / "a", methods=methods).failures
+    assert [f.method for f in failures if f.method in f.reason] == list(methods)
+    with pytest.raises(UsageError, match="Two methods are called lambda"):
+        evaluate_scenes(scenes, methods=list(methods.values()))
+    with pytest.raises(UsageError, match="plainer name"):
+        evaluate_scenes(scenes, methods={"../up": "direct"})
+
+
+def test_scenes_with_one_kind_of_pair_count_and_confidence_is_pooled(tmp_path):
+    """Stripes of 20 pixels, in which the result has 0.1 more log albedo with each step right."""
+    stripes = np.tile(np.arange(160, dtype=np.float32) // 20, (120, 1))
+    points = {
+        "a": {"light": [[30, 9, 10, 9], [50, 9, 10, 9]], "sky": [[150, 9]]},
+        "b": {"paint": [[130, 9, 10, 9]], "sky": [[150, 9], [150, 50], [10, 9]]},
+    }
+    for name, content in points.items():
+        (scene := tmp_path / name).mkdir()
+        write_deep(scene / "visible.png", np.dstack([0.1 * np.exp(0.3 * stripes)] * 3))
+        write_deep(scene / "thermal.png", stripes / 8)
+        (scene / "points.json").write_text(json.dumps(content))
+
+    def method(visible, thermal):
+        return np.exp(0.1 * stripes), np.exp(0.2 * stripes), 1 - stripes / 7
+
+    scores = evaluate_scenes(tmp_path, methods=method).methods["method"]
+    assert np.isnan([row["mixup"] for row in scores.scenes.values()]).all()
+    assert [scores.mean[key] for key in ("shadow", "change", "mixup")] == pytest.approx(
+        [1 / 3, 2 / 3, 1], abs=0.01
+    )
+    assert scores.confidence == pytest.approx(
+        {"least_sure": 1.2, "most_sure": 0.1, "sky": 0.75}, abs=0.01
+    )
+    halved = Trial(hinted_pairs="even", scored_pairs="odd").apply(
+        find_scenes([tmp_path], SMALL)["a"]()
+    )
+    assert [halved.hints.light[0, 0], halved.points.light[0, 0], len(halved.hints)] == [30, 50, 1]
+
+
+def test_a_mask_chooses_what_is_scored_and_tells_the_method_nothing(scenes, tmp_path):
+    write_png(
+        scenes / "a" / "mask.png", np.pad(np.full((60, 80), 255, np.uint8), ((0, 60), (0, 80)))
+    )
+    scores = evaluate_scenes(scenes, methods="direct", out=tmp_path / "out").methods["direct"]
+    masked, whole = (read_pixels(tmp_path / "out/direct" / name / "albedo.tiff") for name in "ab")
+    np.testing.assert_array_equal(masked, whole)
+    assert scores.scenes["a"]["albedo"] != scores.scenes["b"]["albedo"]
+
+
+@pytest.mark.slow
+def test_an_ablation_is_a_method_with_changed_settings(scenes, tmp_path):
+    evaluate_scenes(scenes / "a", methods="ddip, steps=2", out=tmp_path / "out")
+    assert len(read_result(tmp_path / "out" / "ddip,steps=2" / "a").loss_history) == 2
+
+
+def test_nir_gets_the_simulators_band_and_beats_retinex_with_it(scenes):
+    found = evaluate_scenes(
+        ["sim:100", scenes / "a"], methods=["nir", "retinex"], trial=Trial(longest_side_px=160)
+    )
+    errors = {name: scores.scenes["sim-100"]["albedo"] for name, scores in found.methods.items()}
+    assert errors["nir"] < 0.6 * errors["retinex"]
+    assert [(f.scene, f.method, "nir.png" in f.reason) for f in found.failures] == [
+        ("a", "nir", True)
+    ]
 
 
 def test_an_object_with_no_thermal_image_gets_its_absorbed_heat(scenes):
@@ -166,7 +256,7 @@ def test_noise_in_place_of_heat_is_scored_not_refused():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["vt-intrinsic/door", "rendered/street"])
+@pytest.mark.parametrize("name", ["vt-intrinsic/door", "rendered/street", "wild/vifb-carWhite"])
 def test_measures_agree_with_the_reference_datas_own_scorer(reference_data, tmp_path, name):
     scorer = reference_data.parent / "score.py"
     require(scorer.is_file(), "no score.py beside the reference data")
@@ -183,4 +273,4 @@ def test_measures_agree_with_the_reference_datas_own_scorer(reference_data, tmp_
     theirs = dict(zip(words[::2], map(float, words[1::2]), strict=True))
     ours = evaluate_scenes([scene], results=[result.parent]).methods[str(result.parent)].mean
     assert len(theirs) >= 3
-    assert {key: ours[key] for key in theirs} == pytest.approx(theirs, abs=6e-4)
+    assert {key: ours[key] for key in theirs} == pytest.approx(theirs, abs=6e-4, nan_ok=True)

@@ -1,7 +1,8 @@
 """`heatlight evaluate`."""
 
+import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -19,11 +20,14 @@ def evaluate(
     ],
     method: Annotated[
         list[str] | None,
-        typer.Option(metavar="|".join(METHODS), help="Repeat it to compare.  [default: ddip]"),
+        typer.Option(
+            metavar="|".join(METHODS),
+            help="Repeat it to compare. Settings may follow: ddip,edge_weight=0.  [default: ddip]",
+        ),
     ] = None,
     results: Annotated[
         list[Path] | None,
-        typer.Option(metavar="DIR", help="Score DIR/<scene>/albedo.tiff and shading.tiff instead."),
+        typer.Option(metavar="DIR", help="Score DIR/<scene>/albedo.tiff and shading.tiff."),
     ] = None,
     published: Annotated[
         bool, typer.Option("--published", help="Score the results in each scene's published/.")
@@ -45,6 +49,12 @@ def evaluate(
     thermal_noise: Annotated[
         bool, typer.Option("--thermal-noise", help="Replace the thermal image with noise.")
     ] = False,
+    hinted_pairs: Annotated[
+        Literal["even", "odd"] | None, typer.Option(help="Give half the labelled pairs as hints.")
+    ] = None,
+    scored_pairs: Annotated[
+        Literal["even", "odd"] | None, typer.Option(help="Score only half the labelled pairs.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="For the methods' random draws.")] = 0,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
     as_json: JsonFlag = False,
@@ -58,6 +68,8 @@ def evaluate(
         thermal_scale=thermal_scale,
         thermal_shift_px=thermal_shift,
         thermal_noise=thermal_noise,
+        hinted_pairs=hinted_pairs,
+        scored_pairs=scored_pairs,
     )
     with progress_display() as progress:
         evaluation = evaluate_scenes(
@@ -90,8 +102,15 @@ def _print_tables(evaluation: "Evaluation") -> None:
         mean = "mean" if scored == wanted else f"mean of {scored}/{wanted}"
         rows = [*scores.scenes.items(), (mean, scores.mean)]
         width = max(len(method), *(len(name) for name, _ in rows))
-        typer.echo(method.ljust(width) + "".join(f"{key:>10}" for key in scores.mean))
+        typer.echo(method.ljust(width) + "".join(f"{key:>9}" for key in scores.mean))
         for name, row in rows:
-            cells = (f"{row[key]:10.3f}" if key in row else f"{'-':>10}" for key in scores.mean)
+            cells = (_cell(row.get(key, math.nan)) for key in scores.mean)
             typer.echo(name.ljust(width) + "".join(cells))
+        if scores.confidence:
+            figures = (f"{key} {value:.3f}" for key, value in scores.confidence.items())
+            typer.echo(f"confidence: {', '.join(figures)}")
         typer.echo()
+
+
+def _cell(value: float) -> str:
+    return f"{'-':>9}" if math.isnan(value) else f" {value:8.3f}"

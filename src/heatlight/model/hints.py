@@ -90,8 +90,10 @@ def _named_once(items: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _whole_pixels(kind: str, rows: Any) -> NDArray[np.int64]:
-    rows = rows.tolist() if hasattr(rows, "tolist") else rows
     columns = _COLUMNS[kind].count(",") + 1
+    if isinstance(rows, np.ndarray) and rows.dtype == np.int64 and rows.shape[1:] == (columns,):
+        return rows
+    rows = rows.tolist() if hasattr(rows, "tolist") else rows
     if not isinstance(rows, list | tuple) or len(rows) > MOST_ROWS:
         raise InputError(f'"{kind}" must be a list of up to {MOST_ROWS} [{_COLUMNS[kind]}].')
     for row in rows:

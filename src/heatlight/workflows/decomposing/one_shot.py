@@ -85,6 +85,7 @@ def _decompose(
             reference=corrections.reference,
             transient=transient,
             nir=nir,
+            settings=options.settings,
             progress=progress,
         )
     progress("Writing", 0, 1)

@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,7 @@ class DecomposeOptions:
     nir: Pixels | Path | None = None  # for the nir method, on the photograph's pixels
     refine: bool = True  # correct the alignment from the images
     force: bool = False  # decompose a pair that the verdict refuses
+    settings: Any = None  # replaces the method's own, for an ablation
 
     def __post_init__(self) -> None:
         if find_method(self.method).needs != "nir" and self.nir is not None:
@@ -90,7 +92,7 @@ class DecomposeOptions:
         """
         calibration, nir = self.read_calibration(), self.read_nir()
         parts = (
-            *(__version__, method_settings(self.method), self.seed, self.refine),
+            *(__version__, method_settings(self.method, self.settings), self.seed, self.refine),
             self.distance_m and float(self.distance_m),
             calibration and calibration.model_dump_json(),
             self.read_corrections().stamp(),

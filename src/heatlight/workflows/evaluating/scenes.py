@@ -7,11 +7,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
 
+from heatlight.capture.sim.near_infrared import render_near_infrared
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import Lighting, SimSettings
-from heatlight.decompose.metrics import LabelledPairs
 from heatlight.errors import InputError, UsageError
 from heatlight.imaging.colour import grey, srgb_to_linear
 from heatlight.imaging.develop import develop_visible
@@ -19,6 +18,7 @@ from heatlight.imaging.pairing.by_name import find_pairs
 from heatlight.imaging.reading import read_pair, read_pixels, read_visible
 from heatlight.model.arrays import FloatImage, Mask, Pixels, size_of
 from heatlight.model.camera_info import CameraInfo
+from heatlight.model.hints import Hints, read_hints
 from heatlight.model.shot import Shot, Take
 
 MAX_SEEDS = 10_000
@@ -26,22 +26,19 @@ _MARKS_OF_A_SCENE = ("visible.png", "diffuse.png", "points.json", "reflectance.p
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
-class Scene:
+class KnownScene:
     shot: Shot
     photograph: FloatImage  # linear RGB
     albedo: FloatImage | None = None  # the truth, where it is known
     shading: FloatImage | None = None  # grey
-    points: LabelledPairs | None = None
-    mask: Mask | None = None  # the pixels that count; None: all
+    points: Hints | None = None  # to score at, the brighter of each pair first
+    hints: Hints | None = None  # to tell the method
+    nir: FloatImage | None = None  # near infrared, on the photograph's pixels
+    mask: Mask | None = None  # the pixels that count, which no method is told; None: all
     published: Path | None = None  # a folder of <method>-albedo and <method>-shading pictures
 
 
-SceneLoader = Callable[[], Scene]
-
-
-class _PointsFile(BaseModel):
-    light: list[tuple[int, int, int, int]]
-    paint: list[tuple[int, int, int, int]]
+SceneLoader = Callable[[], KnownScene]
 
 
 def find_scenes(sources: Sequence[str | Path], sim: SimSettings) -> dict[str, SceneLoader]:
@@ -113,43 +110,46 @@ def _is_scene(folder: Path) -> bool:
     return any((folder / name).exists() for name in _MARKS_OF_A_SCENE)
 
 
-def _simulated(seed: int, settings: SimSettings) -> Scene:
+def _simulated(seed: int, settings: SimSettings) -> KnownScene:
     rendered = render_scene(seed, settings)
     shot = rendered.shot
-    return Scene(
+    return KnownScene(
         shot=shot,
         photograph=develop_visible(shot.visible, shot.visible_camera)[0],
         albedo=rendered.albedo,
         shading=grey(rendered.shading),
+        nir=render_near_infrared(seed, settings),
     )
 
 
-def _from_pair(visible: Path, thermal: Path) -> Scene:
+def _from_pair(visible: Path, thermal: Path) -> KnownScene:
     shot = read_pair(visible, thermal)
-    return Scene(shot=shot, photograph=develop_visible(shot.visible, shot.visible_camera)[0])
+    return KnownScene(shot=shot, photograph=develop_visible(shot.visible, shot.visible_camera)[0])
 
 
-def _from_folder(folder: Path) -> Scene:
+def _from_folder(folder: Path) -> KnownScene:
     if (folder / "diffuse.png").exists() or (folder / "reflectance.png").exists():
         return _with_simulated_heat(folder)
     bare = _from_pair(folder / "visible.png", folder / "thermal.png")
     photograph = bare.photograph
+    points, nir = folder / "points.json", folder / "nir.png"
     albedo = shading = None
     if (folder / "albedo.png").exists() or (folder / "shading.png").exists():
         albedo = as_rgb(read_layer(folder / "albedo.png", photograph))
         shading = grey(read_layer(folder / "shading.png", photograph))
-    return Scene(
+    return KnownScene(
         shot=bare.shot,
         photograph=photograph,
         albedo=albedo,
         shading=shading,
-        points=_points(folder / "points.json", photograph),
+        points=read_hints(points, size_of(photograph)) if points.is_file() else None,
+        nir=read_layer(nir, photograph) if nir.is_file() else None,
         mask=_mask(folder / "mask.png", photograph),
         published=folder / "published",
     )
 
 
-def _with_simulated_heat(folder: Path) -> Scene:
+def _with_simulated_heat(folder: Path) -> KnownScene:
     """An MIT intrinsic object. Its thermal image is the ideal absorbed heat, (1 − ρ̄) η."""
     take, camera = read_visible(folder / "diffuse.png")
     photograph = develop_visible([take], camera)[0]
@@ -165,7 +165,7 @@ def _with_simulated_heat(folder: Path) -> Scene:
             band="thermal", backend="file", size_px=size_of(heat), white_level_dn=None
         ),
     )
-    return Scene(shot=shot, photograph=photograph, albedo=albedo, shading=shading, mask=mask)
+    return KnownScene(shot=shot, photograph=photograph, albedo=albedo, shading=shading, mask=mask)
 
 
 def _mask(path: Path, photograph: FloatImage) -> Mask | None:
@@ -175,19 +175,3 @@ def _mask(path: Path, photograph: FloatImage) -> Mask | None:
     if not mask.any():
         raise InputError(f"{path} is all black. Make the pixels to score white.")
     return mask
-
-
-def _points(path: Path, photograph: FloatImage) -> LabelledPairs | None:
-    if not path.is_file():
-        return None
-    advice = 'Give "light" and "paint" lists of [x0, y0, x1, y1], inside the photograph.'
-    try:
-        parsed = _PointsFile.model_validate_json(path.read_text("utf-8-sig", errors="replace"))
-    except ValidationError as error:
-        raise InputError(f"{path} is not valid: {error.errors()[0]['msg']}. {advice}") from error
-    limits = size_of(photograph) * 2
-    for pair in parsed.light + parsed.paint:
-        if not all(0 <= value < limit for value, limit in zip(pair, limits, strict=True)):
-            raise InputError(f"{path} has the pair {list(pair)}, which is off the image. {advice}")
-    light, paint = (np.array(p, np.int64).reshape(-1, 4) for p in (parsed.light, parsed.paint))
-    return LabelledPairs(light=light, paint=paint)

@@ -1,19 +1,22 @@
-"""Making a scene smaller, or its thermal image worse, before a method sees it."""
+"""Changing a scene before a method sees it: smaller, with worse heat, or with hints."""
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import cv2
 import numpy as np
 
 from heatlight.calibration.mapping import thermal_pixel_px
 from heatlight.capture.sim.settings import Lighting, SimSettings
-from heatlight.decompose.metrics import LabelledPairs
 from heatlight.errors import UsageError
 from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.model.arrays import Pixels, Size, size_of
+from heatlight.model.hints import Hints
 from heatlight.model.shot import Shot, Take
-from heatlight.workflows.evaluating.scenes import Scene
+from heatlight.workflows.evaluating.scenes import KnownScene
+
+Half = Literal["even", "odd"]  # of each kind of pair, counted from 0
 
 _SHIFT_DIRECTION = np.array([0.8, 0.6])
 _LEAST_SIDE_PX = 32
@@ -25,6 +28,8 @@ class Trial:
     thermal_scale: float | None = None  # the thermal image's width over the photograph's
     thermal_shift_px: float = 0.0  # in the photograph's pixels
     thermal_noise: bool = False  # pure noise takes the thermal image's place
+    hinted_pairs: Half | None = None  # these labelled pairs are given to the method as hints
+    scored_pairs: Half | None = None  # only these are scored
 
     def __post_init__(self) -> None:
         if self.thermal_scale is not None and not 0 < self.thermal_scale <= 1:
@@ -40,6 +45,10 @@ class Trial:
                 f"Give {2 * _LEAST_SIDE_PX} or more."
             )
 
+    @property
+    def changes_inputs(self) -> bool:
+        return replace(self, scored_pairs=None) != Trial()
+
     def sim_settings(self, light: Lighting) -> SimSettings:
         """Simulated scenes are not resized: their cameras are built at the wanted sizes."""
         usual = SimSettings()
@@ -50,11 +59,17 @@ class Trial:
             thermal_px = _scaled(visible_px, self.thermal_scale)
         return SimSettings(light=light, visible_size_px=visible_px, thermal_size_px=thermal_px)
 
-    def apply(self, scene: Scene) -> Scene:
+    def apply(self, scene: KnownScene) -> KnownScene:
         if self.longest_side_px and max(scene.photograph.shape[:2]) > self.longest_side_px:
             scene = _shrunk(scene, self.longest_side_px)
         if self.thermal_scale or self.thermal_shift_px or self.thermal_noise:
             scene = replace(scene, shot=self._degraded(scene.shot))
+        if scene.points and self.hinted_pairs:
+            scene = replace(
+                scene, hints=_half(Hints(scene.points.light, scene.points.paint), self.hinted_pairs)
+            )
+        if scene.points and self.scored_pairs:
+            scene = replace(scene, points=_half(scene.points, self.scored_pairs))
         return scene
 
     def _degraded(self, shot: Shot) -> Shot:
@@ -89,26 +104,27 @@ class Trial:
         return shot
 
 
-def _shrunk(scene: Scene, longest_side_px: int) -> Scene:
+def _half(points: Hints, half: Half) -> Hints:
+    first = ("even", "odd").index(half)
+    return Hints(points.light[first::2], points.paint[first::2], points.sky)
+
+
+def _shrunk(scene: KnownScene, longest_side_px: int) -> KnownScene:
     def shrink(layer: Pixels) -> Pixels:
         return shrink_to_fit(layer.astype(np.float32), longest_side_px)
 
     photograph = shrink(scene.photograph)
-    size_px, points = size_of(photograph), scene.points
-    if points:
-        scale = np.tile(np.divide(size_px, size_of(scene.photograph)), 2)
-        points = LabelledPairs(
-            *(((pairs + 0.5) * scale).astype(np.int64) for pairs in (points.light, points.paint))
-        )
+    size_px = size_of(photograph)
     camera = replace(scene.shot.visible_camera, size_px=size_px, linear=True)
     camera = replace(camera, white_level_dn=camera.white_level_dn and 1.0)
     shot = replace(scene.shot, visible=(Take(photograph),), visible_camera=camera)
-    return Scene(
+    return KnownScene(
         shot=_with_thermal(shot, shrink(shot.thermal.pixels_dn)),
         photograph=photograph,
         albedo=None if scene.albedo is None else shrink(scene.albedo),
         shading=None if scene.shading is None else shrink(scene.shading),
-        points=points,
+        points=scene.points and scene.points.scaled(size_of(scene.photograph), size_px),
+        nir=None if scene.nir is None else shrink(scene.nir),
         mask=None if scene.mask is None else shrink(scene.mask) > 0.99,
     )
 

@@ -1,0 +1,148 @@
+"""What is scored: our methods, their ablations, users' functions, and finished results."""
+
+import re
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from heatlight.calibration.alignment import align_shot
+from heatlight.decompose.table import find_method
+from heatlight.decompose.tensors import as_image
+from heatlight.errors import InputError, UsageError
+from heatlight.imaging.colour import grey
+from heatlight.imaging.writing import write_tiff
+from heatlight.model.arrays import FloatImage
+from heatlight.storage.result import LAYERS
+from heatlight.workflows.decomposing.one_shot import decompose_shot
+from heatlight.workflows.decomposing.options import DecomposeOptions
+from heatlight.workflows.evaluating.scenes import KnownScene, as_rgb, read_layer
+
+UserMethod = Callable[[FloatImage, FloatImage], Sequence[Any]]
+Methods = str | UserMethod | Sequence[str | UserMethod] | Mapping[str, str | UserMethod]
+
+_RESULT_SUFFIXES = (".tiff", ".tif", ".exr", ".png", ".jpg", ".jpeg")  # in order of preference
+_FOLDER_NAME = re.compile(r"(?!sheets$|evaluation\.json$)\w[\w .,=+-]{0,119}")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Answer:
+    albedo: FloatImage  # (H, W, 3)
+    shading: FloatImage
+    confidence: FloatImage | None = None
+    solve_s: float | None = None
+
+
+Contender = Callable[[str, KnownScene], Answer]  # given a scene's name and the scene
+Solver = DecomposeOptions | UserMethod
+
+
+def named_solvers(methods: Methods, *, seed: int, device: str) -> dict[str, Solver]:
+    """Each method under the name that its scores and its folder get."""
+    methods = [methods] if isinstance(methods, str) or callable(methods) else methods
+    named = methods.items() if isinstance(methods, Mapping) else [(_name(m), m) for m in methods]
+    found: dict[str, str | UserMethod] = {}
+    for name, method in named:
+        if found.setdefault(name, method) != method:
+            raise UsageError(f"Two methods are called {name}. Give methods={{name: method, ...}}.")
+    solvers = {name: m if callable(m) else _options(m, seed, device) for name, m in found.items()}
+    for name in solvers:
+        if not _FOLDER_NAME.fullmatch(name):
+            raise UsageError(f"{name!r} cannot name a method's folder. Choose a plainer name.")
+    return solvers
+
+
+def solved(solver: Solver, out: Path | None, name: str, scene: KnownScene) -> Answer:
+    """Run one method on one scene, and leave its files in `out/<name>`."""
+    if not isinstance(solver, DecomposeOptions):
+        return _by_function(solver, out and out / name, scene)
+    options = replace(solver, hints=scene.hints)
+    if find_method(options.method).needs == "nir":
+        if scene.nir is None:
+            raise InputError("It has no near-infrared image. Add nir.png, or use `sim:` in sun.")
+        options = replace(options, nir=scene.nir)
+    with nullcontext(str(out)) if out else tempfile.TemporaryDirectory() as root:
+        record = decompose_shot(replace(scene.shot, source_name=name), Path(root, name), options)
+        return replace(stored(Path(root), name, scene), solve_s=record.timings["solve_s"])
+
+
+def stored(results: Path, name: str, scene: KnownScene) -> Answer:
+    return _read_answer(results / name, "", name, scene)
+
+
+def published(scene: KnownScene) -> dict[str, Contender]:
+    files = sorted(scene.published.glob("[!.]*-albedo.*")) if scene.published else []
+    prefixes = {file.stem.removesuffix("albedo"): file.parent for file in files}
+    return {
+        f"published/{prefix[:-1]}": partial(_read_answer, folder, prefix)
+        for prefix, folder in prefixes.items()
+    }
+
+
+def _name(method: str | UserMethod) -> str:
+    if isinstance(method, str):
+        return method.replace(" ", "")
+    function = method.func if isinstance(method, partial) else method
+    return getattr(function, "__name__", type(function).__name__).strip("<>")
+
+
+def _options(text: str, seed: int, device: str) -> DecomposeOptions:
+    """A method's name, and after commas any settings to change, as in `ddip,edge_weight=0`."""
+    method, *parts = str(text).replace(" ", "").split(",")
+    usual, settings = find_method(method).settings, None
+    if changes := dict(part.partition("=")[::2] for part in parts):
+        known = asdict(usual) if usual else {}
+        if unknown := sorted(changes.keys() - known.keys()):
+            raise UsageError(
+                f"{method} has no setting {unknown[0]!r}. It has {', '.join(known) or 'none'}. "
+                "To compare methods, repeat --method."
+            )
+        try:
+            settings = TypeAdapter(type(usual)).validate_python(known | changes)
+        except ValidationError as error:
+            raise UsageError(f"{text} is not valid: {error.errors()[0]['msg']}.") from error
+    return DecomposeOptions(method=method, settings=settings, seed=seed, device=device, force=True)
+
+
+def _by_function(function: UserMethod, out: Path | None, scene: KnownScene) -> Answer:
+    pair, _ = align_shot(scene.shot)
+    start_s = time.perf_counter()
+    try:
+        returned = function(pair.visible, pair.thermal.astype(np.float32))
+    except Exception as error:  # one scene's failure must not cost a long run
+        raise InputError(f"The function raised {error!r}.") from error
+    solve_s = round(time.perf_counter() - start_s, 3)
+    if not isinstance(returned, tuple | list) or len(returned) not in (2, 3):
+        raise InputError("The function must return (albedo, shading), and may add a confidence.")
+    layers = [
+        as_image(x, name).astype(np.float32) for name, x in zip(LAYERS, returned, strict=False)
+    ]
+    for name, layer in zip(LAYERS, layers, strict=False):
+        if layer.shape not in (pair.visible.shape, pair.thermal.shape):
+            raise InputError(f"The {name} is {layer.shape}, not {pair.visible.shape} or grey.")
+        if not np.isfinite(layer).all():
+            raise InputError(f"The {name} holds values that are not finite. Fill them in.")
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
+            write_tiff(out / f"{name}.tiff", layer)
+    return Answer(as_rgb(layers[0]), layers[1], grey(layers[2]) if layers[2:] else None, solve_s)
+
+
+def _read_answer(folder: Path, prefix: str, name: str, scene: KnownScene) -> Answer:
+    layers = []
+    for layer in ("albedo", "shading"):
+        paths = [folder / f"{prefix}{layer}{suffix}" for suffix in _RESULT_SUFFIXES]
+        path = next(filter(Path.exists, paths), None)
+        if path is None:
+            raise InputError(f"There is no {paths[0]}. Put the {layer} of {name} there.")
+        layers.append(read_layer(path, scene.photograph))
+    path = folder / f"{prefix}confidence.tiff"
+    confidence = grey(read_layer(path, scene.photograph)) if path.exists() else None
+    return Answer(as_rgb(layers[0]), layers[1], confidence)
