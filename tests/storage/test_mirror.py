@@ -4,10 +4,13 @@ import threading
 import pytest
 
 from heatlight.errors import SessionError
-from heatlight.storage import mirror_thread
+from heatlight.model.corrections import Corrections
+from heatlight.model.hints import Hints
+from heatlight.storage import mirror_place, mirror_thread
 from heatlight.storage.mirror import Mirror
 from heatlight.storage.session import Session
 from heatlight.storage.writer import SessionWriter
+from heatlight.workflows.verify import verify_session
 from tests.storage.shots import assert_same, flip_byte, make_shot, save_shots, snapshot
 
 
@@ -37,7 +40,7 @@ def test_each_shot_is_in_the_mirror_after_a_brief_wait(day, copy):
 
 def test_a_resume_catches_up_on_shots_and_notes(day, copy):
     session = save_shots(day, 2, mirror=copy)
-    save_shots(day, 1)
+    save_shots(day, 1, mirror=False)
     session.annotate("shot-00003", note="at home", rejected=True)
     Session.open(copy).shot_path("shot-00001").unlink()
     for _ in range(2):
@@ -113,7 +116,7 @@ def test_a_mirror_that_never_answers_lets_the_run_end(day, copy, drive_answers, 
     with SessionWriter(day, mirror=copy) as writer:
         save(writer, make_shot())
     assert "slow or has hung" in writer.mirror_problem
-    assert save_shots(day, 1).shot_ids() == ["shot-00001", "shot-00002"]
+    assert save_shots(day, 1, mirror=False).shot_ids() == ["shot-00001", "shot-00002"]
 
 
 def test_a_mirror_that_cannot_be_made_is_reported(day, copy):
@@ -154,10 +157,93 @@ def test_the_day_can_go_on_from_the_mirror(day, copy):
 def test_shots_taken_into_both_copies_are_all_kept(day, copy):
     save_shots(day, 1, mirror=copy)
     save_shots(copy, 2)
-    with SessionWriter(day) as writer:
+    with SessionWriter(day, mirror=False) as writer:
         save(writer, make_shot(7))
     before = snapshot(copy / "shots")
     with SessionWriter(day, mirror=copy) as writer:
         assert save(writer, make_shot()) == "shot-00004"
         assert "shot-00002.h5 is not the same" in writer.mirror_problem
     assert before.items() <= snapshot(copy / "shots").items()
+
+
+def test_a_resumed_session_goes_on_with_its_mirror_unless_told_not_to(day, copy, tmp_path):
+    save_shots(day, 1, mirror=copy)
+    save_shots(day, 1, mirror=False)
+    assert Session.open(copy).shot_ids() == ["shot-00001"]
+    moved = save_shots(day.rename(tmp_path / "moved"), 1)
+    assert snapshot(copy / "shots") == snapshot(moved.path / "shots")
+    assert len(moved.shot_ids()) == 3
+
+
+def test_a_copy_of_the_session_leaves_the_mirror_to_the_original(day, copy, tmp_path):
+    save_shots(day, 1, mirror=copy)
+    before = snapshot(copy)
+    with SessionWriter(shutil.copytree(day, tmp_path / "copied")) as writer:
+        writer.save(make_shot())
+    assert "is a copy of" in writer.mirror_problem
+    assert snapshot(copy) == before
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+@pytest.mark.parametrize("is_whole_drive", [True, False])
+def test_no_mirror_is_made_again_on_the_bare_mount_point(day, copy, is_named, is_whole_drive):
+    drive = copy.parent
+    mirror = drive if is_whole_drive else copy
+    save_shots(day, 1, mirror=mirror)
+    drive.rename(drive.with_name("unplugged"))
+    drive.mkdir()
+    with SessionWriter(day, mirror=mirror if is_named else None) as writer:
+        assert writer.save(make_shot()) == "shot-00002"
+    assert "no longer there" in writer.mirror_problem
+    drive.rmdir()  # it is still empty
+    drive.with_name("unplugged").rename(drive)
+    save_shots(day, 0)
+    assert snapshot(mirror / "shots") == snapshot(day / "shots")
+
+
+@pytest.mark.parametrize("known_by", ["its folder", "fstab"])
+def test_a_first_mirror_waits_until_its_drive_is_mounted(day, tmp_path, monkeypatch, known_by):
+    drive = tmp_path.resolve() / "media" / "usb"
+    drive.mkdir(parents=True)
+    if known_by == "fstab":
+        (tmp_path / "fstab").write_text(f"# drives\nUUID=1 {drive} exfat noauto 0 0\n")
+        monkeypatch.setattr(mirror_place, "_FSTAB", tmp_path / "fstab")
+    else:
+        monkeypatch.setattr(mirror_place, "_DRIVE_FOLDERS", (drive.parent,))
+    with SessionWriter(day, mirror=drive / "day") as writer:
+        writer.save(make_shot())
+    assert "No drive is mounted" in writer.mirror_problem
+    assert not any(drive.iterdir())
+    monkeypatch.setattr("os.path.ismount", lambda folder: folder == drive)
+    save_shots(day, 0)
+    assert Session.open(drive / "day").shot_ids() == ["shot-00001"]
+
+
+@pytest.mark.parametrize(
+    "pattern", ["shots/*2.h5", "notes.jsonl", "saved.jsonl", "session.json", "corrections/*"]
+)
+def test_a_file_that_was_cut_short_in_the_mirror_is_copied_again(day, copy, pattern):
+    session = save_shots(day, 2, mirror=copy)
+    session.annotate("shot-00001", rejected=True)
+    session.correct("shot-00002", Corrections(hints=Hints(light=[[2, 2, 9, 9]])))
+    save_shots(day, 0)
+    (file,) = copy.glob(pattern)
+    file.write_bytes(file.read_bytes()[:-30])
+    with SessionWriter(day) as writer:
+        pass
+    assert writer.mirror_problem is None
+    assert verify_session(copy).damaged == []
+    mirrored = Session.open(copy)
+    assert mirrored.recorded_checksums() == session.recorded_checksums()
+    assert mirrored.annotations() == session.annotations()
+    assert mirrored.corrections("shot-00002").hints.light.tolist() == [[2, 2, 9, 9]]
+
+
+def test_a_file_that_was_cut_short_in_the_session_never_replaces_the_mirrors(day, copy):
+    file = save_shots(day, 1, mirror=copy).shot_path("shot-00001")
+    before = snapshot(copy / "shots")
+    file.write_bytes(file.read_bytes()[:-30])
+    with SessionWriter(day) as writer:
+        pass
+    assert "shot-00001.h5 is damaged" in writer.mirror_problem
+    assert snapshot(copy / "shots") == before

@@ -10,7 +10,7 @@ def verify(
     session: Annotated[Path, typer.Argument(help="A session folder, or its mirror.")],
     as_json: JsonFlag = False,
 ) -> None:
-    """Check every byte of a session's shots and bursts, and that none is missing."""
+    """Check every byte of a session's shots and bursts, and that its notes and results fit."""
     from heatlight.workflows.verify import verify_session
 
     with progress_display() as progress:

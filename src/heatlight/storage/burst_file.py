@@ -87,11 +87,16 @@ class Burst:
     def frames(self, band: Band) -> Iterator[Frame]:
         """One camera's frames in order. Each part is checked before its frames are given."""
         for path in self.parts:
-            with open_sealed(path) as sealed:
-                sealed.check()
-                with h5py.File(sealed.stream, "r") as file:
-                    if band in file:
-                        yield from _read_frames(file[band])
+            yield from read_part(path, band)
+
+
+def read_part(path: Path, band: Band) -> Iterator[Frame]:
+    """One camera's frames in one part, after checking every byte."""
+    with open_sealed(path) as sealed:
+        sealed.check()
+        with h5py.File(sealed.stream, "r") as file:
+            if band in file:
+                yield from _read_frames(file[band])
 
 
 def _read_frames(group: h5py.Group) -> Iterator[Frame]:

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from heatlight.atomic import explained_write_errors, sync_directory
+from heatlight.atomic import explained_write_errors, sync_descriptor, sync_directory
 from heatlight.storage.layout import unreadable
 
 Entry = TypeVar("Entry", bound=BaseModel)
@@ -54,6 +54,6 @@ class Journal(Generic[Entry]):
                 if (written := file.write(lines)) < len(lines):
                     file.truncate(file.tell() - written)  # half a line would look like damage
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-                os.fsync(file.fileno())
+                sync_descriptor(file.fileno())
             if size == 0:
                 sync_directory(self.path.parent)

@@ -82,12 +82,13 @@ class LockedSession:
         checksum: str,
         *,
         before_rename: Callable[[], object] = lambda: None,
+        replacing: bool = False,
     ) -> None:
         """Write a new data file. When this returns, the file survives a kill or a power cut."""
         path = self._path / name
         with explained_write_errors(path):
             self.require_present()
-            if path.exists():
+            if path.exists() and not replacing:
                 raise SessionError(
                     f"{path} appeared while capturing, and is never overwritten. Start again, and "
                     "copy nothing into a session that is being written."
@@ -124,7 +125,7 @@ class LockedSession:
     def _discard_if_unused(self) -> None:
         if any(self._path.glob("*/**/*.h5*")):
             return
-        for name in (layout.MANIFEST, layout.LOCK):
+        for name in (layout.MANIFEST, layout.LOCK, layout.MIRROR):
             (self._path / name).unlink(missing_ok=True)
         ours = [self._path / layout.SHOTS, self._path / layout.BURSTS]
         for folder in [*ours[1].glob("*"), *filter(Path.exists, ours), *self._made_folders]:

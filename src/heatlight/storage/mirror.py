@@ -1,33 +1,36 @@
 """A second copy of a session, which is a whole session itself. Its failures are only reported."""
 
-from pathlib import Path
+from contextlib import suppress
 
-from heatlight.atomic import explained_write_errors
+from heatlight.atomic import atomic_file, explained_write_errors
 from heatlight.errors import DamagedShotError, HeatlightError, OutputError, SessionError
 from heatlight.model.progress import Progress
 from heatlight.storage import layout
+from heatlight.storage.corrections import write_corrections
 from heatlight.storage.locked import LockedSession
+from heatlight.storage.mirror_place import MirrorPlace, require_mounted
 from heatlight.storage.seal import open_sealed
+from heatlight.storage.session import Session
 
 
 class Mirror:
-    def __init__(self, path: Path, primary: LockedSession) -> None:
-        """Refuse a folder that belongs to something else. A disk that fails is tried again."""
-        self.path = path.absolute()
+    def __init__(self, place: MirrorPlace, primary: LockedSession, *, is_named: bool) -> None:
+        """Refuse a newly named folder that belongs to something else. All else is tried again."""
+        self.path = place.path
         self.problem: str | None = None  # why the mirror is behind; None while it is whole
         self.shares_disk = False  # with the session
+        self._place, self._saved_place = place, None if is_named else place
         self._primary = primary
         self._copy: LockedSession | None = None
-        self._was_opened = False
+        self._was_opened = place.holds_shots
         self._damaged: dict[str, str] = {}
-        first, second = primary.session.path.resolve(), path.resolve()
-        if first.is_relative_to(second) or second.is_relative_to(first):
-            raise SessionError(
-                f"The mirror {path} overlaps the session itself. Name a folder on another disk."
-            )
+        self._whole_corrections: set[str] = set()
         try:
-            self._open()
-        except OutputError as error:
+            with explained_write_errors(self.path):
+                self._open()
+        except (OutputError, SessionError) as error:
+            if is_named and isinstance(error, SessionError):
+                raise
             self.problem = str(error)
 
     def highest_number(self, kind: str) -> int:
@@ -38,6 +41,7 @@ class Mirror:
         """Copy the files and notes that the mirror lacks, and set `problem`."""
         try:
             with explained_write_errors(self.path):
+                self._remember()
                 self.problem = self._copy_missing(self._copy or self._open(), progress)
         except HeatlightError as error:
             self.problem = str(error)
@@ -49,37 +53,99 @@ class Mirror:
         self._copy = None
 
     def _open(self) -> LockedSession:
-        if self._was_opened and not (self.path / layout.MANIFEST).exists():
-            raise OutputError(f"{self.path} is no longer there. Plug its drive in again.")
-        manifest = self._primary.session.manifest
-        copy = LockedSession(self.path, manifest)
-        if copy.session.manifest.session_id != manifest.session_id:
+        source = self._primary.session
+        self._place.require_own(source)
+        first, second = source.path.resolve(), self.path.resolve()
+        if first.is_relative_to(second) or second.is_relative_to(first):
+            raise SessionError(
+                f"The mirror {self.path} overlaps the session. Name a folder on another disk."
+            )
+        if (self.path / layout.MANIFEST).exists():
+            self._mend_manifest()
+        elif self._was_opened:
+            raise OutputError(
+                f"{self.path} is no longer there. Plug its drive in again, or start a new copy "
+                "in a folder of another name."
+            )
+        else:
+            require_mounted(self.path)
+        copy = LockedSession(self.path, source.manifest)
+        if copy.session.manifest.session_id != source.manifest.session_id:
             copy.close()
             raise SessionError(
                 f"The mirror {self.path} holds another session. Name a new or an empty folder."
             )
         self._copy, self._was_opened = copy, True
-        self.shares_disk = self.path.stat().st_dev == self._primary.session.path.stat().st_dev
+        self.shares_disk = self.path.stat().st_dev == source.path.stat().st_dev
         return copy
+
+    def _remember(self) -> None:
+        if self._copy:
+            source_path, has_shots = self._primary.session.path, bool(self._copy.checksums)
+            self._place = MirrorPlace(
+                path=self.path, session_path=source_path, holds_shots=has_shots
+            )
+        if self._place != self._saved_place:
+            with suppress(OutputError):  # the session's own disk is full, which saving will say
+                self._primary.require_present()
+                self._place.save(self._primary.session)
+                self._saved_place = self._place
+
+    def _mend_manifest(self) -> None:
+        source, file = self._primary.session, self.path / layout.MANIFEST
+        whole, found = (source.path / layout.MANIFEST).read_bytes(), file.read_bytes()
+        if found != whole and whole.startswith(found):
+            recorded = Session(self.path, source.manifest).recorded_checksums()
+            if recorded and recorded.items() <= self._primary.checksums.items():
+                with atomic_file(file) as temporary:
+                    temporary.write_bytes(whole)
 
     def _copy_missing(self, copy: LockedSession, progress: Progress) -> str | None:
         copy.require_present()
         source = self._primary.session
-        present = {*copy.session.data_names(), *self._damaged}
-        missing = [name for name in source.data_names() if name not in present]
+        names = [name for name in source.data_names() if name not in self._damaged]
+        missing = [name for name in names if self._lacks(copy, name)]
         for done, name in enumerate(missing, start=1):
             try:
                 with open_sealed(source.path / name) as sealed:
-                    copy.add(name, sealed.checked_blocks(), sealed.seal.checksum)
+                    copy.add(name, sealed.checked_blocks(), sealed.seal.checksum, replacing=True)
             except DamagedShotError as error:
                 self._damaged[name] = str(error)
+            self._remember()
             progress("Copying to the mirror", done, len(missing))
-        copied_notes = set(copy.session.notes.read())
-        copy.session.notes.append([n for n in source.notes.read() if n not in copied_notes])
+        lost = self._copy_corrections(copy.session)
+        copy.session.notes.follow(source.notes)
         for name, checksum in self._primary.checksums.copy().items():  # capture adds to them
             if copy.checksums.get(name, checksum) != checksum:
                 return (
                     f"{self.path / name} is not the same as the session's, since both folders "
                     "were captured into. Keep both, and name a new mirror."
                 )
-        return next(iter(self._damaged.values()), None)
+        return next(iter(self._damaged.values()), lost)
+
+    def _lacks(self, copy: LockedSession, name: str) -> bool:
+        """Whether the file is absent, or is this very shot's and has the wrong length."""
+        if not (self.path / name).exists():
+            return True
+        checksum = self._primary.checksums.get(name)
+        if copy.checksums.get(name, checksum) != checksum:
+            return False
+        return (self.path / name).stat().st_size != (
+            self._primary.session.path / name
+        ).stat().st_size
+
+    def _copy_corrections(self, copy: Session) -> str | None:
+        """Returns why some could not be copied."""
+        source, problem = self._primary.session, None
+        for stamp in set(source.corrections_stamps().values()) - self._whole_corrections:
+            try:
+                try:
+                    copy.read_corrections(stamp)
+                except SessionError:
+                    write_corrections(
+                        self.path / layout.CORRECTIONS, source.read_corrections(stamp)
+                    )
+                self._whole_corrections.add(stamp)
+            except SessionError as error:
+                problem = str(error)
+        return problem

@@ -50,6 +50,14 @@ class Notes:
             with suppress(OutputError):  # the note is safe, and the next one tries again
                 _replace(self._copy.path, content)
 
+    def follow(self, source: "Notes") -> None:
+        """Add the changes that only `source` has, as its mirror does."""
+        theirs, ours = source._whole()[0], self._whole()[0]
+        if theirs != ours and theirs.startswith(ours) and not self._file.parse(theirs)[1]:
+            _replace(self._file.path, theirs)
+        known = set(self.read())
+        self.append([entry for entry in source.read() if entry not in known])
+
     def require_whole(self) -> None:
         """Raise `SessionError` if a change may have been lost for good."""
         if broken := self._file.parse(self._whole()[0])[1]:

@@ -11,14 +11,15 @@ from pydantic import BaseModel, ValidationError, field_serializer, field_validat
 from pydantic_core import to_json
 
 from heatlight.errors import InputError
-from heatlight.model.arrays import FloatImage, Size
+from heatlight.imaging.develop import develop_visible
+from heatlight.model.arrays import Size
 from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import Setting
 from heatlight.model.decomposition import Decomposition, Verdict
 from heatlight.model.frame import Band
 from heatlight.model.pair import AlignmentReport
 from heatlight.model.reading_options import FileReading
-from heatlight.model.shot import Concern
+from heatlight.model.shot import Concern, Shot
 
 FORMAT_VERSION = 1
 RECORD_NAME = "result.json"
@@ -153,12 +154,12 @@ def read_result(folder: str | Path) -> Decomposition:
     return Decomposition(**layers, **shared, is_absolute=record.scale == "absolute")
 
 
-def is_result_of(folder: Path, visible: FloatImage) -> bool:
-    """Whether the layers multiply to this linear (H, W, 3) photograph.
+def is_result_of(folder: Path, shot: Shot) -> bool:
+    """Whether the layers multiply to the shot's photograph.
 
     It is the only test for a result that does not name its source, as none of 0.1.0's does.
     """
-    result = read_result(folder)
+    result, (visible, _) = read_result(folder), develop_visible(shot.visible, shot.visible_camera)
     if result.albedo.shape != visible.shape:
         return False
     sample = np.s_[:: 1 + len(visible) // 256, :: 1 + len(visible) // 256]

@@ -3,18 +3,27 @@
 import shutil
 import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from heatlight.errors import SessionError
 from heatlight.model.frame import Band
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Shot
 from heatlight.storage import layout
-from heatlight.storage.burst_file import BurstSetup
+from heatlight.storage.burst_file import (
+    Burst,
+    BurstSetup,
+    assemble_part,
+    read_part,
+    read_part_summary,
+)
 from heatlight.storage.burst_writer import BurstWriter
 from heatlight.storage.locked import LockedSession
 from heatlight.storage.manifest import new_manifest
 from heatlight.storage.mirror import Mirror
+from heatlight.storage.mirror_place import MirrorPlace
 from heatlight.storage.mirror_thread import MirrorThread
 from heatlight.storage.shot_file import assemble_shot
 
@@ -25,18 +34,26 @@ class SessionWriter:
         with SessionWriter("day-1", mirror="/media/usb/day-1") as writer:
             shot_id = writer.save(shot)
 
+    With no `mirror`, a resumed session goes on with the one that it had; False goes without.
     If the block fails before anything is saved, a session that it created is removed again.
     """
 
-    def __init__(self, path: str | Path, *, mirror: str | Path | None = None) -> None:
+    def __init__(
+        self, path: str | Path, *, mirror: str | Path | Literal[False] | None = None
+    ) -> None:
         self._folder = LockedSession(Path(path), new_manifest())
         self.session = self._folder.session
         self._turn = threading.RLock()
         self._is_open = True
+        self._mirror = None
         try:
-            self._mirror = (
-                None if mirror is None else MirrorThread(Mirror(Path(mirror), self._folder))
-            )
+            if mirror:
+                place: MirrorPlace | None = MirrorPlace.named(self.session, Path(mirror))
+            else:
+                place = None if mirror is False else MirrorPlace.of(self.session)
+            self.mirror_path = place.path if place else None
+            if place:
+                self._mirror = MirrorThread(Mirror(place, self._folder, is_named=bool(mirror)))
         except BaseException:
             self._folder.close(discard_if_unused=True)
             raise
@@ -68,6 +85,19 @@ class SessionWriter:
         """
         with self._turn:
             return BurstWriter(self._folder, self._next_id("burst"), setup, lost)
+
+    def copy_burst(self, burst: Burst, burst_id: str | None = None) -> str:
+        """Add another session's burst, or finish an earlier copy of it under `burst_id`."""
+        with self._turn:
+            burst_id = burst_id or self._next_id("burst")
+            for part in burst.parts:
+                name = layout.part_name(burst_id, part.stem)
+                if not (self.session.path / name).exists():
+                    summary = replace(read_part_summary(part), burst_id=burst_id)
+                    frames = {band: list(read_part(part, band)) for band in summary.setup.cameras}
+                    image = assemble_part(summary, frames)
+                    self._folder.add(name, image.pieces, image.seal.checksum)
+            return burst_id
 
     def update_mirror(self) -> None:
         """Start copying whatever the mirror lacks, and return at once."""

@@ -3,20 +3,25 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from heatlight.errors import DamagedShotError
+from heatlight.errors import DamagedShotError, InputError, SessionError
 from heatlight.model.progress import Progress, no_progress
 from heatlight.storage import layout
 from heatlight.storage.burst_file import read_part_summary
+from heatlight.storage.result import is_result_of, read_whole_record
 from heatlight.storage.seal import damage, open_sealed
 from heatlight.storage.session import Session
 from heatlight.storage.shot_file import read_summary_file
+
+_COPIED_OVER = "Another session seems to have been copied over this one."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class VerifyReport:
     shots: list[str]  # those that are whole
     bursts: list[str]
-    damaged: list[str]  # shots and bursts with a changed, unreadable or missing file
+    # Shots and bursts with a changed, unreadable or missing file; then notes, corrections and
+    # results, by their paths in the session.
+    damaged: list[str]
     reasons: dict[str, str]  # for each of the damaged
     cut_short: list[str]  # whole bursts that were stopped before their end
 
@@ -35,8 +40,10 @@ def verify_session(path: str | Path, progress: Progress = no_progress) -> Verify
         progress("Verifying", done, len(names))
     whole = [owner for owner in dict.fromkeys(map(layout.owner_of, names)) if owner not in reasons]
     bursts = list(filter(layout.BURST_ID.fullmatch, whole))
+    shots = list(filter(layout.SHOT_ID.fullmatch, whole))
+    reasons |= _check_notes(session) | _check_results(session, shots, progress)
     return VerifyReport(
-        shots=list(filter(layout.SHOT_ID.fullmatch, whole)),
+        shots=shots,
         bursts=bursts,
         damaged=list(reasons),
         reasons=reasons,
@@ -51,3 +58,45 @@ def _check_file(session: Session, name: str, recorded_checksum: str | None) -> N
     if recorded_checksum not in (None, sealed.seal.checksum):
         raise damage(path, "is not the file that was saved under this name")
     (read_summary_file if name.startswith(layout.SHOTS) else read_part_summary)(path)
+
+
+def _check_notes(session: Session) -> dict[str, str]:
+    reasons = {}
+    try:
+        session.notes.check()
+    except SessionError as error:
+        reasons[layout.NOTES] = str(error)
+    if strays := sorted({e.id for e in set(session.notes.read()) - set(session.own_notes())}):
+        reasons[layout.SHOTS] = (
+            f"The notes tell of other shots under the ids {', '.join(strays)}. {_COPIED_OVER} "
+            "Import this one into a new session, and the lost shots from their mirror."
+        )
+    for stamp in sorted(set(session.corrections_stamps().values())):
+        try:
+            session.read_corrections(stamp)
+        except SessionError as error:
+            reasons[f"{layout.CORRECTIONS}/{stamp}"] = str(error)
+    return reasons
+
+
+def _check_results(session: Session, shot_ids: list[str], progress: Progress) -> dict[str, str]:
+    found = [(name, folder) for name in shot_ids for folder in session.result_folders(name)]
+    reasons = {}
+    for done, (shot_id, folder) in enumerate(found, start=1):
+        name = folder.relative_to(session.path).as_posix()
+        try:
+            if not _is_own(session, shot_id, folder):
+                reasons[name] = (
+                    f"It was made from another shot, and is never exported. {_COPIED_OVER} "
+                    "Delete the result, and merge sessions with `heatlight import`."
+                )
+        except InputError as error:
+            reasons[name] = str(error)
+        progress("Verifying results", done, len(found))
+    return reasons
+
+
+def _is_own(session: Session, shot_id: str, folder: Path) -> bool:
+    if checksum := read_whole_record(folder).shot_crc32:
+        return checksum == session.shot_checksum(shot_id)
+    return is_result_of(folder, session.read_shot(shot_id))

@@ -9,7 +9,6 @@ from itertools import chain, count
 from pathlib import Path
 
 from heatlight.errors import HeatlightError
-from heatlight.imaging.develop import develop_visible
 from heatlight.imaging.pairing.shot_files import ShotFiles
 from heatlight.imaging.reading import read_pair
 from heatlight.model.reading_options import ReadingOptions
@@ -47,8 +46,7 @@ def _holds_another_pair(job: Job) -> bool:
     if record.files_sha256:
         return not set(record.files_sha256) & set(job.identity.files_sha256)
     with suppress(HeatlightError):
-        shot = job.read()
-        return not is_result_of(job.folder, develop_visible(shot.visible, shot.visible_camera)[0])
+        return not is_result_of(job.folder, job.read())
     return True
 
 

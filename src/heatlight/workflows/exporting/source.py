@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from heatlight.calibration.alignment import AlignmentReport, align_shot
-from heatlight.imaging.develop import develop_visible
 from heatlight.imaging.reading import read_pixels
-from heatlight.model.arrays import FloatImage
 from heatlight.model.calibration import Calibration
 from heatlight.model.decomposition import Verdict
 from heatlight.model.pair import AlignedPair
@@ -77,10 +75,6 @@ def prepare_shot(
 def _first_own(results: Iterable[Path], shot: Shot) -> tuple[Path | None, ResultRecord | None]:
     for folder in results:
         record = read_whole_record(folder)
-        if record.shot_crc32 or is_result_of(folder, _photograph(shot)):
+        if record.shot_crc32 or is_result_of(folder, shot):
             return folder, record
     return None, None
-
-
-def _photograph(shot: Shot) -> FloatImage:
-    return develop_visible(shot.visible, shot.visible_camera)[0]
