@@ -47,8 +47,8 @@ if TYPE_CHECKING:
     from heatlight.workflows.exporting.dataset import SessionDataset as SessionDataset
     from heatlight.workflows.exporting.export import ExportReport as ExportReport
     from heatlight.workflows.exporting.export import export_session as export_session
-    from heatlight.workflows.importing.files import ImportReport as ImportReport
     from heatlight.workflows.importing.files import import_files as import_files
+    from heatlight.workflows.importing.report import ImportReport as ImportReport
     from heatlight.workflows.verify import VerifyReport as VerifyReport
     from heatlight.workflows.verify import verify_session as verify_session
 
@@ -90,7 +90,7 @@ _MODULES = {
     "SessionDataset": "workflows.exporting.dataset",
     "ExportReport": "workflows.exporting.export",
     "export_session": "workflows.exporting.export",
-    "ImportReport": "workflows.importing.files",
+    "ImportReport": "workflows.importing.report",
     "import_files": "workflows.importing.files",
     "VerifyReport": "workflows.verify",
     "verify_session": "workflows.verify",

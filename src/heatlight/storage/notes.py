@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -85,6 +86,33 @@ class Notes:
         entries, broken = self._file.parse(content)
         is_garbled = bool(broken) and set(entries) <= set(self._file.parse(copy)[0])
         return (copy, True) if copy.startswith(content) or is_garbled else (content, False)
+
+
+def merged_entries(ours: Sequence[NoteEntry], theirs: Sequence[NoteEntry]) -> list[NoteEntry]:
+    """What to append to one shot's changes, to take in those that a copy of it has had.
+
+    Where both changed a field, notes are joined, tags are pooled, and a rejection stands.
+    Of two sets of corrections, ours stay in use.
+    """
+    new = [entry for entry in theirs if entry not in ours]
+    if not new:
+        return []
+    shared, before = _outcome([e for e in ours if e in theirs]), _outcome(ours)
+    after, settled = _outcome([*ours, *new]), {}
+    for name, own in before.items():
+        if own and own != shared.get(name) and own != (other := after[name]):
+            if name == "note":
+                own = other if own in other else own if other in own else f"{own}\n{other}"
+            elif name == "tags":
+                own = tuple(dict.fromkeys([*own, *other]))
+            settled[name] = own
+    both = NoteEntry(id=new[0].id, crc32=new[0].crc32, at=datetime.now(timezone.utc), **settled)
+    return [*new, both] if settled else new
+
+
+def _outcome(entries: Sequence[NoteEntry]) -> dict[str, Any]:
+    changes = (e.model_dump(exclude={"id", "crc32", "at"}, exclude_none=True) for e in entries)
+    return {name: value for change in changes for name, value in change.items()}
 
 
 def _replace(path: Path, content: bytes) -> None:

@@ -54,6 +54,11 @@ class Session:
         """Open a session for reading. Nothing is written, and no shot is opened."""
         return cls(Path(path).absolute(), read_manifest(Path(path)))
 
+    @staticmethod
+    def is_at(path: Path) -> bool:
+        """Whether a folder is meant to be a session, even one that cannot be opened."""
+        return (path / layout.MANIFEST).exists() or any((path / layout.SHOTS).glob("*.h5"))
+
     def shot_ids(self) -> list[str]:
         """The shots on disk, oldest first, including rejected ones."""
         return layout.ids_in(self.path / layout.SHOTS, layout.SHOT_ID, ".h5")

@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from typing_extensions import Unpack
@@ -12,7 +12,6 @@ from typing_extensions import Unpack
 from heatlight.calibration.files import load_calibration
 from heatlight.calibration.mapping import check_sizes
 from heatlight.errors import CalibrationError, DamagedShotError, InputError, MissingDependencyError
-from heatlight.imaging.pairing.by_name import Unmatched
 from heatlight.imaging.pairing.shot_files import ShotFiles, find_shot_files
 from heatlight.imaging.reading import read_pair
 from heatlight.model.calibration import Calibration
@@ -24,32 +23,10 @@ from heatlight.model.text import printable
 from heatlight.storage.session import Session
 from heatlight.storage.shot_file import ShotSummary
 from heatlight.storage.writer import SessionWriter
+from heatlight.workflows.importing.report import FailedImport, ImportedShot, ImportReport
+from heatlight.workflows.importing.sessions import merge_session, open_sessions
 
 _DIGEST = "pixels_sha256"
-
-
-@dataclass(frozen=True, slots=True)
-class ImportedShot:
-    shot_id: str
-    name: str
-    files: tuple[Path, ...]
-    notes: tuple[str, ...] = ()  # what was assumed in reading the files
-
-
-@dataclass(frozen=True, slots=True)
-class FailedImport:
-    name: str
-    files: tuple[Path, ...]
-    error: str
-
-
-@dataclass(frozen=True, slots=True)
-class ImportReport:
-    session: Path
-    unmatched: list[Unmatched]
-    imported: list[ImportedShot] = field(default_factory=list)
-    already_present: list[ImportedShot] = field(default_factory=list)
-    failed: list[FailedImport] = field(default_factory=list)
 
 
 def import_files(
@@ -60,7 +37,7 @@ def import_files(
     progress: Progress = no_progress,
     **reading: Unpack[ReadingOptions],
 ) -> ImportReport:
-    """Add the pairs and FLIR JPEGs in some files and folders to a new or existing session.
+    """Add the pairs and FLIR JPEGs in some files and folders, or other sessions, to a session.
 
     A file that cannot be read is reported and the rest go in. If nothing goes in, no session is
     made. `reading` goes to `read_pair`.
@@ -68,14 +45,18 @@ def import_files(
     given = [Path(path) for path in paths]
     if isinstance(calibration, str | Path):
         calibration = load_calibration(Path(calibration))
-    sources, unmatched = find_shot_files(given)
-    if not sources and not unmatched:
+    has_options = calibration or any(value and value != "auto" for value in reading.values())
+    days, files = open_sessions(given, Path(session), has_options=bool(has_options))
+    sources, unmatched = find_shot_files(files)
+    if not sources and not unmatched and not days:
         raise InputError(
             f"There are no image files in {', '.join(map(str, given))}. Give FLIR radiometric "
             "JPEGs, or folders of visible and thermal images."
         )
     report = ImportReport(Path(session), unmatched)
     with SessionWriter(session) as writer:
+        for day in days:
+            merge_session(day, writer, report, progress)
         earlier = _EarlierImports(
             writer.session, {printable(each.name, instead="") for each in sources}
         )
@@ -91,7 +72,8 @@ def import_files(
             entry = ImportedShot(known_id or writer.save(shot), source.name, source.files, notes)
             (report.already_present if known_id else report.imported).append(entry)
             del shot  # or two shots would be in memory while the next is read
-        progress("Importing", len(sources), len(sources))
+        if sources:
+            progress("Importing", len(sources), len(sources))
         writer.close(failed=not report.imported)
     return report
 
