@@ -44,6 +44,14 @@ def cli(capfd):
     return run
 
 
+@pytest.fixture
+def stepped_clock(monkeypatch):
+    """Simulated rigs run on it, in place of the real clock."""
+    from tests.rigs.stepped_clock import SteppedClock
+
+    return SteppedClock().install(monkeypatch)
+
+
 @pytest.fixture(autouse=True)
 def _private_home(tmp_path_factory, monkeypatch):
     """Presets keep their calibrations in the user's own folder, which tests must not touch."""

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from heatlight.errors import CameraLostError, CameraTimeoutError, ShotError
-from heatlight.model.frame import host_now_ns
 from heatlight.rigs.shots import burst as burst_module
-from tests.rigs.bench import Bench, sim_rig, wait_until
+from tests.rigs.bench import Bench, sim_rig
+
+pytestmark = pytest.mark.usefixtures("stepped_clock")
 
 
 def ids_by_band(frames):
@@ -36,14 +37,12 @@ def test_every_frame_is_delivered_or_counted_as_lost():
     assert len({frame.exposure_s for band, frame in frames if band == "visible"}) == 1
 
 
-@pytest.mark.slow
-def test_a_stalled_consumer_loses_frames_and_not_memory(monkeypatch):
+def test_a_stalled_consumer_loses_frames_and_not_memory(monkeypatch, stepped_clock):
     monkeypatch.setattr(burst_module, "BUFFER_BYTES", 200_000)
     with sim_rig() as rig:
         burst = rig.burst(0.5)
         next(burst)
-        end_ns = host_now_ns() + 0.6e9
-        wait_until(lambda: rig.live_pair(timeout_s=30).thermal.host_time_ns > end_ns)
+        stepped_clock.sleep(0.6)
         rest = list(burst)
     assert sum(frame.pixels_dn.nbytes for _, frame in rest) <= 200_000
     assert 1 + len(rest) + sum(burst.lost.values()) >= 98
@@ -62,7 +61,7 @@ def test_a_burst_in_dim_light_keeps_the_full_rate():
     with sim_rig() as rig:
         rig.simulator.change_light(0.01)
         exposures_s = {frame.exposure_s for band, frame in rig.burst(0.3) if band == "visible"}
-    assert max(exposures_s, default=0) < 1 / 100
+    assert max(exposures_s) < 1 / 100
 
 
 def test_a_pulled_cable_ends_a_burst_naming_the_camera():
