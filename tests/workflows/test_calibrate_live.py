@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tomlkit
 
 from heatlight.calibration.files import load_calibration
 from heatlight.capture.sim.optics import Optics
@@ -12,6 +13,7 @@ from heatlight.model.board import Board
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.frame import Frame
 from heatlight.rigs.config.rig_file import load_rig
+from heatlight.rigs.rig import open_rig
 from heatlight.rigs.streams.live import LivePair
 from heatlight.workflows.calibrating.live import calibrate_rig, check_rig
 from heatlight.workflows.calibrating.steps import LiveCalibration
@@ -89,3 +91,19 @@ def test_live_calibration_maps_the_simulated_rig_to_a_fifth_of_a_thermal_pixel(t
     )
     assert outcome.calibration.quality.verdict == "good"
     assert worst_error_px(outcome.calibration, Optics(settings)) < 0.2
+
+
+def test_a_simulated_rig_uses_the_calibration_just_saved_for_it_and_no_other_rig_does(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    tables = {"sim": SMALL_RIG.model_dump(mode="json", exclude_defaults=True)}
+    for name in ("sim.toml", "other.toml"):
+        (tmp_path / name).write_text(tomlkit.dumps(tables))
+    outcome = calibrate_rig("sim", BOARD, pairs=4)
+    assert load_calibration("calibration.json") == outcome.calibration
+    with open_rig("sim") as rig, open_rig("other") as other:
+        assert rig.take_shot().calibration == outcome.calibration
+        assert other.calibration.origin == "exact"
+    (tmp_path / "sim.toml").unlink()
+    assert load_rig("sim").kept_calibration.exists()  # the preset looks there too

@@ -37,7 +37,7 @@ from heatlight.rigs.supply import CameraSupply, open_both, supply_for
 
 
 def open_rig(
-    rig: str | Path | RigConfig, *, calibration: Path | None = None, calibrated: bool = True
+    rig: str | Path | RigConfig, *, calibration: str | Path | None = None, calibrated: bool = True
 ) -> "Rig":
     """Open a preset, a rig file or a folder of pairs.
 
@@ -45,8 +45,8 @@ def open_rig(
     off the rig file's is not read, so that one which no longer fits can be replaced.
     """
     config = rig if isinstance(rig, RigConfig) else load_rig(rig)
-    if calibration is None and calibrated and config.calibration and config.calibration.exists():
-        calibration = config.calibration
+    if calibration is None and calibrated and (kept := config.kept_calibration) and kept.exists():
+        calibration = kept
     loaded = load_calibration(calibration) if calibration else None
     supply = supply_for(config)
     assert supply.open_camera

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, model_validator
 
 from heatlight.capture.family_table import FAMILIES, families_of
 from heatlight.capture.replay import ReplaySettings
@@ -53,6 +53,21 @@ class RigConfig(BaseModel):
     shot: ShotRecipe = Field(default_factory=ShotRecipe)
     sim: SimSettings = Field(default_factory=SimSettings)
     replay: ReplaySettings | None = None
+
+    _calibration_beside: Path | None = PrivateAttr(default=None)
+
+    @property
+    def kept_calibration(self) -> Path | None:
+        """Where one that was made for this rig is looked for. It need not exist."""
+        return self.calibration or self._calibration_beside
+
+    def with_calibration_beside(self, path: Path) -> "RigConfig":
+        """A rig that names no calibration needs this one or, if it brings its own, prefers it."""
+        if self.is_hardware or (self.replay and not self.replay.aligned):
+            return self.model_copy(update={"calibration": path})
+        config = self.model_copy()
+        config._calibration_beside = path
+        return config
 
     @property
     def cameras(self) -> dict[Band, CameraSpec]:

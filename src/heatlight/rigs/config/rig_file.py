@@ -99,11 +99,11 @@ def parse_rig(text: str, file: Path) -> RigConfig:
     if mistakes:
         separator = " " if len(mistakes) == 1 else "\n  "
         raise RigFileError(separator.join([f"{file}:", *mistakes]))
-    needs_calibration = config.is_hardware or (config.replay and not config.replay.aligned)
-    if config.calibration is None and needs_calibration:
-        beside = file.absolute().with_name(f"{file.stem}.calibration.json")
-        return config.model_copy(update={"calibration": beside})
-    return config
+    if config.calibration:
+        return config
+    return config.with_calibration_beside(
+        file.absolute().with_name(f"{file.stem}.calibration.json")
+    )
 
 
 def _resolve_paths(tables: dict[str, Any], file: Path) -> None:

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from heatlight.calibration.check import CalibrationCheck, board_for, check_calibration
-from heatlight.calibration.files import load_calibration, unused_name
+from heatlight.calibration.files import load_calibration, replace_calibration, unused_name
 from heatlight.calibration.fit.solve import LEAST_PAIRS
 from heatlight.errors import CalibrationError, CameraLostError, CameraTimeoutError
 from heatlight.model.board import Board
@@ -51,7 +51,24 @@ def calibrate_rig(
     pairs so far are saved under another name.
     """
     config = rig if isinstance(rig, RigConfig) else load_rig(rig)
-    out = Path(out or config.calibration or DEFAULT_PATH)
+    path = Path(out or config.calibration or DEFAULT_PATH)
+    outcome = _calibrate(config, board, path, distance_m, pairs, progress, guide)
+    # The default file is every rig's, so this rig needs a copy under its own name.
+    kept = None if out or config.calibration or not outcome.in_force else config.kept_calibration
+    if kept and replace_calibration(outcome.calibration, kept)[0] == kept:
+        guide(f"Shots from this rig now use its copy, {kept}. Delete that to undo it.")
+    return outcome
+
+
+def _calibrate(
+    config: RigConfig,
+    board: Board,
+    out: Path,
+    distance_m: float | None,
+    pairs: int | None,
+    progress: Progress,
+    guide: Guide,
+) -> CalibrationOutcome:
     if distance_m is None and (board.square_mm or config.distance_m == math.inf):
         distance_m = config.distance_m
     if config.replay:

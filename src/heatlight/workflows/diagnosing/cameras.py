@@ -73,8 +73,8 @@ def _describe(info: CameraInfo) -> str:
 
 
 def _check_calibration(config: RigConfig, cameras: dict[Band, CameraInfo]) -> list[Check]:
-    path = config.calibration
-    if path is None:
+    path = config.kept_calibration
+    if path is None or not (config.calibration or path.exists()):
         return []
     cure = "Run `heatlight calibrate` on this rig."
     if not path.exists():
