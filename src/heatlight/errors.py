@@ -3,6 +3,15 @@
 Every class takes its message alone, so errors survive the trip back from a worker process.
 """
 
+import errno
+import re
+
+# OpenCV, torch, the loader of libraries and Python's threads each say it in words of their own.
+_NO_MEMORY = re.compile(
+    "(out of|insufficient|not enough|allocate) memory|bad[_ ]alloc|start new thread|map segment",
+    re.IGNORECASE,
+)
+
 
 class HeatlightError(Exception):
     """Any failure that the user can act on. The command line prints it without a traceback."""
@@ -86,3 +95,12 @@ class CalibrationError(HeatlightError):
 
 class UnusablePairError(HeatlightError):
     """The two images cannot give a trustworthy albedo."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether a library's error means that it could not allocate."""
+    if isinstance(error, OSError):
+        return error.errno == errno.ENOMEM
+    if isinstance(error, HeatlightError):
+        return isinstance(error, OutOfMemoryError)
+    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))

@@ -18,7 +18,7 @@ from heatlight.cli import (
     verify,
     view,
 )
-from heatlight.cli.console import report_failure
+from heatlight.cli.console import explained, harmless_output, print_json, report_failure
 from heatlight.errors import HeatlightError, UsageError
 from heatlight.version import __version__
 
@@ -65,8 +65,20 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # file names need not be encodable
+    with harmless_output():
+        _run(arguments, as_json="--json" in arguments)
+
+
+def _run(arguments: list[str], *, as_json: bool) -> None:
     try:
         app(arguments, prog_name="heatlight")
-    except HeatlightError as error:
-        report_failure(str(error), as_json="--json" in arguments)
+    except SystemExit as end:
+        # typer exits while handling its own usage error, whose class it does not export.
+        if as_json and (describe := getattr(end.__context__, "format_message", None)):
+            print_json({"error": describe()})
+        raise
+    except Exception as caught:
+        if not isinstance(error := explained(caught), HeatlightError):
+            raise
+        report_failure(str(error), as_json=as_json)
         sys.exit(2 if isinstance(error, UsageError) else 1)

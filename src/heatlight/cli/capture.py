@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from heatlight.cli.console import JsonFlag
+from heatlight.cli.console import JsonFlag, explained
 from heatlight.errors import HeatlightError, UsageError
 
 DistanceOption = Annotated[
@@ -94,8 +94,9 @@ def capture(
                 shoot_series(
                     day, plan, shots=shots, interval_s=interval or 0, progress=printer.progress
                 )
-    except (HeatlightError, KeyboardInterrupt) as caught:
-        error = caught
+    except (Exception, KeyboardInterrupt) as caught:
+        if not isinstance(error := explained(caught), HeatlightError | KeyboardInterrupt):
+            raise
     finally:
         printer.hide_progress()
     raise typer.Exit(printer.finish(day.report if day else None, error, decomposing=decompose))

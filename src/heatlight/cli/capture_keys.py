@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from heatlight.cli.capture_output import Printer
+from heatlight.cli.console import explained
 from heatlight.errors import HeatlightError, UsageError
 from heatlight.workflows.capturing.field_day import FieldDay
 from heatlight.workflows.capturing.measure_colour import keep_dark_frame, keep_grey_card
@@ -34,8 +35,10 @@ def shoot_by_keys(day: FieldDay, rig_name: str, plan: ShotPlan, printer: Printer
             keys.press(key.lower(), value.strip())
         except UsageError as error:
             printer.say(str(error))
-        except HeatlightError as error:
-            day.record_failure(error)
+        except Exception as caught:
+            if not isinstance(failure := explained(caught), HeatlightError):
+                raise
+            day.record_failure(failure)
     if not heard and not (sys.stdin and sys.stdin.isatty()):
         raise UsageError("There is no terminal to take key presses from. Give --shots N.")
 

@@ -1,29 +1,72 @@
 """What all commands print, and where: results on standard output, the rest on standard error."""
 
+import io
 import json
+import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
+from heatlight.errors import HeatlightError, OutOfMemoryError, is_out_of_memory
 from heatlight.model.progress import Progress
+from heatlight.model.text import printable
 
 JsonFlag = Annotated[
     bool, typer.Option("--json", help="Print one JSON object on standard output, and nothing else.")
 ]
 _PLAIN_PROGRESS_LINES = 10
+_BETWEEN_SPACES = re.compile("[^\n\t\xa0\u202f\u3000]+")
+
+
+class _HarmlessText(io.TextIOBase):
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        return self.stream.write(_harmless(text))
+
+    def flush(self) -> None:
+        self.stream.flush()
+
+    def isatty(self) -> bool:
+        return self.stream.isatty()
+
+    def fileno(self) -> int:
+        return self.stream.fileno()
+
+    def close(self) -> None:
+        """The stream beneath is not ours to flush or close."""
+
+
+@contextmanager
+def harmless_output() -> Iterator[None]:
+    """Whoever prints meanwhile, no file name's control codes reach the terminal."""
+    before = sys.stdout, sys.stderr
+    sys.stdout, sys.stderr = map(_HarmlessText, before)
+    try:
+        yield
+    finally:
+        if isinstance(sys.stdout, _HarmlessText):  # after a broken pipe, typer's must stay
+            sys.stdout, sys.stderr = before
+
+
+def _harmless(text: str) -> str:
+    return _BETWEEN_SPACES.sub(lambda run: printable(run[0]), text)
+
+
+def drawing_stream() -> TextIO:
+    """Standard error with control codes let through, for bars and pictures of our own."""
+    return sys.stderr.stream if isinstance(sys.stderr, _HarmlessText) else sys.stderr
 
 
 def note(message: str) -> None:
     """Tell the user something that is not the command's result."""
-    typer.echo(message, err=True)
-
-
-def plain(text: str) -> str:
-    """For text with users' file names in it, which may hold a terminal's control codes."""
-    return "".join(each if each.isprintable() else "?" for each in text)
+    # While a bar is drawn, rich has taken standard error over, and would pass codes on.
+    typer.echo(_harmless(message), err=True)
 
 
 def print_json(result: object) -> None:
@@ -41,6 +84,15 @@ def _jsonable(value: object) -> object:
     return to_jsonable_python(value)
 
 
+def explained(error: BaseException) -> BaseException:
+    """Running out of memory as an expected failure; any other error as it is."""
+    if isinstance(error, HeatlightError) or not is_out_of_memory(error):
+        return error
+    return OutOfMemoryError(
+        "The computer ran out of memory. Close other programs, and run the command again."
+    )
+
+
 def report_failure(message: str, *, as_json: bool) -> None:
     note(f"Error: {message}")
     if as_json:
@@ -53,7 +105,7 @@ def progress_display() -> Iterator[Progress]:
     from rich import progress as bars
     from rich.console import Console
 
-    console = Console(stderr=True)
+    console = Console(file=drawing_stream())
     columns = (
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
@@ -71,6 +123,7 @@ def progress_display() -> Iterator[Progress]:
     task = display.tasks[0]
 
     def show(stage: str, done: int, total: int) -> None:
+        stage = printable(stage)
         is_new = stage != task.description or done < task.completed
         line, last_line = (
             _PLAIN_PROGRESS_LINES * int(n) // max(total, 1) for n in (done, task.completed)

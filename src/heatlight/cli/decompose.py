@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from heatlight.cli.console import JsonFlag, note, plain, print_json, progress_display
+from heatlight.cli.console import JsonFlag, note, print_json, progress_display
 from heatlight.cli.reading_options import (
     ArrayOption,
     BlackHotFlag,
@@ -15,6 +15,7 @@ from heatlight.cli.reading_options import (
     ThermalUnitOption,
 )
 from heatlight.decompose.table import DEFAULT_METHOD, METHODS
+from heatlight.model.text import printable
 
 if TYPE_CHECKING:
     from heatlight.storage.result import ResultRecord
@@ -140,7 +141,7 @@ def _print_pair(record: "ResultRecord", out: Path, as_json: bool) -> None:
 
 def _print_batch(report: "BatchReport", as_json: bool) -> None:
     for item in report.unmatched[:_MOST_UNMATCHED]:
-        note(plain(f"Left out {item.path}: {item.reason}."))
+        note(printable(f"Left out {item.path}: {item.reason}."))
     if len(report.unmatched) > _MOST_UNMATCHED:
         note(f"In all, {len(report.unmatched)} files were left out. --json lists them.")
     remarks = [(name, text) for name, texts in report.remarks.items() for text in texts]
@@ -166,4 +167,4 @@ def _print_once_each(texts_by_name: list[tuple[str, str]], verb: str) -> None:
     for name, text in texts_by_name:
         names[text].append(name)
     for text, sharing in names.items():
-        note(plain(f"{', '.join(sharing)}{verb}: {text}"))
+        note(printable(f"{', '.join(sharing)}{verb}: {text}"))

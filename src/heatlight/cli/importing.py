@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from heatlight.cli.console import JsonFlag, note, plain, print_json, progress_display
+from heatlight.cli.console import JsonFlag, note, print_json, progress_display
 from heatlight.cli.reading_options import (
     ArrayOption,
     BlackHotFlag,
@@ -14,6 +14,7 @@ from heatlight.cli.reading_options import (
     PaletteOption,
     ThermalUnitOption,
 )
+from heatlight.model.text import printable
 
 if TYPE_CHECKING:
     from heatlight.workflows.importing.files import ImportReport
@@ -58,7 +59,7 @@ def import_files(
     else:
         _print_report(report)
     for failure in report.failed:
-        note(plain(f"Error: {failure.name}: {failure.error}"))
+        note(printable(f"Error: {failure.name}: {failure.error}"))
     is_empty = not (report.imported or report.already_present)
     if is_empty and not report.failed:
         note(
@@ -79,4 +80,4 @@ def _print_report(report: "ImportReport") -> None:
         f"there, {len(report.failed)} failed, {len(report.unmatched)} unmatched."
     )
     for line in lines:
-        typer.echo(plain(line))
+        typer.echo(printable(line))

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from heatlight.cli.capture import CalibrationOption, DistanceOption, MirrorOption
-from heatlight.cli.console import JsonFlag, note, print_json
+from heatlight.cli.console import JsonFlag, drawing_stream, note, print_json
 
 
 def view(
@@ -65,7 +65,7 @@ def _announce(url: str, phone_url: str | None, *, as_json: bool) -> None:
     else:
         typer.echo(f"Open {url}" + (f"\nOn the phone, open {phone_url}" if phone_url else ""))
     if phone_url:
-        typer.echo(_qr_code(phone_url), err=True)
+        typer.echo(_qr_code(phone_url), file=drawing_stream())
         note("Whoever has that link can shoot and see every shot. The traffic is not encrypted.")
     note("Ctrl-C closes the page.")
 

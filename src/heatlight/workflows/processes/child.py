@@ -6,7 +6,7 @@ import queue
 import threading
 from typing import BinaryIO, NoReturn
 
-from heatlight.errors import HeatlightError
+from heatlight.errors import HeatlightError, is_out_of_memory
 
 
 def serve(requests: BinaryIO, answers: BinaryIO) -> NoReturn:
@@ -26,10 +26,11 @@ def serve(requests: BinaryIO, answers: BinaryIO) -> NoReturn:
             answer("result", function(*arguments, **({"progress": progress} if reports else {})))
         except (HeatlightError, OSError) as error:
             answer("error", error)
-        except MemoryError as error:
-            answer("error", MemoryError(str(error)))
         except BaseException as error:  # as text, lest the parent import torch to read it
-            answer("fault", f"{type(error).__name__}: {error}")
+            if is_out_of_memory(error):
+                answer("error", MemoryError(str(error)))
+            else:
+                answer("fault", f"{type(error).__name__}: {error}")
 
 
 def _listen(requests: BinaryIO, waiting: queue.SimpleQueue[bytes]) -> None:
