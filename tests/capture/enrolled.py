@@ -20,7 +20,7 @@ from tests.capture import fake_uvc
 from tests.capture.genicam import loopback
 from tests.capture.genicam.fake_harvester import on_genapi, viky_spec
 from tests.capture.genicam.fake_pyspin import on_pyspin
-from tests.capture.genicam.models import A70, Ax5, Blackfly
+from tests.capture.genicam.models import A70, Ax5, Blackfly, Ids
 
 PATIENCE_S = 20.0
 
@@ -78,6 +78,11 @@ def viva(band, monkeypatch, folder):
         yield Bench(partial(open_camera, band, spec), fake.stop)
 
 
+@contextmanager
+def basler(band, monkeypatch, folder):
+    yield Bench(partial(open_camera, band, loopback.basler_spec(monkeypatch)))
+
+
 @dataclass(frozen=True)
 class Enrolment:
     backend: str
@@ -100,6 +105,8 @@ ENROLLED = [
     Enrolment("harvesters", "blackfly", "visible", partial(genicam, on_genapi, Blackfly), _COLOUR),
     Enrolment("harvesters", "ax5", "thermal", partial(genicam, on_genapi, Ax5), "shutter"),
     Enrolment("harvesters", "a70", "thermal", partial(genicam, on_genapi, A70), "shutter"),
+    Enrolment("harvesters", "ids", "visible", partial(genicam, on_genapi, Ids), _COLOUR),
+    Enrolment("pylon", "emulator", "visible", basler, _COLOUR),
     Enrolment("gige", "aravis", "visible", aravis, _COLOUR),
     Enrolment("gige", "aravis-ax5", "thermal", aravis, "shutter"),
     Enrolment("gige", "viva", "visible", viva, "exposure"),  # its fake ignores triggers
@@ -110,11 +117,12 @@ ENROLLED = [
 
 
 def runnable(ability=""):
-    """GigE cameras run only inside `test_gige.py`'s namespace, and the others only outside."""
+    """Backends that broadcast run only in `test_gige.py`'s namespace, the others only outside."""
     return [
         pytest.param(enrolment, id=f"{enrolment.backend}-{enrolment.model}")
         for enrolment in ENROLLED
-        if (enrolment.backend == "gige") == loopback.INSIDE and ability in enrolment.abilities
+        if (enrolment.backend in ("gige", "pylon")) == loopback.INSIDE
+        and ability in enrolment.abilities
     ]
 
 

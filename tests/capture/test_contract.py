@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 from heatlight.capture.camera import MAX_FRAME_AGE_S, Exposable, Shuttered
+from heatlight.capture.node_dump import node_dump
 from heatlight.errors import CameraError, CameraLostError, CameraTimeoutError
 from heatlight.model.arrays import size_of
-from heatlight.model.camera_spec import Backend
+from heatlight.model.camera_spec import GENICAM_BACKENDS, Backend
 from heatlight.model.frame import host_now_ns
 from tests.capture.enrolled import ENROLLED, PATIENCE_S, keep_grabbing, runnable
 
@@ -44,6 +45,11 @@ def test_frames_are_as_described_ever_newer_and_ours_to_keep(camera, enrolment):
     assert isinstance(camera, Shuttered) == ("shutter" in enrolment.abilities)
     exposable = isinstance(camera, Exposable) and info.exposure_range_s is not None
     assert exposable == ("exposure" in enrolment.abilities)
+
+    dump = node_dump(camera)
+    assert dump.keys() >= info.settings.keys()
+    assert (len(dump) > len(info.settings)) == (info.backend in GENICAM_BACKENDS)
+    assert len(info.serial) < 4 or info.serial not in map(str, dump.values())
 
     frames, copies = [], []
     for _ in range(6):

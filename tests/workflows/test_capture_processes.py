@@ -27,7 +27,7 @@ from tests.storage.shots import SMALL_RIG, flip_byte
 
 pytestmark = pytest.mark.slow
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and priorities")
-SDKS = ["PySpin", "harvesters", "genicam", "viva_genicam"]
+SDKS = ["PySpin", "pypylon", "harvesters", "genicam", "viva_genicam"]
 
 
 @pytest.fixture

@@ -43,6 +43,7 @@ def test_with_no_rig_absent_sdks_and_cameras_are_no_failure(computer, cli):
         "pyspin": "missing_sdk",
         "harvesters": "no_producer",
         "gige": "missing_sdk",
+        "pylon": "missing_sdk",
         "cameras": "no_camera",
     }
     assert "numpy" in report["versions"]

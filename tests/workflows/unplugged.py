@@ -13,7 +13,8 @@ def unplugged_computer(monkeypatch, folder):
     """Probes run in this process, where they see the fakes."""
     monkeypatch.setattr(supervisor, "run_isolated", lambda probe, *arguments: probe(*arguments))
     monkeypatch.setattr(probes, "describe_torch", lambda: "not loaded")
-    monkeypatch.setitem(sys.modules, "viva_genicam", None)
+    for broadcaster in ("viva_genicam", "pypylon.pylon"):
+        monkeypatch.setitem(sys.modules, broadcaster, None)
     monkeypatch.delenv("GENICAM_GENTL64_PATH", raising=False)
     monkeypatch.setenv("HEATLIGHT_HOME", str(folder / "home"))
     monkeypatch.chdir(folder)

@@ -6,14 +6,14 @@ from heatlight.capture.camera import Camera
 from heatlight.capture.families.opening import open_family
 from heatlight.capture.family_table import families_of
 from heatlight.capture.found import FoundCamera
-from heatlight.capture.transports import gentl, gige, spinnaker
+from heatlight.capture.transports import gentl, gige, pylon, spinnaker
 from heatlight.capture.transports.choosing import check_usb_access, guess_band
 from heatlight.capture.uvc.opening import find_uvc_cameras, open_uvc_camera
 from heatlight.errors import CameraError
 from heatlight.model.camera_spec import Backend, CameraSpec
 from heatlight.model.frame import Band
 
-_TRANSPORTS = {"pyspin": spinnaker, "harvesters": gentl, "gige": gige}
+_TRANSPORTS = {"pyspin": spinnaker, "pylon": pylon, "harvesters": gentl, "gige": gige}
 
 
 def open_camera(band: Band, spec: CameraSpec) -> Camera:

@@ -2,7 +2,7 @@
 
 from typing import Literal, Protocol, runtime_checkable
 
-from heatlight.model.camera_info import CameraInfo
+from heatlight.model.camera_info import CameraInfo, Setting
 from heatlight.model.frame import Frame
 
 TriggerMode = Literal["free", "software", "hardware"]
@@ -47,6 +47,15 @@ class Triggerable(Protocol):
 
     def fire_trigger(self) -> None:
         """Start one exposure, in software mode."""
+        ...
+
+
+@runtime_checkable
+class Inspectable(Protocol):
+    """A camera with more features than `info.settings` records. See `node_dump`."""
+
+    def read_features(self) -> dict[str, Setting]:
+        """Every feature that can be read now, by name, serial numbers included."""
         ...
 
 

@@ -15,7 +15,7 @@ Setting = str | int | float | bool
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CameraInfo:
     band: Band
-    backend: str  # "sim", "replay", "pyspin", "harvesters", "gige", "uvc", or "file" for imports
+    backend: str  # a rig file's `backend`, or "file" for imports
     size_px: Size
     white_level_dn: float | None  # counts at saturation; None where there is none (float files)
     black_level_dn: float = 0.0

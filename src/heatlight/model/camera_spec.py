@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFlo
 
 from heatlight.model.camera_info import Setting
 
-Backend = Literal["sim", "replay", "pyspin", "harvesters", "gige", "uvc"]
-GENICAM_BACKENDS: tuple[Backend, ...] = ("pyspin", "harvesters", "gige")
+Backend = Literal["sim", "replay", "pyspin", "pylon", "harvesters", "gige", "uvc"]
+GENICAM_BACKENDS: tuple[Backend, ...] = ("pyspin", "pylon", "harvesters", "gige")
 HARDWARE_BACKENDS: tuple[Backend, ...] = (*GENICAM_BACKENDS, "uvc")
 _Side = Annotated[int, Field(gt=0, le=65535)]
 

@@ -6,7 +6,7 @@
   ProductGuid="8a7b1c52-0000-4000-8000-000000000003"
   VersionGuid="8a7b1c52-0000-4000-8000-000000000004"
   xmlns="http://www.genicam.org/GenApi/Version_1_1">
-  <Category Name="Root"/>
+  <Category Name="Root"><pFeature>PayloadSize</pFeature><pFeature>NUCAction</pFeature></Category>
   <Integer Name="Width"><pValue>WidthRegister</pValue><Min>1</Min><Max>2048</Max></Integer>
   <Integer Name="Height"><pValue>HeightRegister</pValue><Min>1</Min><Max>2048</Max></Integer>
   <Command Name="AcquisitionStart"><pValue>AcquisitionRegister</pValue><CommandValue>1</CommandValue></Command>

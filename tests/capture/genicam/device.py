@@ -76,6 +76,10 @@ class Device:
     first_counter = 1
     exposure_lag_frames = 0
     incomplete = silent = held_elsewhere = False
+    sdk_fault = ""  # the SDK's error in place of each frame
+    garbled_chunks = False
+    sdk_converts_ticks = True  # Spinnaker's
+    wall_tick_s = 0.0  # of `time.time`, with which harvesters times its waits
     without = ()  # features that this unit lacks
     ignores = ()  # features whose writes it acknowledges and forgets
 

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from heatlight.capture.transports.producers import harvesters_core
 from heatlight.model.camera_spec import CameraSpec
+from heatlight.model.frame import host_now_ns
 from tests.capture.genicam.device import constant
 from tests.needs import require
 
@@ -24,30 +25,51 @@ def viky_spec(serial="0", **settings):
     )
 
 
+class RawBuffer:
+    """GenTL's own."""
+
+    def __init__(self, acquirer, exposure):
+        self.parent, self.exposure = acquirer, exposure
+        self.pixels = acquirer.device.picture(exposure)
+        self.height, self.width = self.pixels.shape[:2]
+        self.padding_x = 0
+        self.frame_id, self.timestamp = acquirer.device.counter(exposure), exposure.ticks
+        acquirer.lent += 1
+
+    @property
+    def raw_buffer(self):
+        return self.parent.device.wire_bytes(self.pixels) + b"chunks"
+
+
 class Buffer:
-    def __init__(self, device, exposure):
-        pixels = device.picture(exposure)
-        self._image = SimpleNamespace(
-            data=pixels.reshape(-1), width=pixels.shape[1], height=pixels.shape[0]
-        )
-        self.payload = SimpleNamespace(components=[self._image])
-        self.module = SimpleNamespace(frame_id=device.counter(exposure), timestamp=exposure.ticks)
+    def __init__(self, raw):
+        from harvesters.util.pfnc import dict_by_names
+
+        dict_by_names[raw.parent.device["PixelFormat"]]  # it knows only the standard's formats
+        image = SimpleNamespace(data=raw.pixels.reshape(-1), width=raw.width, height=raw.height)
+        self.payload = SimpleNamespace(components=[image])
+        self.module, self.timestamp = raw, raw.timestamp
 
     def __enter__(self):
         return self
 
     def __exit__(self, *error):
-        self._image.data[...] = 77  # the next frame lands here
+        self.module.parent.queue_buffer(self.module)
+
+    def update_chunk_data(self):
+        self.module.parent.parse_chunks(self.module)
 
 
 class Acquirer:
     min_num_buffers = num_buffers = 3
 
-    def __init__(self, device):
+    def __init__(self, device, config):
         from tests.capture.genicam.node_map import node_map_of
 
         self.Events = harvesters_core().ImageAcquirer.Events
-        self.device, self.destroyed = device, False
+        self.device, self.destroyed, self.lent = device, False, 0
+        key = harvesters_core().ParameterKey.ENABLE_AUTO_CHUNK_DATA_UPDATE
+        self._parses_chunks = harvesters_core().ParameterSet.get(key, True, config)
         self.remote_device = SimpleNamespace(node_map=node_map_of(device))
         self._callbacks = {}
 
@@ -66,18 +88,38 @@ class Acquirer:
     def stop(self):
         self.device.streaming = False
 
-    def try_fetch(self, *, timeout):
+    def queue_buffer(self, raw):
+        self.lent -= 1
+        raw.pixels[...] = 77  # the next frame lands here
+
+    def parse_chunks(self, raw):
+        from genicam import genapi
+
+        if self.device.states_exposure():
+            if self.device.garbled_chunks:
+                raise genapi.RuntimeException("CheckBufferLayout(pBuffer, BufferLength) failed")
+            self.device.nodes["ChunkExposureTime"].value = raw.exposure.exposure_us
+
+    def try_fetch(self, *, timeout, is_raw=False):
+        from genicam import gentl
+
         assert timeout > 0, "this would wait for ever"
         assert not self.destroyed
+        if tick_s := self.device.wall_tick_s:
+            now_s = host_now_ns() / 1e9
+            timeout = (now_s // tick_s + timeout // tick_s + 1) * tick_s - now_s
         exposure = self.device.take(timeout)
-        if exposure is None:
+        if exposure is None or self.lent >= self.num_buffers:
             return None
+        if self.device.sdk_fault:
+            raise gentl.InvalidBufferException(self.device.sdk_fault)
         if not exposure.complete:
             self._callbacks[self.Events.INCOMPLETE_BUFFER].emit(context=self)
             return None
-        if self.device.states_exposure():
-            self.device.nodes["ChunkExposureTime"].value = exposure.exposure_us
-        return Buffer(self.device, exposure)
+        raw = RawBuffer(self, exposure)
+        if self._parses_chunks:
+            self.parse_chunks(raw)
+        return raw if is_raw else Buffer(raw)
 
 
 class DeviceInfo:
@@ -103,12 +145,12 @@ class Harvester:
             for device in interface.module.device_info_list
         ]
 
-    def create(self, info):
+    def create(self, info, *, config=None):
         from genicam import gentl
 
         if info.device.held_elsewhere:
             raise gentl.AccessDeniedException("Requested operation is not allowed")
-        self._acquirers.append(Acquirer(info.device))
+        self._acquirers.append(Acquirer(info.device, config))
         return self._acquirers[-1]
 
     def reset(self):

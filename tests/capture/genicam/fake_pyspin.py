@@ -44,7 +44,10 @@ class Image:
         return self._device.counter(self._exposure)
 
     def GetTimeStamp(self):
-        return self._exposure.ticks
+        """In nanoseconds, as PySpin documents it. Some users report the camera's own ticks."""
+        ticks, ticks_per_s = self._exposure.ticks, self._device.ticks_per_s
+        is_known = self._device["GevTimestampTickFrequency"] and self._device.sdk_converts_ticks
+        return ticks * 10**9 // ticks_per_s if is_known else ticks
 
     def GetChunkData(self):
         if self not in self._lent or not self._device.states_exposure():
@@ -111,6 +114,9 @@ class Camera:
             fail(-1010, "stream is not started")
         if not self.device.connected:
             fail(self._system.code_when_unplugged, "camera removed")
+        if self.device.sdk_fault:
+            self.device.take(timeout_ms / 1000)
+            fail(-1001, self.device.sdk_fault)
         starved = len(self.lent) >= self._stream["StreamBufferCountManual"]
         exposure = self.device.take(timeout_ms / 1000)
         if exposure is None or starved:

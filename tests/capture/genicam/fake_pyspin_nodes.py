@@ -26,12 +26,21 @@ class NodeMap:
     def GetNode(self, name):
         return BaseNode(self, name) if name in self.owner.nodes else None
 
+    def GetNodes(self):
+        return [self.GetNode(name) for name in self.owner.nodes]
+
 
 class BaseNode:
     """It has no value until it is wrapped in the pointer of its own kind."""
 
     def __init__(self, node_map, name):
         self.map, self.name, self.node = node_map, name, node_map.owner.nodes[name]
+
+    def GetName(self):
+        return self.name
+
+    def IsFeature(self):
+        return True
 
     def GetPrincipalInterfaceType(self):
         is_text = self.node.kind == "Enumeration" and not self.node.entries

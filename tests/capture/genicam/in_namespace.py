@@ -1,21 +1,26 @@
-"""GigE tests beyond the contract. `test_gige.py` runs them."""
+"""GigE and pylon tests beyond the contract. `test_gige.py` runs them."""
 
 import json
 from contextlib import closing
 from pathlib import Path
 
+import cv2
 import genicam
+import numpy as np
 import pytest
 
 from heatlight.capture.backends import find_cameras, open_camera
 from heatlight.errors import (
     CameraBusyError,
+    CameraError,
     CameraLostError,
     CameraNotFoundError,
     CameraTimeoutError,
 )
+from heatlight.imaging.develop import develop_visible
 from heatlight.model.camera_spec import CameraSpec
 from heatlight.model.radiometry import LinearRadiometry
+from heatlight.model.shot import Take
 from heatlight.storage.session import Session
 from tests.capture.enrolled import keep_grabbing
 from tests.capture.genicam import loopback
@@ -97,3 +102,32 @@ def test_a_held_camera_is_busy_and_one_that_drops_us_is_lost():
         fake.revoke_control()
         with pytest.raises(CameraLostError):
             keep_grabbing(camera)
+
+
+def test_baslers_emulated_cameras_are_listed_and_told_apart(monkeypatch):
+    spec = loopback.basler_spec(monkeypatch, serial=None)
+    found = [(camera.serial, camera.band) for camera in find_cameras("pylon")]
+    assert found == [("0815-0000", "visible"), ("0815-0001", "visible")]
+    with pytest.raises(CameraError, match=r"More than one.*0815-0000.*0815-0001"):
+        open_camera("visible", spec)
+
+
+@pytest.mark.parametrize("name", ["BayerRG12", "BayerGR16", "BayerGB8", "RGB8Packed", "BGR8Packed"])
+def test_baslers_emulator_shows_us_the_colours_of_its_picture(monkeypatch, tmp_path, name):
+    rgb = np.array([200, 120, 40])
+    cv2.imwrite(str(tmp_path / "scene.png"), np.full((64, 96, 3), rgb[::-1], np.uint8))
+    nodes = {"TestImageSelector": "Off", "ImageFileMode": "On", "ImageFilename": str(tmp_path)}
+    spec = loopback.basler_spec(monkeypatch, pixel_format=name, nodes=nodes)
+    with closing(open_camera("visible", spec)) as camera:
+        frame = camera.grab(timeout_s=10)
+    image, _ = develop_visible([Take(frame.pixels_dn, frame.exposure_s)], camera.info)
+    np.testing.assert_allclose(np.median(image, axis=(0, 1)), rgb / 255, atol=0.01)
+
+
+def test_buffers_that_pylon_fails_are_dropped_and_handed_back(monkeypatch):
+    spec = loopback.basler_spec(monkeypatch, nodes={"ForceFailedBufferCount": 40})
+    with closing(open_camera("visible", spec)) as camera:
+        before = camera.grab(timeout_s=10).frame_id
+        camera._features.execute("ForceFailedBuffer")
+        ids = [before, *(camera.grab(timeout_s=20).frame_id for _ in range(20))]
+    assert max(np.diff(ids)) > 40

@@ -42,3 +42,10 @@ def viva_camera(**options):
     assert_isolated()
     with FakeGigeCamera(**options) as fake:
         yield CameraSpec(backend="gige", size_px=(96, 64)), fake
+
+
+def basler_spec(monkeypatch, **keys):
+    """One of Basler's own emulated cameras. pylon looks for GigE ones too."""
+    assert_isolated()
+    monkeypatch.setenv("PYLON_CAMEMU", "2")
+    return CameraSpec(**{"backend": "pylon", "serial": "0815-0001", "size_px": (96, 64), **keys})

@@ -1,4 +1,4 @@
-"""Three cameras, each in the unhelpful state that it powers up in."""
+"""Cameras, each in the unhelpful state that it powers up in."""
 
 import numpy as np
 
@@ -99,17 +99,20 @@ class Blackfly(Device):
         if self.streaming and armed and self["TriggerSource"] == source:
             self.expose(host_now_ns())
 
-    def picture(self, exposure):
+    def gains(self):
         ratios = self.nodes["BalanceRatio"]
         red, blue = (ratios.by_entry.get(colour, ratios.value) for colour in ("Red", "Blue"))
-        gains = np.array([red, 1, blue]) * 10 ** (self["Gain"] / 20)
-        levels = np.minimum(np.array(SCENE_RGB) * gains * exposure.exposure_us / 10_000, 1)
+        return np.array([red, 1, blue]) * 10 ** (self["Gain"] / 20)
+
+    def picture(self, exposure):
+        levels = np.minimum(np.array(SCENE_RGB) * self.gains() * exposure.exposure_us / 10_000, 1)
         levels **= 1 if self["GammaEnable"] is False else self["Gamma"]
         name, height, width = self["PixelFormat"], self["Height"], self["Width"]
         if name.endswith("8"):
             counts = np.rint(levels * 255).astype(np.uint8)
         else:
-            counts = np.rint(levels * 4095).astype(np.uint16) << (4 if "16" in name else 0)
+            white_dn = 1023 if "10" in name else 4095
+            counts = np.rint(levels * white_dn).astype(np.uint16) << (4 if "16" in name else 0)
         if name.startswith("Mono"):
             return np.full((height, width), counts[1])
         if not name.startswith("Bayer"):
@@ -121,6 +124,34 @@ class Blackfly(Device):
 
     def _limited(self):
         return self["AcquisitionFrameRateEnable"] and self.runs_free()
+
+
+class Ids(Blackfly):
+    """Its gains are factors, white balance among them, and its deep formats are its own."""
+
+    vendor, model, serial = "IDS Imaging Development Systems GmbH", "U3-356xXLE-C", "4103"
+    formats = ("{}8", "{}10g40IDS", "{}12g24IDS")
+    without = ("BalanceRatioSelector", "BalanceRatio", "AdcBitDepth")
+
+    def features(self):
+        left = {"AnalogAll": 1.5, "DigitalAll": 1.1, "DigitalRed": 1.4, "DigitalBlue": 2.3}
+        return super().features() | {
+            "GainSelector": choice("DigitalBlue", "DigitalGreen", *list(left)[:3]),
+            "Gain": Node(1.0, low=1.0, high=16.0, selector="GainSelector", by_entry=left),
+        }
+
+    def gains(self):
+        of = self.nodes["Gain"].by_entry.get
+        colours = [of(f"Digital{colour}", 1.0) for colour in ("Red", "Green", "Blue")]
+        return np.array(colours) * of("AnalogAll") * of("DigitalAll")
+
+    def wire_bytes(self, pixels):
+        count, low_bits = (4, 2) if "10g40" in self["PixelFormat"] else (2, 4)
+        data = bytearray()
+        for group in pixels.reshape(-1, count).tolist():
+            data.extend(value >> low_bits for value in group)
+            data.append(sum(v % 2**low_bits << place * low_bits for place, v in enumerate(group)))
+        return bytes(data)
 
 
 class FlirThermal(Device):
@@ -216,6 +247,10 @@ class A70(FlirThermal):
             "IRFrameRate": choice("Rate30Hz", "Rate15Hz", "Rate7Hz"),
             "NUCMode": choice("Automatic", "Off"),
             "NUCAction": Node(None),
+            "DeviceTemperature": constant(314.4),
+            "NoiseReduction": choice("On", "Off"),
+            "ExtOpticsTransmission": Node(0.86, high=1.0),
+            "ExtOpticsTemperature": Node(293.15, high=5000.0),
             "R": constant(22474.88),
             "B": constant(1520.0),
             "F": constant(1.05),

@@ -8,7 +8,8 @@ _VALUE, _MAXIMUM, _LOCKED = 0, 8, 16
 _STRIDE = 32
 
 
-def description_xml(nodes_xml):
+def description_xml(names, nodes_xml):
+    listed = "".join(f"<pFeature>{name}</pFeature>" for name in names)
     return f"""<?xml version="1.0" encoding="utf-8"?>
 <RegisterDescription ModelName="Fake" VendorName="heatlight" StandardNameSpace="None"
   SchemaMajorVersion="1" SchemaMinorVersion="1" SchemaSubMinorVersion="0"
@@ -16,7 +17,8 @@ def description_xml(nodes_xml):
   ProductGuid="8a7b1c52-0000-4000-8000-000000000001"
   VersionGuid="8a7b1c52-0000-4000-8000-000000000002"
   xmlns="http://www.genicam.org/GenApi/Version_1_1">
-<Category Name="Root"/>{nodes_xml}<Port Name="Device"/></RegisterDescription>"""
+<Category Name="Root">{listed}</Category>
+{nodes_xml}<Port Name="Device"/></RegisterDescription>"""
 
 
 def _register(name, address, *, real=False, caching="NoCache"):
@@ -91,6 +93,6 @@ def node_map_of(device):
     features = enumerate(device.nodes.items())
     xml = "".join(_feature_xml(name, node, i * _STRIDE) for i, (name, node) in features)
     node_map = genapi.NodeMap()
-    node_map.load_xml_from_string(description_xml(xml))
+    node_map.load_xml_from_string(description_xml(device.nodes, xml))
     node_map.connect(DevicePort(device), "Device")
     return node_map

@@ -1,11 +1,17 @@
+from contextlib import closing
+
 import numpy as np
 import pytest
 
+from heatlight.capture.backends import open_camera
+from heatlight.capture.families.pixel_format import parse_format
+from heatlight.capture.transports.transport import RawFrame
 from heatlight.errors import CameraError, CameraTimeoutError
 from heatlight.imaging.develop import develop_visible
 from heatlight.model.frame import host_now_ns
 from heatlight.model.shot import Take
-from tests.capture.genicam.models import SCENE_RGB, Blackfly
+from tests.capture.genicam.fake_harvester import on_genapi
+from tests.capture.genicam.models import SCENE_RGB, Blackfly, Ids
 
 NO_CHUNKS = ("ChunkModeActive", "ChunkSelector", "ChunkEnable")
 
@@ -180,3 +186,53 @@ def test_a_bad_setting_is_named_and_leaves_the_camera_as_found(connect, keys, me
 def test_a_write_that_the_camera_forgets_is_noticed(connect):
     with pytest.raises(CameraError, match="kept GammaEnable at True"):
         connect(Blackfly(ignores=["GammaEnable"]))
+
+
+@pytest.mark.parametrize(("gain_db", "factor"), [(None, 1), (0, 1), (3, 1.413)])
+def test_an_ids_cameras_gains_are_factors_and_another_programs_balance_goes(
+    connect, gain_db, factor
+):
+    device = Ids(formats=("{}16",))
+    found = device.settings()
+    camera = connect(device, gain_db=gain_db)
+    np.testing.assert_allclose(seen_rgb(camera), np.multiply(SCENE_RGB, factor), rtol=0.005)
+    camera.close()
+    assert device.settings() == found
+
+
+def test_a_gain_beyond_an_ids_camera_is_refused_in_decibels(connect):
+    with pytest.raises(CameraError, match=r"gain_db to 30: it takes 0 to 24\.1"):
+        connect(Ids(), gain_db=30)
+
+
+@pytest.mark.parametrize(("name", "white_dn"), [(None, 4095), ("BayerRG10g40IDS", 1023)])
+def test_ids_grouped_formats_give_their_full_depth(monkeypatch, clock, name, white_dn):
+    with on_genapi(monkeypatch, Ids()) as spec:
+        spec = spec.model_copy(update={"pixel_format": name})
+        with closing(open_camera("visible", spec)) as camera:
+            frames = [camera.grab(timeout_s=1) for _ in range(20)]  # more than it has buffers
+    red, green, blue = np.rint(np.multiply(SCENE_RGB, white_dn))
+    assert camera.info.white_level_dn == white_dn
+    np.testing.assert_array_equal(
+        frames[-1].pixels_dn, np.tile([[red, green], [green, blue]], (24, 32))
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "counts"),
+    [
+        ("Mono12g24IDS", "12 34 56", [0x126, 0x345]),
+        ("Mono10g40IDS", "ff 00 80 01 e4", [0x3FC, 0x001, 0x202, 0x007]),
+    ],
+)
+def test_ids_groups_hold_top_bytes_and_then_low_bits(name, data, counts):
+    raw = RawFrame(np.frombuffer(bytes.fromhex(data), np.uint8), (len(counts), 1), 0, 0, None)
+    assert parse_format(name, ("g24IDS", "g40IDS")).decode(raw).tolist() == [counts]
+
+
+def test_chunks_that_harvesters_cannot_parse_cost_no_frame(monkeypatch, clock):
+    device = Blackfly(garbled_chunks=True)
+    with on_genapi(monkeypatch, device) as spec, closing(open_camera("visible", spec)) as camera:
+        for exposure_s in (0.002, 0.005):
+            camera.set_exposure(exposure_s)
+            assert green_dn(camera.grab(timeout_s=1)) == expected_green_dn(exposure_s)

@@ -1,4 +1,4 @@
-"""Runs the GigE tests, the contract's among them, in a network namespace of their own."""
+"""Runs the GigE and pylon tests, the contract's among them, in a network namespace of their own."""
 
 import importlib.util
 import os
@@ -27,6 +27,7 @@ ISOLATED = [
 @pytest.mark.slow
 def test_gige_cameras_in_a_loopback_only_namespace():
     require(importlib.util.find_spec("viva_genicam"), "viva-genicam is not installed")
+    require(importlib.util.find_spec("pypylon"), "pypylon is not installed")
     require(shutil.which(ARAVIS) and shutil.which("ip"), "needs aravis-tools and iproute2")
     if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"]).returncode:
         pytest.skip("this user cannot make a network namespace")

@@ -2,6 +2,7 @@
 
 import importlib.machinery
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from contextlib import closing
 import pytest
 
 from heatlight.capture.backends import find_cameras, open_camera
+from heatlight.capture.node_dump import node_dump
 from heatlight.capture.sdk_errors import (
     MissingSdkError,
     NoProducerError,
@@ -24,6 +26,7 @@ from heatlight.errors import (
     CameraNotFoundError,
     CameraPermissionError,
 )
+from tests.capture.genicam.device import constant
 from tests.capture.genicam.fake_harvester import require_harvesters, viky_spec
 from tests.capture.genicam.fake_pyspin import on_pyspin
 from tests.capture.genicam.models import A70, Ax5, Blackfly
@@ -186,7 +189,8 @@ def test_the_unrelated_pyspin_package_is_recognised(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("backend", "module"), [("gige", "viva_genicam"), ("harvesters", "harvesters.core")]
+    ("backend", "module"),
+    [("gige", "viva_genicam"), ("pylon", "pypylon.pylon"), ("harvesters", "harvesters.core")],
 )
 def test_a_missing_package_is_named(monkeypatch, backend, module):
     monkeypatch.setitem(sys.modules, module, None)
@@ -196,8 +200,11 @@ def test_a_missing_package_is_named(monkeypatch, backend, module):
 
 def test_no_producer_is_told_from_a_broken_one(monkeypatch, tmp_path, capfd):
     require_harvesters()
+    monkeypatch.delenv("GENICAM_GENTL64_PATH", raising=False)
+    with pytest.raises(NoProducerError, match="GENICAM_GENTL64_PATH is not set"):
+        find_cameras("harvesters")
     monkeypatch.setenv("GENICAM_GENTL64_PATH", str(tmp_path))
-    with pytest.raises(NoProducerError, match="No GenTL producer"):
+    with pytest.raises(NoProducerError, match=f"No GenTL producer.*{re.escape(str(tmp_path))}"):
         find_cameras("harvesters")
     with pytest.raises(NoProducerError, match="not a file"):
         find_cameras("harvesters", producer=tmp_path / "typo.cti")
@@ -222,3 +229,17 @@ def test_a_real_producer_reopens_one_camera_beside_another_and_refuses_a_second_
         with pytest.raises(CameraBusyError):
             open_camera("visible", viky_spec("0"))
         assert first.grab(timeout_s=20).pixels_dn.shape == (100, 120, 3)
+
+
+def test_a_node_dump_has_every_feature_but_those_that_tell_the_unit_or_its_network(connect):
+    device = Ax5()
+    private = ("CameraSN", "SensorSerialNumber", "GevMACAddress", "GevSCDA", "GevPersistentIP")
+    device.nodes |= {name: constant(777) for name in private} | {"Board": constant(6301)}
+    dump = node_dump(connect(device))
+    assert dump.items() >= {"SensorTemperature": 31.5, "host_clock_from": "latch"}.items()
+    assert set(device.nodes) - set(dump) == {
+        *private,
+        "Board",
+        "NUCAction",
+        "GevTimestampControlLatch",
+    }

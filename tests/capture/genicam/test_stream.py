@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from heatlight.capture.backends import open_camera
 from heatlight.capture.camera import MAX_FRAME_AGE_S
 from heatlight.errors import CameraLostError, CameraTimeoutError
 from heatlight.model.frame import host_now_ns
@@ -140,3 +141,52 @@ def test_a_pulled_cable_names_the_camera_whatever_was_being_done(connect, action
     device.unplug()
     with pytest.raises(CameraLostError, match=r"visible camera \(Blackfly.*2001\)"):
         action(camera)
+
+
+@pytest.mark.parametrize("work_s", [0, 0.005, 0.014])
+@pytest.mark.parametrize("clock_traits", [{"ticks_per_s": 0}, {}], ids=["no clock", "clock"])
+def test_a_coarse_wall_clock_does_not_make_times_drift(connect, clock, clock_traits, work_s):
+    """On Windows `time.time` ticks at 15.6 ms, and no camera runs at exactly its stated rate."""
+    device = Ax5(wall_tick_s=0.0156, period_s=lambda: 1 / 59.5, delivery_s=0, **clock_traits)
+    camera = connect(device, frame_rate_hz=60, latency_ms=0)
+    frames = []
+    for _ in range(360):
+        frames.append(camera.grab(timeout_s=1))
+        clock.sleep(work_s)
+    assert abs(time_errors_ms(device, frames)).max() < 2
+
+
+def test_a_coarse_wall_clock_does_not_slow_a_bracket(connect):
+    device = Blackfly(wall_tick_s=0.0156)
+    camera = connect(device, frame_rate_hz=60)
+    made = len(device.exposures)
+    camera.set_exposure(0.002)
+    assert len(device.exposures) - made <= device.exposure_lag_frames + 2
+
+
+@pytest.mark.parametrize("converts", [True, False], ids=["nanoseconds", "ticks"])
+def test_a_slow_device_clock_is_used_in_whichever_unit_the_sdk_gives(connect, converts):
+    camera = connect(Ax5(sdk_converts_ticks=converts))
+    first, second = (camera.grab(timeout_s=1) for _ in range(2))
+    assert camera.info.settings["host_clock_from"] == "latch"
+    assert second.device_time_ns - first.device_time_ns == pytest.approx(1.001e9 / 30, abs=1000)
+
+
+def test_an_sdks_error_on_a_camera_that_answers_is_quoted_and_is_no_lost_cable(connect):
+    device = Blackfly()
+    camera = connect(device)
+    device.sdk_fault = "payload type 9 is unknown"
+    with pytest.raises(CameraTimeoutError, match=r"unreadable .*payload type 9 is unknown"):
+        camera.grab(timeout_s=0.2)
+    device.sdk_fault = ""
+    assert camera.grab(timeout_s=1).pixels_dn.any()
+
+
+@pytest.mark.parametrize("fault", ["silent", "incomplete"])
+def test_only_a_gige_camera_gets_advice_on_packets(attach, fault):
+    spec = attach(Ax5(**{fault: True}), Blackfly(**{fault: True}))
+    with pytest.raises(CameraTimeoutError, match=r"1400 bytes .*MTU.*rmem_max"):
+        open_camera("thermal", spec)
+    with pytest.raises(CameraTimeoutError) as raised:
+        open_camera("visible", spec.model_copy(update={"serial": Blackfly.serial}))
+    assert "MTU" not in str(raised.value)

@@ -122,3 +122,16 @@ def test_a_picture_that_stays_frozen_is_reported(connect):
     device.nuc_ns = (0, float("inf"))
     with pytest.raises(CameraTimeoutError, match="came frozen"):
         [camera.grab(timeout_s=1) for _ in range(3)]
+
+
+def test_an_a70_gives_its_sensor_temperature_in_kelvin(connect):
+    assert connect(A70()).grab(timeout_s=1).sensor_temperature_k == pytest.approx(314.4)
+
+
+def test_an_a70_stops_blending_frames_and_records_its_optics(connect):
+    wanted = {
+        "NoiseReduction": "Off",
+        "ExtOpticsTransmission": 0.86,
+        "ExtOpticsTemperature": 293.15,
+    }
+    assert connect(A70()).info.settings.items() >= wanted.items()

@@ -10,9 +10,11 @@ from heatlight.model.camera_info import Setting
 # Features that hold one value for each entry of a selector.
 _SELECTORS = {
     "BalanceRatio": "BalanceRatioSelector",
+    "BalanceRatioAbs": "BalanceRatioSelector",
     "ChunkEnable": "ChunkSelector",
     "CurrentIOConfig": "CurrentPort",
     "Gain": "GainSelector",
+    "GainRaw": "GainSelector",
     "LineMode": "LineSelector",
     "LineSource": "LineSelector",
     "TriggerActivation": "TriggerSelector",
@@ -26,7 +28,7 @@ _FLOAT_TOLERANCE = 0.02  # cameras round floats to their own steps
 
 class Features:
     def __init__(self, transport: Transport) -> None:
-        self.camera_name = transport.name
+        self.camera_name, self.vendor = transport.name, transport.identity.vendor
         self.describe = transport.describe
         self.execute = transport.execute
         self._write = transport.write
@@ -102,6 +104,20 @@ class Features:
         """These features and all that we set, as the camera reports them."""
         every = sorted({*names, *(name for name, _ in self._found)})
         return {name: value for name in every if (value := self.get(name)) is not None}
+
+    def read_all(self, names: Iterable[str]) -> dict[str, Setting]:
+        """Those of these features that have a value, and that the camera agrees to read."""
+        values = {}
+        for name in names:
+            try:
+                value = self.get(name)
+            except CameraLostError:
+                raise
+            except CameraError:
+                continue
+            if isinstance(value, Setting):
+                values[name] = value
+        return values
 
     def restore(self) -> None:
         """Undo our changes, the latest first, since a setting can lock an earlier one."""

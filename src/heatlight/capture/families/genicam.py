@@ -12,7 +12,7 @@ from heatlight.capture.families.stream import Stream
 from heatlight.capture.transports.transport import Transport
 from heatlight.errors import CameraError
 from heatlight.model.arrays import size_of
-from heatlight.model.camera_info import CameraInfo
+from heatlight.model.camera_info import CameraInfo, Setting
 from heatlight.model.camera_spec import CameraSpec
 from heatlight.model.frame import Band, Frame
 
@@ -44,6 +44,10 @@ class GenicamCamera:
     def grab(self, *, timeout_s: float) -> Frame:
         with self._in_use():
             return self._stream.next_frame(timeout_s)
+
+    def read_features(self) -> dict[str, Setting]:
+        with self._in_use():
+            return self._features.read_all(self._transport.feature_names())
 
     def close(self) -> None:
         was_closed, self._closed = self._closed, True
@@ -87,7 +91,7 @@ class GenicamCamera:
 
     def _formats(self) -> list[PixelFormat]:
         names = self._features.entries("PixelFormat")
-        return [f for name in names if (f := parse_format(name, unpacks=self._transport.unpacks))]
+        return [f for name in names if (f := parse_format(name, self._transport.packings))]
 
     def _apply_rig_file(self) -> PixelFormat:
         """The user's own settings come last, so they win. Returns the format then in force."""
@@ -96,7 +100,7 @@ class GenicamCamera:
         for name, value in self._spec.nodes.items():
             self._features.set(name, value)
         name = str(self._features.get("PixelFormat"))
-        pixel_format = parse_format(name, unpacks=self._transport.unpacks)
+        pixel_format = parse_format(name, self._transport.packings)
         if pixel_format is None:
             usable = ", ".join(f.name for f in self._formats()) or "none"
             raise self._features.error(f"is set to {name}, which cannot be read (usable: {usable})")

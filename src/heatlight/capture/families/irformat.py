@@ -9,7 +9,7 @@ _CONSTANTS = ("R", "B", "F", "J0", "J1")
 
 
 class IrFormatCamera(ShutteredCamera):
-    recorded = ("CurrentCase", "IRFrameRate", *_CONSTANTS)
+    recorded = ("CurrentCase", "IRFrameRate", "LensName", *_CONSTANTS)
 
     def _select_signal(self) -> None:
         features = self._features

@@ -1,6 +1,7 @@
 """Settings that make a colour camera's counts proportional to light, and the same each day."""
 
 from heatlight.capture.families.features import Features
+from heatlight.capture.families.gain import set_gain
 from heatlight.capture.families.pixel_format import PixelFormat
 from heatlight.model.arrays import Size
 
@@ -8,6 +9,8 @@ _AUTOMATICS = ("ExposureAuto", "GainAuto", "BalanceWhiteAuto", "BlackLevelAuto")
 _GAMMA_SWITCHES = ("GammaEnable", "GammaEnabled")
 _PROCESSING = (
     "ColorTransformationEnable",
+    "ColorCorrectionMode",
+    "ColorAdjustmentEnable",
     "SaturationEnable",
     "SaturationEnabled",
     "SharpeningEnable",
@@ -49,15 +52,7 @@ def make_linear(features: Features, gain_db: float | None) -> None:
         features.insist("Gamma", 1.0)
     for step in _PROCESSING:
         features.offer(step, "Off")
-    # Whatever the automatics last chose would spoil a stored black level or white balance.
-    for colour in features.entries("BalanceRatioSelector"):
-        features.set("BalanceRatioSelector", colour)
-        features.approach("BalanceRatio", 1.0)
-    features.offer("GainSelector", "All", "AnalogAll")
-    if gain_db is None:
-        features.approach(features.first("Gain") or "GainRaw", 0)
-    else:
-        features.set("Gain", gain_db)
+    set_gain(features, gain_db)
 
 
 def check_usable(features: Features, pixel_format: PixelFormat) -> None:

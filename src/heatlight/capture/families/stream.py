@@ -9,7 +9,13 @@ from heatlight.capture.camera import MAX_FRAME_AGE_S
 from heatlight.capture.families.features import Features
 from heatlight.capture.families.pixel_format import PixelFormat
 from heatlight.capture.families.timing import FrameTimer
-from heatlight.capture.transports.transport import BUFFER_COUNT, RawFrame, Transport, lost_error
+from heatlight.capture.transports.transport import (
+    BUFFER_COUNT,
+    RawFrame,
+    Transport,
+    Unreadable,
+    lost_error,
+)
 from heatlight.errors import CameraError, CameraTimeoutError
 from heatlight.model.arrays import Pixels
 from heatlight.model.frame import Frame, host_now_ns
@@ -18,14 +24,20 @@ _LONGEST_WAIT_S = 0.1  # an SDK's wait cannot be interrupted, so Ctrl-C needs it
 _MOST_WAITING = 4 * BUFFER_COUNT
 _STAMPS_EXPOSURE_END = re.compile("flir|point grey", re.IGNORECASE)
 _ADVICE = {
-    "incomplete": "On GigE, give it its own adapter and raise the receive buffer; on USB, try "
-    "another USB 3 port and cable. A lower frame rate also helps.",
+    "incomplete": "Give it a network adapter or a USB 3 port of its own, or try another cable. "
+    "A lower frame rate also helps.",
     "frozen": "It may be correcting itself just after power-up: wait ten seconds and try again.",
     "stale": "Close other programs, or lower its frame rate.",
+    "unreadable": "Try another `pixel_format` in the rig file, or another backend.",
 }
 _SILENCE_ADVICE = (
     "Close any other program that streams from it, let its packets through the firewall, "
     "and check the trigger cable if it has one."
+)
+_GIGE_ADVICE = (
+    " Its packets have {} bytes (GevSCPSPacketSize, under `nodes`), which must not exceed the "
+    "adapter's MTU. Also raise the receive buffer: `sudo sysctl net.core.rmem_max=33554432` on "
+    "Linux, or the adapter's Receive Buffers on Windows."
 )
 
 
@@ -40,14 +52,18 @@ class Stream:
         drop_repeats: bool,
     ) -> None:
         stamps_end = bool(_STAMPS_EXPOSURE_END.search(transport.identity.vendor))
-        self.timer = FrameTimer(features, stamps_exposure_end=stamps_end)
+        self.timer = FrameTimer(
+            features, stamps_exposure_end=stamps_end, stamps_in_ns=transport.stamps_in_ns
+        )
         self.exposure_s: float | None = None  # for frames that do not state their own
         self.states_exposure = False
-        self._transport, self._format = transport, pixel_format
+        self._transport, self._features, self._format = transport, features, pixel_format
+        self._sdk_fault = ""
         self._latency_ns = round(latency_s * 1e9)
         self._drop_repeats = drop_repeats
         self._previous: Pixels | None = None
         self._host_time_ns = 0
+        self._caught_up = False
 
     def start(self) -> None:
         self._transport.start()
@@ -59,7 +75,7 @@ class Stream:
     def drain(self) -> None:
         """Discard the frames that have already arrived."""
         for _ in range(_MOST_WAITING):
-            if self._receive(0) is None:
+            if self._receive(0) is None or self._caught_up:
                 return
 
     def next_frame(self, timeout_s: float) -> Frame:
@@ -83,8 +99,12 @@ class Stream:
     def _receive(self, wait_s: float) -> Frame | str | None:
         """A frame, the reason for dropping one, or None. Wait only on a queue just seen empty."""
         delivery = self._transport.receive(wait_s)
+        self._caught_up = isinstance(delivery, RawFrame) and (wait_s > 0 or delivery.waited)
         if isinstance(delivery, RawFrame):
-            return self._sift(delivery, waited=wait_s > 0)
+            return self._sift(delivery, waited=self._caught_up)
+        if isinstance(delivery, Unreadable):
+            self._sdk_fault = f" ({delivery.reason})"
+            return "unreadable"
         if delivery is None:
             self.timer.note_empty_queue()
         return delivery
@@ -115,12 +135,19 @@ class Stream:
         name = self._transport.name
         if dropped:
             reason, count = dropped.most_common(1)[0]
+            fault = self._sdk_fault if reason == "unreadable" else ""
+            network = self._network_advice() if reason == "incomplete" else ""
             return CameraTimeoutError(
                 f"The {name} sent no usable frame within {timeout_s:g} s: "
-                f"{count} came {reason}. {_ADVICE[reason]}"
+                f"{count} came {reason}{fault}. {_ADVICE[reason]}{network}"
             )
         if not self._transport.responds():
             return lost_error(name)
         return CameraTimeoutError(
             f"The {name} sent no frame within {timeout_s:g} s. {_SILENCE_ADVICE}"
+            + self._network_advice()
         )
+
+    def _network_advice(self) -> str:
+        packet_bytes = self._features.get("GevSCPSPacketSize")
+        return _GIGE_ADVICE.format(packet_bytes) if packet_bytes else ""

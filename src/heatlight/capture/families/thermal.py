@@ -18,7 +18,13 @@ _SCENE_SETTINGS = (
     "ReflectedTemperature",
     "AtmosphericTemperature",
     "AtmosphericTransmission",
+    "EstimatedTransmission",
     "RelativeHumidity",
+    "ExtOpticsTemperature",
+    "ExtOpticsTransmission",
+    "UseWindowTemperature",
+    "WindowTemperature",
+    "WindowTransmission",
 )
 _PIXEL_LAG_MS = 10.0  # a microbolometer's time constant
 _THERMOMETER_EVERY_NS = 1_000_000_000
@@ -84,6 +90,7 @@ class ThermalCamera(GenicamCamera):
     def _configure(self) -> None:
         features, spec = self._features, self._spec
         self._select_signal()
+        features.offer("NoiseReduction", "Off")  # it blends frames, so the picture lags the scene
         for side, size_px in zip(("Width", "Height"), spec.size_px or (), strict=False):
             features.set(side, size_px)
         pixel_format = self._apply_rig_file()
@@ -103,7 +110,7 @@ class ThermalCamera(GenicamCamera):
                 latency_s=latency_ms / 1000,
                 drop_repeats=True,
             ),
-            [*_SCENE_SETTINGS, *self.recorded],
+            [*_SCENE_SETTINGS, "NoiseReduction", *self.recorded],
             white_level_dn=float(self._highest_dn),
             frame_rate_hz=self._frame_rate_hz(),
             radiometry=self._radiometry(),
@@ -113,9 +120,14 @@ class ThermalCamera(GenicamCamera):
         now_ns, last_ns = host_now_ns(), self._thermometer_read_ns
         if self._thermometer and (last_ns is None or now_ns - last_ns > _THERMOMETER_EVERY_NS):
             self._thermometer_read_ns = now_ns
-            celsius = self._features.number(self._thermometer)
-            plausible = celsius is not None and -60 < celsius < 150
-            self._sensor_temperature_k = (celsius or 0) + 273.15 if plausible else None
+            self._sensor_temperature_k = _as_kelvin(self._features.number(self._thermometer))
+
+
+def _as_kelvin(reading: float | None) -> float | None:
+    """The standard says Celsius, but an A70 gives kelvin. No working sensor could be either."""
+    if reading is None:
+        return None
+    return next((k for k in (reading, reading + 273.15) if 213 < k < 423), None)
 
 
 class ShutteredCamera(ThermalCamera):

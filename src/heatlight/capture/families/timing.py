@@ -30,12 +30,15 @@ class FrameTimer:
     times at which frames really arrive.
     """
 
-    def __init__(self, features: Features, *, stamps_exposure_end: bool) -> None:
+    def __init__(
+        self, features: Features, *, stamps_exposure_end: bool, stamps_in_ns: bool
+    ) -> None:
         self.period_s = 0.0  # between frames, if known
         self.source = "arrival"
         self._features = features
         self._stamps_exposure_end = stamps_exposure_end
         self._ticks_per_s = int(features.number("GevTimestampTickFrequency") or 1e9)
+        self._stamps_per_s = 1_000_000_000 if stamps_in_ns else self._ticks_per_s
         self._latch_command = features.first("TimestampLatch", "GevTimestampControlLatch")
         self._latch_value = features.first("TimestampLatchValue", "Timestamp", "GevTimestampValue")
         self._latches = ClockMap()
@@ -70,7 +73,9 @@ class FrameTimer:
         self._counter = raw.counter
         self._frame_id += steps
         exposure_ns = round(exposure_s * 1e9)
-        device_ns = self._ns(raw.ticks) if raw.ticks else None
+        if raw.ticks and waited:
+            self._check_stamp_unit(raw.ticks, now_ns)
+        device_ns = _ns(raw.ticks, self._stamps_per_s) if raw.ticks else None
         if device_ns is not None and waited:
             self._learn(device_ns, now_ns, exposure_ns)
 
@@ -89,12 +94,20 @@ class FrameTimer:
             self._latch(tries=5)
         return Stamp(self._frame_id, device_ns, ended_ns - exposure_ns // 2, self._arrived_ns)
 
+    def _check_stamp_unit(self, ticks: int, now_ns: int) -> None:
+        """An SDK that promises nanoseconds may pass on the camera's own ticks all the same."""
+        if self._rate_start and not self._rate_agrees and self._stamps_per_s != self._ticks_per_s:
+            start_ticks, start_ns = self._rate_start
+            if _same_span(_ns(ticks - start_ticks, self._ticks_per_s), now_ns - start_ns):
+                self._stamps_per_s, self._rate_start = self._ticks_per_s, None
+                self.forget_delivery_time()
+
     def _learn(self, device_ns: int, now_ns: int, exposure_ns: int) -> None:
         self._arrivals.observe(device_ns, now_ns)
         start_device_ns, start_ns = self._rate_start = self._rate_start or (device_ns, now_ns)
         span_ns = now_ns - start_ns
         if span_ns > _RATE_CHECK_NS or not self._rate_agrees:
-            self._rate_agrees = 0.7 * span_ns < device_ns - start_device_ns < 1.4 * span_ns
+            self._rate_agrees = _same_span(device_ns - start_device_ns, span_ns)
         if span_ns > _RATE_CHECK_NS:
             self._rate_start = (device_ns, now_ns)
         if self._latches.ready:
@@ -111,10 +124,15 @@ class FrameTimer:
         if command and value:
             device_ns, self._latched_ns = read_latch(
                 lambda: self._features.execute(command),
-                lambda: self._ns(int(self._features.number(value) or 0)),
+                lambda: _ns(int(self._features.number(value) or 0), self._ticks_per_s),
                 tries=tries,
             )
             self._latches.observe(device_ns, self._latched_ns)
 
-    def _ns(self, ticks: int) -> int:
-        return ticks * 1_000_000_000 // self._ticks_per_s
+
+def _ns(ticks: int, ticks_per_s: int) -> int:
+    return ticks * 1_000_000_000 // ticks_per_s
+
+
+def _same_span(device_ns: int, host_ns: int) -> bool:
+    return 0.7 * host_ns < device_ns < 1.4 * host_ns

@@ -5,18 +5,23 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from heatlight.capture.sdk_errors import NoProducerError
 from heatlight.capture.transports import choosing, producers
 from heatlight.capture.transports.transport import (
     BUFFER_COUNT,
+    IDS_PACKINGS,
     Delivery,
     Feature,
     Identity,
     RawFrame,
     SdkFailure,
+    Unreadable,
     attempt,
     lost_error,
     translated,
@@ -47,10 +52,11 @@ def connect(band: Band, spec: CameraSpec) -> "GenTlTransport":
         identity = list(listed)[choosing.choose_camera(band, spec.serial, list(listed))]
         name, chosen = choosing.camera_name(band, identity), listed[identity]
         held.enter_context(producers.use_producer(chosen.file))
+        core, create = producers.harvesters_core(), chosen.producer.harvester.create
+        # Left to harvesters, a chunk that it cannot parse costs the frame, and leaks its buffer.
+        config = core.ParameterSet({core.ParameterKey.ENABLE_AUTO_CHUNK_DATA_UPDATE: False})
         with _keeping_ctrl_c():
-            acquirer = attempt(
-                lambda: chosen.producer.harvester.create(chosen.device), producers.sdk_errors()
-            )
+            acquirer = attempt(lambda: create(chosen.device, config=config), producers.sdk_errors())
         if isinstance(acquirer, SdkFailure):
             if acquirer.kind in _REFUSED:
                 raise choosing.refused_error(name)
@@ -95,7 +101,8 @@ def _keeping_ctrl_c() -> Iterator[None]:
 
 
 class GenTlTransport:
-    unpacks = True
+    packings: tuple[str, ...] = ("p", "Packed", *IDS_PACKINGS)
+    stamps_in_ns = False
 
     def __init__(self, name: str, identity: Identity, acquirer: Any, held: ExitStack) -> None:
         from genicam import genapi
@@ -104,12 +111,17 @@ class GenTlTransport:
         self.sdk_errors = producers.sdk_errors()
         self._genapi, self._acquirer, self._held = genapi, acquirer, held
         self._nodes = acquirer.remote_device.node_map
+        self._grouped_bits = 0
         acquirer.num_buffers = max(BUFFER_COUNT, acquirer.min_num_buffers)
         # `try_fetch` answers None for an incomplete frame as for a timeout.
         self._saw_incomplete = threading.Event()
         callback = producers.harvesters_core().Callback()
         callback.emit = lambda context: self._saw_incomplete.set()
         acquirer.add_callback(acquirer.Events.INCOMPLETE_BUFFER, callback)
+
+    @translated
+    def feature_names(self) -> list[str]:
+        return [value.node.name for value in self._nodes.nodes if value.node.is_feature()]
 
     @translated
     def describe(self, feature: str) -> Feature | None:
@@ -139,6 +151,8 @@ class GenTlTransport:
 
     @translated
     def start(self) -> None:
+        name = self._nodes.PixelFormat.value
+        self._grouped_bits = next((n for end, n in IDS_PACKINGS.items() if name.endswith(end)), 0)
         self._acquirer.start()
 
     @translated
@@ -148,12 +162,19 @@ class GenTlTransport:
     @translated
     def receive(self, timeout_s: float) -> Delivery:
         self._saw_incomplete.clear()
-        # It can time out before its first look, if this thread is held up: so look twice.
-        for wait_s in (_SHORTEST_WAIT_S, max(timeout_s, _SHORTEST_WAIT_S)):
-            buffer = self._fetch(wait_s)
+        is_raw = bool(self._grouped_bits)
+        # It can time out before its first look, if this thread is held up: so look twice. It
+        # times a look with `time.time`, so on Windows the shortest can last 15.6 ms.
+        for waited, wait_s in ((False, 0.0), (True, timeout_s)):
+            wait_s = max(wait_s, _SHORTEST_WAIT_S)
+            fetch = partial(self._acquirer.try_fetch, timeout=wait_s, is_raw=is_raw)
+            buffer = attempt(fetch, self.sdk_errors)
+            if isinstance(buffer, SdkFailure):
+                if not self.responds():
+                    raise lost_error(self.name)
+                return Unreadable(buffer.text)
             if buffer is not None:
-                with buffer:
-                    return self._copy(buffer)
+                return (self._copy_bytes if is_raw else self._copy)(buffer, waited=waited)
             if self._saw_incomplete.is_set():
                 return "incomplete"
         return None
@@ -166,24 +187,43 @@ class GenTlTransport:
         self._nodes = None
         attempt(self._held.close, self.sdk_errors)
 
-    def _fetch(self, timeout_s: float) -> Any:
-        buffer = attempt(lambda: self._acquirer.try_fetch(timeout=timeout_s), self.sdk_errors)
-        if isinstance(buffer, SdkFailure):
-            raise lost_error(self.name)
-        return buffer
+    def _copy(self, buffer: Any, *, waited: bool) -> Delivery:
+        with buffer:
+            image = next(iter(buffer.payload.components), None) if buffer.payload else None
+            if image is None:
+                return "incomplete"
+            return RawFrame(
+                samples=image.data.copy(),
+                size_px=(image.width, image.height),
+                counter=buffer.module.frame_id,
+                ticks=self._ticks(buffer.module) or buffer.timestamp,
+                exposure_us=self._stated_exposure_us(buffer),
+                waited=waited,
+            )
 
-    def _copy(self, buffer: Any) -> Delivery:
-        if not buffer.payload or not buffer.payload.components:
-            return "incomplete"
-        image = buffer.payload.components[0]
-        ticks = attempt(lambda: buffer.module.timestamp, self.sdk_errors)
-        exposure_us = None
-        if self._nodes.has_node("ChunkExposureTime"):
-            exposure_us = attempt(lambda: self._nodes.ChunkExposureTime.value, self.sdk_errors)
-        return RawFrame(
-            samples=image.data.copy(),
-            size_px=(image.width, image.height),
-            counter=buffer.module.frame_id,
-            ticks=buffer.timestamp if isinstance(ticks, SdkFailure) else ticks,
-            exposure_us=None if isinstance(exposure_us, SdkFailure) else exposure_us or None,
-        )
+    def _copy_bytes(self, buffer: Any, *, waited: bool) -> Delivery:
+        """From GenTL's own buffer, for a pixel format on which harvesters raises KeyError."""
+        try:
+            width, height = buffer.width, buffer.height
+            padding = attempt(lambda: buffer.padding_x, self.sdk_errors)
+            row_bytes = width * self._grouped_bits // 8 + (
+                0 if isinstance(padding, SdkFailure) else padding
+            )
+            samples = np.frombuffer(buffer.raw_buffer, np.uint8)[: row_bytes * height].copy()
+            ticks = self._ticks(buffer)
+            return RawFrame(samples, (width, height), buffer.frame_id, ticks, None, waited)
+        finally:
+            buffer.parent.queue_buffer(buffer)
+
+    def _ticks(self, buffer: Any) -> int:
+        ticks = attempt(lambda: buffer.timestamp, self.sdk_errors)
+        return 0 if isinstance(ticks, SdkFailure) else ticks
+
+    def _stated_exposure_us(self, buffer: Any) -> float | None:
+        """A frame whose chunks cannot be parsed is still a good picture."""
+        if not self._nodes.has_node("ChunkExposureTime"):
+            return None
+        if attempt(buffer.update_chunk_data, self.sdk_errors):
+            return None
+        exposure_us = attempt(lambda: self._nodes.ChunkExposureTime.value, self.sdk_errors)
+        return None if isinstance(exposure_us, SdkFailure) else exposure_us or None

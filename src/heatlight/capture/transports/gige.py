@@ -15,6 +15,7 @@ from heatlight.capture.transports.transport import (
     Identity,
     RawFrame,
     SdkFailure,
+    Unreadable,
     attempt,
     lost_error,
     translated,
@@ -83,7 +84,8 @@ def _identify(sdk: Any, device: Any) -> Identity:
 
 
 class GigeTransport:
-    unpacks = True
+    packings: tuple[str, ...] = ("p", "Packed")
+    stamps_in_ns = False
 
     def __init__(self, sdk: Any, name: str, identity: Identity, camera: Any) -> None:
         self.name, self.identity = name, identity
@@ -92,6 +94,10 @@ class GigeTransport:
         self._features = set(camera.nodes())
         self._streaming = ExitStack()
         self._stream: Any = None
+
+    @translated
+    def feature_names(self) -> list[str]:
+        return [name for names in self._camera.categories().values() for name in names]
 
     @translated
     def describe(self, feature: str) -> Feature | None:
@@ -132,8 +138,10 @@ class GigeTransport:
         frame = attempt(lambda: self._stream.next_frame(timeout_ms), self.sdk_errors)
         if isinstance(frame, SdkFailure) and "timeout" in frame.text:
             return None
-        if frame is None or isinstance(frame, SdkFailure):
+        if frame is None or (isinstance(frame, SdkFailure) and not self.responds()):
             raise lost_error(self.name)
+        if isinstance(frame, SdkFailure):
+            return Unreadable(frame.text)
         if not frame.is_complete:
             return "incomplete"
         exposure_us = self._camera.chunk_features(frame).get("ChunkExposureTime")

@@ -35,11 +35,12 @@ def producer_files(named: Path | None) -> list[Path]:
                 f"The GenTL producer {named} is not a file. Correct `producer` in the rig file."
             )
         return [named.resolve()]
-    folders = filter(None, os.environ.get(_SEARCH_PATH, "").split(os.pathsep))
+    folders = list(filter(None, os.environ.get(_SEARCH_PATH, "").split(os.pathsep)))
     files = [file.resolve() for folder in folders for file in sorted(Path(folder).glob("*.cti"))]
     if not files:
+        searched = f"names {', '.join(folders)}" if folders else "is not set"
         raise NoProducerError(
-            f"No GenTL producer (.cti file) is in the folders of {_SEARCH_PATH}. Install your "
+            f"No GenTL producer (.cti file) was found: {_SEARCH_PATH} {searched}. Install your "
             "camera maker's SDK and log in again, or name the file as `producer` in the rig file."
         )
     return list(dict.fromkeys(files))

@@ -22,6 +22,7 @@ from heatlight.capture.transports.transport import (
     Identity,
     RawFrame,
     SdkFailure,
+    Unreadable,
     attempt,
     lost_error,
     translated,
@@ -110,7 +111,8 @@ def _camera_list(sdk: Any) -> Iterator[tuple[Any, list[Identity]]]:
 
 
 class SpinnakerTransport:
-    unpacks = False
+    packings: tuple[str, ...] = ()
+    stamps_in_ns = True
 
     def __init__(self, sdk: Any, band: Band, identity: Identity, held: ExitStack) -> None:
         self.name = choosing.camera_name(band, identity)
@@ -132,6 +134,10 @@ class SpinnakerTransport:
             if failure.code in _REFUSED:
                 raise choosing.refused_error(self.name)
             raise choosing.failed_open_error(self.name, failure.text)
+
+    @translated
+    def feature_names(self) -> list[str]:
+        return [node.GetName() for node in self._camera.GetNodeMap().GetNodes() if node.IsFeature()]
 
     @translated
     def describe(self, feature: str) -> Feature | None:
@@ -166,7 +172,7 @@ class SpinnakerTransport:
                 return None
             if image.code in _GONE or not self.responds():
                 raise lost_error(self.name)
-            return "incomplete"
+            return Unreadable(image.text)
         try:
             return "incomplete" if image.IsIncomplete() else self._copy(image)
         finally:

@@ -11,6 +11,7 @@ from heatlight.model.arrays import Pixels, Size
 from heatlight.model.camera_info import Setting
 
 BUFFER_COUNT = 16  # a quarter of a second at 60 Hz
+IDS_PACKINGS = {"g40IDS": 10, "g24IDS": 12}  # bits a pixel; these arrive still packed
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +41,28 @@ class RawFrame:
     samples: Pixels  # a copy, of any shape, in the pixel format's order; rows may be padded
     size_px: Size
     counter: int
-    ticks: int  # 0 where the camera has no clock
+    ticks: int  # of the camera's clock; 0 where it has none
     exposure_us: float | None  # from the frame's own chunk data
+    waited: bool = False  # it came during `receive`, which waited although it was not asked to
 
 
-Delivery = RawFrame | Literal["incomplete"] | None
+@dataclass(frozen=True, slots=True)
+class SdkFailure:
+    """All that is kept of an SDK's exception."""
+
+    kind: str
+    code: int | None
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """A frame that the SDK failed to deliver, from a camera that still answers."""
+
+    reason: str
+
+
+Delivery = RawFrame | Literal["incomplete"] | Unreadable | None
 
 
 class Transport(Protocol):
@@ -52,8 +70,13 @@ class Transport(Protocol):
 
     name: str  # for messages: "thermal camera (FLIR AX5, serial 123)"
     identity: Identity
-    unpacks: bool  # whether packed pixel formats arrive unpacked
+    packings: tuple[str, ...]  # the packed pixel formats that it delivers, by their suffix
+    stamps_in_ns: bool  # whether its SDK says that it converts a frame's ticks to nanoseconds
     sdk_errors: tuple[type[Exception], ...]
+
+    def feature_names(self) -> list[str]:
+        """The features that the camera offers its users, available now or not."""
+        ...
 
     def describe(self, feature: str) -> Feature | None:
         """None if the camera lacks the feature, or it is unavailable now."""
@@ -83,15 +106,6 @@ class Transport(Protocol):
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _Transport = TypeVar("_Transport", bound=Transport)
-
-
-@dataclass(frozen=True, slots=True)
-class SdkFailure:
-    """All that is kept of an SDK's exception."""
-
-    kind: str
-    code: int | None
-    text: str
 
 
 def attempt(

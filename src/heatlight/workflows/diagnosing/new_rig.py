@@ -38,7 +38,7 @@ version = {version}
 _EXAMPLES: dict[Band, str] = {
     "visible": """\
 # No visible camera was found, so this is an example to edit.
-backend = "harvesters"  # any GenTL producer; or "pyspin", "gige", or "uvc" for a webcam
+backend = "harvesters"  # any GenTL producer; or "pyspin", "pylon", "gige", or "uvc" for a webcam
 # serial = "4103000000"  # needed only when several could be meant""",
     "thermal": """\
 # No thermal camera was found, so this is an example to edit.
