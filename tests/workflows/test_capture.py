@@ -97,6 +97,17 @@ def test_notes_tags_and_distance_reach_the_session_and_its_mirror(run, day, tmp_
         assert session.read_summary(FIRST).distance_m == math.inf
 
 
+def test_a_resumed_session_goes_on_mirroring_unless_told_not_to(run, tmp_path):
+    copy = tmp_path / "copy"
+    run("--shots", 1, "--mirror", copy)
+    assert f"The mirror is {copy}" in run("--shots", 1).stderr
+    assert Session.open(copy).shot_ids() == [FIRST, SECOND]
+    assert run("--shots", 1, "--no-mirror").status == 0
+    assert Session.open(copy).shot_ids() == [FIRST, SECOND]
+    run("--shots", 1)
+    assert len(Session.open(copy).shot_ids()) == 4
+
+
 def test_keys(run, day):
     typed = "r\n\nn north\nn wall\nd 2,5\nd -1\nd 2.5\nt a, b\n \nr\nwhat\nq\n\n"
     outcome = run(typed=typed)
@@ -272,6 +283,7 @@ def test_a_second_capture_is_refused_before_it_touches_a_camera(run, day, rig):
         "--shots 1 --method direct",
         "--shots 1 --decompose --method best",
         "--burst 0",
+        "--shots 1 --mirror usb --no-mirror",
         "--burst 1 --transient 1",
         "--shots 1 --transient inf",
     ],

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -13,8 +13,17 @@ CalibrationOption = Annotated[
     Path | None, typer.Option(help="A calibration file, in place of the rig's.")
 ]
 MirrorOption = Annotated[
-    Path | None, typer.Option(help="A folder on another disk, for a second copy.")
+    Path | None, typer.Option(help="A folder on another disk, for a second copy. It is remembered.")
 ]
+NoMirrorFlag = Annotated[
+    bool, typer.Option("--no-mirror", help="Do without the session's mirror for this run.")
+]
+
+
+def chosen_mirror(mirror: Path | None, no_mirror: bool) -> Path | Literal[False] | None:
+    if mirror and no_mirror:
+        raise UsageError("--mirror and --no-mirror contradict each other. Give one of them.")
+    return False if no_mirror else mirror
 
 
 def capture(
@@ -35,6 +44,7 @@ def capture(
     distance: DistanceOption = None,
     calibration: CalibrationOption = None,
     mirror: MirrorOption = None,
+    no_mirror: NoMirrorFlag = False,
     burst: Annotated[
         float | None, typer.Option(help="Record every frame for so many seconds, not a shot.")
     ] = None,
@@ -82,7 +92,7 @@ def capture(
             session,
             rig,
             calibration=calibration,
-            mirror=mirror,
+            mirror=chosen_mirror(mirror, no_mirror),
             decompose=options,
             listener=printer,
             progress=printer.progress,

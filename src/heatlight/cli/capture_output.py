@@ -40,6 +40,8 @@ class Printer(CaptureListener):
         if earlier := len(day.session.shot_ids()):
             room = _room(day.shots_that_fit())
             self.say(f"Resuming {day.session.path}. Shots so far: {earlier}{room}.")
+        if mirror := day.writer.mirror_path:
+            self.say(f"The mirror is {mirror}.")
 
     def prompted(self, instruction: str) -> None:
         self.say(instruction)

@@ -8,7 +8,13 @@ from typing import Annotated
 
 import typer
 
-from heatlight.cli.capture import CalibrationOption, DistanceOption, MirrorOption
+from heatlight.cli.capture import (
+    CalibrationOption,
+    DistanceOption,
+    MirrorOption,
+    NoMirrorFlag,
+    chosen_mirror,
+)
 from heatlight.cli.console import JsonFlag, drawing_stream, note, print_json
 
 
@@ -29,6 +35,7 @@ def view(
     distance: DistanceOption = None,
     calibration: CalibrationOption = None,
     mirror: MirrorOption = None,
+    no_mirror: NoMirrorFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Aim, calibrate, shoot and review in a browser."""
@@ -43,7 +50,7 @@ def view(
         phone=phone,
         address=address,
         calibration=calibration,
-        mirror=mirror,
+        mirror=chosen_mirror(mirror, no_mirror),
         distance_m=distance,
         listener=printer,
         progress=printer.progress,

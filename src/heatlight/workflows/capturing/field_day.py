@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
+from typing import Literal
 
 from heatlight.errors import HeatlightError, UsageError
 from heatlight.model.decomposition import Verdict
@@ -28,6 +29,7 @@ from heatlight.workflows.decomposing.options import DecomposeOptions
 
 LOW_ROOM_SHOTS = 10
 _RESULT_BYTES_PER_PIXEL = 32
+MirrorChoice = str | Path | Literal[False] | None
 _NOBODY = CaptureListener()
 _Listeners = Sequence[CaptureListener]
 
@@ -231,12 +233,15 @@ def open_field_day(
     rig: str | Path | RigConfig | Rig,
     *,
     calibration: str | Path | None = None,
-    mirror: str | Path | None = None,
+    mirror: MirrorChoice = None,
     decompose: DecomposeOptions | bool = False,
     listener: CaptureListener = _NOBODY,
     progress: Progress = no_progress,
 ) -> Iterator[FieldDay]:
     """Create or resume a session, and open the rig, unless it is given open.
+
+    `mirror` is a folder for a second copy. None goes on with the session's own, and False does
+    without for this run. `calibration` is a file in place of the rig's.
 
     Leaving the block waits for the decompositions; leaving it by an error abandons them.
     """
@@ -255,7 +260,7 @@ def open_field_day(
         with (
             nullcontext(source)
             if isinstance(source, Rig)
-            else open_rig(source, calibration=Path(calibration) if calibration else None)
+            else open_rig(source, calibration=calibration or None)
         ) as opened:
             day = FieldDay(writer, opened, decomposer=decomposer, listener=listener)
             day.complete_mirror(progress)

@@ -9,7 +9,7 @@ from heatlight.errors import ShotError, UsageError
 from heatlight.model.progress import Progress, no_progress
 from heatlight.rigs.config.rig_file import RigConfig
 from heatlight.rigs.rig import Rig
-from heatlight.workflows.capturing.field_day import FieldDay, open_field_day
+from heatlight.workflows.capturing.field_day import FieldDay, MirrorChoice, open_field_day
 from heatlight.workflows.capturing.plan import ShotPlan
 from heatlight.workflows.capturing.reports import CaptureReport
 from heatlight.workflows.decomposing.options import DecomposeOptions
@@ -61,7 +61,7 @@ def capture_session(
     transient_s: float | None = None,
     burst_s: float | None = None,
     calibration: str | Path | None = None,
-    mirror: str | Path | None = None,
+    mirror: MirrorChoice = None,
     decompose: DecomposeOptions | bool = False,
     progress: Progress = no_progress,
 ) -> CaptureReport:
