@@ -8,6 +8,7 @@ import time
 
 ESCAPES = {0x8E: b"\x9e\x81", 0x9E: b"\x9e\x91", 0xAE: b"\x9e\xa1"}
 RUN_FFC, SAVE_TO_FLASH, REFRESH_TABLE = 0x00050007, 0x00050018, 0x003E0007
+CHECK_FOR_TABLE_SWITCH = 0x00050050
 # name: (the function that sets it, whose successor reads it; how many values it has)
 REGISTERS = {
     "ffc_mode": (0x00050012, 3),
@@ -42,6 +43,8 @@ class FakeBosonPort:
         self.faults = []  # one for each coming reply: "late", "bad crc", "noise" or "none"
         self.ffc_delay_s, self.ffc_s = 0.0, 0.05
         self.ffc_times_s = []
+        self.fresh_table = None  # the gain whose temperature table was last worked out
+        self.nuc_table = self.desired_nuc_table = self.corrected_nuc_table = 1
         self._misuse = misuse
         self._constants = {
             0x00050002: struct.pack(">I", int(serial)),
@@ -104,14 +107,19 @@ class FakeBosonPort:
         setters = {setter: name for name, (setter, _) in REGISTERS.items()}
         if function in self.unknown_functions:
             return 0x161, b""
-        if function in readings or function == RUN_FFC:
+        if function in readings or function in (RUN_FFC, CHECK_FOR_TABLE_SWITCH):
+            if function == CHECK_FOR_TABLE_SWITCH and not data:
+                self.nuc_table = self.desired_nuc_table
             if function == RUN_FFC and not data:
                 self.ffc_times_s.append(time.perf_counter() + self.ffc_delay_s)
+                self.corrected_nuc_table = self.nuc_table
             return (0x17E, b"") if data else (0, readings.get(function, b""))
         if function not in setters and function != REFRESH_TABLE:
             return 0x161, b""
         if len(data) != 4:
             return (0x17D if len(data) < 4 else 0x17E), b""
+        if function == REFRESH_TABLE:  # it takes FLR_BOSON_TABLETYPE_E, not the gain mode
+            self.fresh_table = {0: "low", 1: "high"}.get(int.from_bytes(data, "big"))
         if (name := setters.get(function)) and name not in self.ignored_registers:
             if int.from_bytes(data, "big") >= REGISTERS[name][1]:
                 return 0x203, b""

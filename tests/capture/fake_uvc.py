@@ -25,6 +25,8 @@ def thermal_scene(number, width, height, level_dn):
     pixels = np.empty((height, width), np.uint16)
     pixels[:] = level_dn + np.arange(height)[:, None] * 100 // height
     pixels[0, 0] = number % 2**16 if level_dn > 255 else number % 256
+    if level_dn > 255:
+        pixels[1:, 0] += number % 200  # as noise does, this tells each row from its earlier self
     return pixels
 
 
@@ -33,6 +35,7 @@ class FakeBoson(FakeVideoCamera):
     sizes_px = ((640, 512),)
     raw_sizes_px = ((640, 512), (640, 514))
     spec = CameraSpec(backend="uvc", family="boson")
+    sends_every = (1, 2)
     radiometric = False
     kelvin_per_count = 0.01
     first_count, counts_per_frame, first_ms = 1000, 1, 5000
@@ -57,6 +60,8 @@ class FakeBoson(FakeVideoCamera):
             shown -= 1
         is_kelvin = port.registers["tlinear"] and port.registers["usb_video_mode"] == 2
         level_dn = round(SCENE_K / self.kelvin_per_count) if is_kelvin else RAW_COUNTS
+        if is_kelvin and port.fresh_table != ("high", "low")[port.registers["gain_mode"] % 2]:
+            level_dn += 700  # from the table as another program left it
         image = thermal_scene(shown, width, height // 256 * 256, level_dn)
         if len(image) == height:
             return image
@@ -99,7 +104,7 @@ class FakeWebcam(FakeVideoCamera):
     usb_id, vendor, model, serial = (0x046D, 0x082D), "Logitech", "HD Pro Webcam C920", ""
     sizes_px = ((640, 480), (320, 240), (1280, 720))
     spec = CameraSpec(backend="uvc", family="webcam")
-    colour_rgb = (200, 100, 50)
+    colour_rgb = (201, 100, 50)  # one that YUYV holds exactly
 
     def picture(self, number, size_px):
         bgr = cv2.merge(
@@ -113,8 +118,8 @@ class FakeWebcam(FakeVideoCamera):
 def fake_bus(monkeypatch):
     """The bus that is in place, or a new one with nothing connected."""
     with ExitStack() as stack:
-        if isinstance(cv2.VideoCapture, FakeBus) and cv2.VideoCapture.folder.exists():
-            bus = cv2.VideoCapture
+        if FakeBus.latest and FakeBus.latest.folder.exists():
+            bus = FakeBus.latest
         else:
             bus = FakeBus(monkeypatch, stack.enter_context(tempfile.TemporaryDirectory()))
         yield bus

@@ -1,15 +1,19 @@
+import sys
 from contextlib import closing
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from heatlight.capture.uvc import boson_control
+from heatlight.capture.uvc import boson_control, devices
 from heatlight.capture.uvc.opening import open_uvc_camera
 from heatlight.errors import CameraError, CameraLostError, CameraNotFoundError, CameraTimeoutError
 from heatlight.model.frame import host_now_ns
 from tests.capture.fake_boson_port import POWER_ON
 from tests.capture.fake_uvc import RAW_COUNTS, SCENE_K, fake_boson
+
+pytestmark = pytest.mark.usefixtures("usb_clock")
 
 
 def opened(fake, **keys):
@@ -37,7 +41,7 @@ def test_telemetry_is_read_and_cut_off(monkeypatch, width, height):
 
 def test_firmware_with_no_telemetry_still_streams(monkeypatch):
     with fake_boson(monkeypatch, raw_sizes_px=((640, 512),)) as fake:
-        fake.port.unknown_functions = {0x00040001, 0x00040002, 0x0042007D, 0x00050054}
+        fake.port.unknown_functions = {0x00040001, 0x00040002, 0x0042007D, 0x00050054, 0x00050050}
         with opened(fake) as camera:
             camera.run_shutter()
             frame = camera.grab(timeout_s=5)
@@ -147,7 +151,7 @@ def test_times_come_from_the_cameras_clock_less_its_latency(monkeypatch):
         frames = [camera.grab(timeout_s=5) for _ in range(20)]
     errors_s = [frame.host_time_ns / 1e9 - (shown_s(fake, frame) - 0.5) for frame in frames]
     assert np.min(errors_s) > -0.002
-    assert np.max(errors_s) < 0.1
+    assert np.max(errors_s) < 0.002
     assert frames[-1].host_time_ns < host_now_ns()
 
 
@@ -171,3 +175,45 @@ def test_each_of_two_bosons_gets_its_own_control_port(monkeypatch):
             camera.run_shutter()
             assert (camera.info.serial, first.holder) == ("777", None)
         assert (len(first.port.ffc_times_s), len(second.port.ffc_times_s)) == (0, 1)
+
+
+@pytest.mark.parametrize(("asked_hz", "rate_hz"), [(None, 60), (30, 30)])
+def test_it_runs_at_its_full_rate_unless_told_otherwise(monkeypatch, asked_hz, rate_hz):
+    with fake_boson(monkeypatch) as fake, opened(fake, frame_rate_hz=asked_hz) as camera:
+        times_s = [shown_s(fake, camera.grab(timeout_s=5)) for _ in range(8)]
+    assert np.diff(times_s) == pytest.approx(1 / rate_hz)
+    assert camera.info.frame_rate_hz == pytest.approx(rate_hz, rel=0.01)
+
+
+@pytest.mark.parametrize(("width", "height"), [(640, 512), (320, 256)])
+def test_on_windows_an_8_bit_mode_of_a_preferred_size_is_passed_over(monkeypatch, width, height):
+    sizes = ((width, height), (width, height + 2))
+    with fake_boson(monkeypatch, raw_sizes_px=sizes) as fake:
+        listed = SimpleNamespace(index=0, name="FLIR Video", vid=0x09CB, pid=0x4007)
+        library = SimpleNamespace(enumerate_cameras=lambda api: [listed])
+        monkeypatch.setitem(sys.modules, "cv2_enumerate_cameras", library)
+        monkeypatch.setattr(devices, "platform", SimpleNamespace(system=lambda: "Windows"))
+        with opened(fake) as camera:
+            frame = camera.grab(timeout_s=5)
+    assert (frame.pixels_dn.shape, frame.pixels_dn[0, 1]) == ((height, width), RAW_COUNTS)
+    assert camera.info.frame_rate_hz == pytest.approx(60, rel=0.01)
+
+
+@pytest.mark.parametrize("gain", ["high", "low"])
+def test_the_temperature_table_of_the_gain_in_use_is_refreshed(monkeypatch, gain):
+    with fake_boson(monkeypatch, radiometric=True) as fake, opened(fake, nodes={"GainMode": gain}):
+        assert fake.port.fresh_table == gain
+
+
+def test_no_kelvin_is_claimed_from_a_table_that_was_not_refreshed(monkeypatch):
+    with fake_boson(monkeypatch, radiometric=True) as fake:
+        fake.port.unknown_functions = {0x003E0007}
+        with opened(fake) as camera:
+            assert camera.info.radiometry is None
+
+
+def test_a_camera_that_has_warmed_changes_its_gain_table_before_the_shutter(monkeypatch):
+    with fake_boson(monkeypatch) as fake, opened(fake) as camera:
+        fake.port.desired_nuc_table = 2
+        camera.run_shutter()
+        assert fake.port.corrected_nuc_table == 2

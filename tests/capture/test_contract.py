@@ -14,7 +14,7 @@ from heatlight.capture.camera import MAX_FRAME_AGE_S, Exposable, Shuttered
 from heatlight.capture.node_dump import node_dump
 from heatlight.errors import CameraError, CameraLostError, CameraTimeoutError
 from heatlight.model.arrays import size_of
-from heatlight.model.camera_spec import GENICAM_BACKENDS, Backend
+from heatlight.model.camera_spec import GENICAM_BACKENDS, HARDWARE_BACKENDS, Backend
 from heatlight.model.frame import host_now_ns
 from tests.capture.enrolled import ENROLLED, PATIENCE_S, keep_grabbing, runnable
 
@@ -46,6 +46,7 @@ def test_frames_are_as_described_ever_newer_and_ours_to_keep(camera, enrolment):
     exposable = isinstance(camera, Exposable) and info.exposure_range_s is not None
     assert exposable == ("exposure" in enrolment.abilities)
 
+    assert "latency_ms" in info.settings or info.backend not in HARDWARE_BACKENDS
     dump = node_dump(camera)
     assert dump.keys() >= info.settings.keys()
     assert (len(dump) > len(info.settings)) == (info.backend in GENICAM_BACKENDS)

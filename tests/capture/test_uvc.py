@@ -2,12 +2,12 @@
 
 import subprocess
 import sys
-import time
 from contextlib import closing, suppress
 from itertools import pairwise
 from types import SimpleNamespace
 
 import cv2
+import numpy as np
 import pytest
 
 from heatlight.capture.camera import MAX_FRAME_AGE_S, Exposable, Shuttered
@@ -24,6 +24,8 @@ from heatlight.errors import (
 from heatlight.model.camera_spec import CameraSpec
 from tests.capture.fake_uvc import SCENE_K, FakeWebcam, fake_boson, fake_lepton, fake_webcam
 
+pytestmark = pytest.mark.usefixtures("usb_clock")
+
 
 def opened(fake, **keys):
     band = "visible" if isinstance(fake, FakeWebcam) else "thermal"
@@ -35,7 +37,7 @@ def drain(camera):
         camera.grab(timeout_s=0.1)
 
 
-def test_a_stuck_read_hangs_neither_grab_nor_close(monkeypatch):
+def test_a_stuck_read_hangs_neither_grab_nor_close(monkeypatch, usb_clock):
     monkeypatch.setattr(video, "CLOSE_TIMEOUT_S", 0.05)
     with fake_lepton(monkeypatch) as fake:
         with opened(fake) as camera:
@@ -43,20 +45,19 @@ def test_a_stuck_read_hangs_neither_grab_nor_close(monkeypatch):
             assert fake.read_is_stuck.wait(10)
             with pytest.raises(CameraTimeoutError, match=r"Lepton.* within 0.1 s"):
                 drain(camera)
-        stuck = fake.holder
-        assert stuck is not None
+        assert fake.holder is not None
         fake.sending.set()
-        while stuck.isOpened():  # the reader lets go once its read returns
-            time.sleep(0.01)
+        usb_clock.sleep(0.1)
+        assert fake.holder is None  # the reader lets go once its read returns
 
 
-def test_a_slow_loop_gets_fresh_frames(monkeypatch):
+def test_a_slow_loop_gets_fresh_frames(monkeypatch, usb_clock):
     with fake_lepton(monkeypatch) as fake, opened(fake) as camera:
         for _ in range(2):
-            time.sleep(0.5)
+            usb_clock.sleep(0.5)
             newest = fake.frames_made()
             behind = newest - int(camera.grab(timeout_s=5).pixels_dn[0, 0])
-            assert behind / fake.rate_hz < MAX_FRAME_AGE_S + 0.15
+            assert behind / fake.rate_hz <= MAX_FRAME_AGE_S
 
 
 def test_frozen_frames_are_dropped_and_leave_a_gap(monkeypatch):
@@ -233,3 +234,27 @@ def test_on_windows_cameras_are_told_apart_by_usb_identity(monkeypatch):
         ("webcam", "Virtual Camera"),
         ("boson", "FLIR Video"),
     ]
+
+
+@pytest.mark.parametrize("connected", [fake_lepton, fake_boson], ids=["lepton", "boson"])
+def test_counts_that_come_as_one_row_of_bytes_are_read(monkeypatch, connected):
+    with connected(monkeypatch, opencv_flattens=True) as fake, opened(fake) as camera:
+        pixels = camera.grab(timeout_s=5).pixels_dn
+        expected = fake.picture(int(pixels[0, 0]), fake.raw_sizes_px[0])
+    np.testing.assert_array_equal(pixels, expected)
+
+
+def test_8_bit_video_of_two_bytes_a_pixel_is_never_taken_for_counts(monkeypatch):
+    connected = fake_lepton(monkeypatch, opencv_flattens=True, only_8_bit=True)
+    with connected as fake, pytest.raises(CameraError, match="8-bit"):
+        opened(fake)
+
+
+@pytest.mark.parametrize("flattens", [True, False], ids=["row of bytes", "filled up"])
+@pytest.mark.parametrize("connected", [fake_lepton, fake_boson], ids=["lepton", "boson"])
+def test_frames_that_the_bus_cut_short_are_dropped(monkeypatch, connected, flattens):
+    with connected(monkeypatch, opencv_flattens=flattens) as fake, opened(fake) as camera:
+        frames = [camera.grab(timeout_s=5)]
+        fake.cut_frames = 12
+        frames += [camera.grab(timeout_s=5) for _ in range(3)]
+    assert [f.frame_id - frames[0].frame_id for f in frames] == [0, 13, 14, 15]

@@ -80,9 +80,9 @@ class ColourCamera(GenicamCamera):
         self._begin(pixel_format, self._exposure)
 
     def _begin(self, pixel_format: PixelFormat, exposure: ExposureControl) -> None:
-        latency_s = (self._spec.latency_ms or 0.0) / 1000
+        latency_ms = self._spec.latency_ms or 0.0
         stream = Stream(
-            self._transport, self._features, pixel_format, latency_s=latency_s, drop_repeats=False
+            self._transport, self._features, pixel_format, latency_ms=latency_ms, drop_repeats=False
         )
         stream.exposure_s = exposure.opening_s
         self._settled_s = exposure.opening_s

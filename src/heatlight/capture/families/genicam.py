@@ -126,6 +126,7 @@ class GenicamCamera:
             vendor=str(self._features.get("DeviceVendorName") or identity.vendor),
             model=str(self._features.get("DeviceModelName") or identity.model),
             serial=identity.serial,
-            settings=settings | {"host_clock_from": stream.timer.source},
+            settings=settings
+            | {"host_clock_from": stream.timer.source, "latency_ms": stream.latency_ms},
             **description,
         )

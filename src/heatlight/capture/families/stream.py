@@ -48,7 +48,7 @@ class Stream:
         features: Features,
         pixel_format: PixelFormat,
         *,
-        latency_s: float,
+        latency_ms: float,
         drop_repeats: bool,
     ) -> None:
         stamps_end = bool(_STAMPS_EXPOSURE_END.search(transport.identity.vendor))
@@ -59,7 +59,8 @@ class Stream:
         self.states_exposure = False
         self._transport, self._features, self._format = transport, features, pixel_format
         self._sdk_fault = ""
-        self._latency_ns = round(latency_s * 1e9)
+        self.latency_ms = latency_ms
+        self._latency_ns = round(latency_ms * 1e6)
         self._drop_repeats = drop_repeats
         self._previous: Pixels | None = None
         self._host_time_ns = 0

@@ -107,7 +107,7 @@ class ThermalCamera(GenicamCamera):
                 self._transport,
                 features,
                 pixel_format,
-                latency_s=latency_ms / 1000,
+                latency_ms=latency_ms,
                 drop_repeats=True,
             ),
             [*_SCENE_SETTINGS, "NoiseReduction", *self.recorded],

@@ -1,12 +1,10 @@
 """The FLIR Boson: USB video with telemetry on top, and a serial port for its shutter."""
 
-from contextlib import ExitStack
 from dataclasses import replace
 
 from heatlight.capture.uvc.boson_control import BosonControl
 from heatlight.capture.uvc.boson_link import BosonLink, find_control_port
-from heatlight.capture.uvc.devices import VideoDevice
-from heatlight.capture.uvc.frames import Decoded, FrameSource, Telemetry
+from heatlight.capture.uvc.frames import Decoded, Telemetry
 from heatlight.capture.uvc.thermal_video import (
     SENSOR_RANGE_K,
     full_depth,
@@ -14,37 +12,23 @@ from heatlight.capture.uvc.thermal_video import (
     refuse_auto_contrast,
     thermal_mode,
 )
-from heatlight.capture.uvc.video import VideoStream
+from heatlight.capture.uvc.video_camera import VideoCamera
 from heatlight.model.arrays import Pixels
 from heatlight.model.camera_info import CameraInfo
-from heatlight.model.camera_spec import CameraSpec
 from heatlight.model.frame import Frame, ShutterState
 from heatlight.model.radiometry import LinearRadiometry
 
 _NAME = "thermal camera (Boson)"
 _SIZES_PX = ((640, 514), (640, 512), (320, 258), (320, 256))
 _TELEMETRY_ROWS = 2
-_LATENCY_MS = 18.0  # FLIR's figure for the Boson inside its ADK
+_FULL_RATE_HZ = 60.0  # a slower unit takes its nearest
 _KELVIN_PER_COUNT = 0.01
 
 
-class Boson:
-    def __init__(self, device: VideoDevice, spec: CameraSpec) -> None:
-        mode = thermal_mode(_NAME, spec, _SIZES_PX)
-        with ExitStack() as opened:
-            self._control = BosonControl(BosonLink(spec.serial_port or find_control_port(device)))
-            opened.callback(self._control.close)
-            self._control.configure(spec.nodes)
-            stream = VideoStream(_NAME, device, mode)
-            opened.callback(stream.close)
-            latency_ms = _LATENCY_MS if spec.latency_ms is None else spec.latency_ms
-            self._frames = FrameSource(stream, _decode, latency_ms=latency_ms, drop_repeats=True)
-            refuse_auto_contrast(_NAME, self._frames.sample.pixels_dn)
-            self.info = self._describe()
-            # The first frames were live, so any correction that was under way is over.
-            state = self._control.shutter_state()
-            self._shutter: ShutterState = state if state in ("never", "unknown") else "complete"
-            self._opened = opened.pop_all()
+class Boson(VideoCamera):
+    band, name = "thermal", _NAME
+    latency_ms = 18.0  # FLIR's figure for the Boson inside its ADK
+    _shutter: ShutterState
 
     def grab(self, *, timeout_s: float) -> Frame:
         return replace(self._frames.grab(timeout_s), shutter=self._shutter)
@@ -54,24 +38,28 @@ class Boson:
         self._shutter = "complete"
         self._frames.drop_earlier_frames()
 
-    def close(self) -> None:
-        self._opened.close()
-
-    def _describe(self) -> CameraInfo:
+    def _open(self) -> CameraInfo:
+        spec = self._spec
+        mode = thermal_mode(_NAME, spec, _SIZES_PX, _FULL_RATE_HZ)
+        self._control = BosonControl(BosonLink(spec.serial_port or find_control_port(self._device)))
+        self._opened.callback(self._control.close)
+        self._control.configure(spec.nodes)
+        self._start(mode, _decode)
+        sample_dn = self._frames.sample.pixels_dn
+        refuse_auto_contrast(_NAME, sample_dn)
+        # The first frames were live, so any correction that was under way is over.
+        state = self._control.shutter_state()
+        self._shutter = state if state in ("never", "unknown") else "complete"
         is_kelvin = self._control.sends_centikelvin and reads_as_temperature(
-            self._frames.sample.pixels_dn, _KELVIN_PER_COUNT
+            sample_dn, _KELVIN_PER_COUNT
         )
-        return CameraInfo(
-            band="thermal",
-            backend="uvc",
-            size_px=self._frames.size_px,
+        return self._describe(
+            self._control.settings,
             white_level_dn=65535,
             vendor="FLIR",
             model=f"Boson {self._control.part_number()}".strip(),
             serial=self._control.serial_number(),
-            frame_rate_hz=self._frames.frame_rate_hz,
             radiometry=LinearRadiometry(_KELVIN_PER_COUNT) if is_kelvin else None,
-            settings=self._control.settings | {"latency_ms": self._frames.latency_ms},
         )
 
 

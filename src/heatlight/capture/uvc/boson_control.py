@@ -42,6 +42,7 @@ _CHOICES = {
 # What a rig file's `nodes` may set, the default first. Automatic gain would change the scale
 # within a shot, and a slave with no master sends no frames.
 _USER_CHOICES = {"GainMode": ("high", "low"), "ExternalSync": ("off", "master")}
+_TABLE_TYPES = {"low": 0, "high": 1}  # the reverse of the gain modes' numbers
 
 
 class BosonControl:
@@ -49,6 +50,7 @@ class BosonControl:
         self._link = link
         self._numbers_before: dict[str, int] = {}
         self.settings: dict[str, Setting] = {}
+        self.sends_centikelvin = False
 
     def configure(self, nodes: Mapping[str, Setting]) -> None:
         for name, value in nodes.items():
@@ -70,11 +72,6 @@ class BosonControl:
             if self._link.read_number(Function.GET_RADIOMETRIC):
                 self._send_temperatures()
 
-    @property
-    def sends_centikelvin(self) -> bool:
-        """Low gain has a coarser scale, which we do not claim to know."""
-        return (self.settings.get("USBVideoMode"), self.settings["GainMode"]) == ("tlinear", "high")
-
     def serial_number(self) -> str:
         return str(self._link.read_number(Function.GET_SERIAL_NUMBER))
 
@@ -89,6 +86,10 @@ class BosonControl:
         return _FFC_STATES[number] if number < len(_FFC_STATES) else "unknown"
 
     def run_shutter(self) -> None:
+        """Return once the flat-field correction is over, and the picture has settled."""
+        # With a manual shutter, it changes to the gain table for its temperature only when told.
+        with suppress(RefusedError):
+            self._link.call(Function.CHECK_FOR_TABLE_SWITCH)
         self._link.call(Function.RUN_FFC)
         self._await_shutter()
         time.sleep(SETTLE_AFTER_FFC_S)
@@ -124,8 +125,9 @@ class BosonControl:
     def _send_temperatures(self) -> None:
         self._set("TLinear", "on")
         self._set("USBVideoMode", "tlinear")
-        gain = _CHOICES["GainMode"].values.index(str(self.settings["GainMode"]))
-        self._link.call(Function.REFRESH_TLINEAR_TABLE, gain)
+        gain = str(self.settings["GainMode"])
+        self._link.call(Function.REFRESH_TLINEAR_TABLE, _TABLE_TYPES[gain])
+        self.sends_centikelvin = gain == "high"  # we do not claim to know low gain's scale
 
     def _read(self, name: str) -> int | None:
         try:

@@ -4,10 +4,7 @@ Its shutter runs by itself: commanding it takes UVC extension units, which OpenC
 Each frame says what the shutter is doing.
 """
 
-from contextlib import ExitStack
-
-from heatlight.capture.uvc.devices import VideoDevice
-from heatlight.capture.uvc.frames import Decoded, FrameSource, Telemetry
+from heatlight.capture.uvc.frames import Decoded, Telemetry
 from heatlight.capture.uvc.thermal_video import (
     SENSOR_RANGE_K,
     full_depth,
@@ -15,11 +12,10 @@ from heatlight.capture.uvc.thermal_video import (
     refuse_auto_contrast,
     thermal_mode,
 )
-from heatlight.capture.uvc.video import VideoStream
+from heatlight.capture.uvc.video_camera import VideoCamera
 from heatlight.model.arrays import Pixels
 from heatlight.model.camera_info import CameraInfo
-from heatlight.model.camera_spec import CameraSpec
-from heatlight.model.frame import Frame, ShutterState
+from heatlight.model.frame import ShutterState
 from heatlight.model.radiometry import LinearRadiometry
 
 _NAME = "thermal camera (Lepton)"
@@ -29,42 +25,22 @@ _FFC_STATES: tuple[ShutterState, ...] = ("never", "imminent", "running", "comple
 _KELVIN_PER_COUNT_BY_TLINEAR_WORDS = {(1, 0): 0.1, (1, 1): 0.01}
 
 
-class Lepton:
-    def __init__(self, device: VideoDevice, spec: CameraSpec) -> None:
-        with ExitStack() as opened:
-            stream = VideoStream(_NAME, device, thermal_mode(_NAME, spec, _SIZES_PX))
-            opened.callback(stream.close)
-            self._frames = FrameSource(
-                stream, _decode, latency_ms=spec.latency_ms, drop_repeats=True
-            )
-            refuse_auto_contrast(_NAME, self._frames.sample.pixels_dn)
-            self.info = self._describe(device)
-            self._opened = opened.pop_all()
+class Lepton(VideoCamera):
+    band, name = "thermal", _NAME
 
-    def grab(self, *, timeout_s: float) -> Frame:
-        return self._frames.grab(timeout_s)
-
-    def close(self) -> None:
-        self._opened.close()
-
-    def _describe(self, device: VideoDevice) -> CameraInfo:
+    def _open(self) -> CameraInfo:
+        self._start(thermal_mode(_NAME, self._spec, _SIZES_PX), _decode)
         telemetry, sample_dn = self._frames.telemetry, self._frames.sample.pixels_dn
+        refuse_auto_contrast(_NAME, sample_dn)
         scale = telemetry.kelvin_per_count if telemetry else None
         is_kelvin = scale is not None and reads_as_temperature(sample_dn, scale)
-        return CameraInfo(
-            band="thermal",
-            backend="uvc",
-            size_px=self._frames.size_px,
+        return self._describe(
+            {"Telemetry": "on" if telemetry else "off"},
             white_level_dn=65535,
             vendor="FLIR",
-            model=f"Lepton on {device.model}",
-            serial=device.serial,
-            frame_rate_hz=self._frames.frame_rate_hz,
+            model=f"Lepton on {self._device.model}",
+            serial=self._device.serial,
             radiometry=LinearRadiometry(scale) if scale and is_kelvin else None,
-            settings={
-                "Telemetry": "on" if telemetry else "off",
-                "latency_ms": self._frames.latency_ms,
-            },
         )
 
 

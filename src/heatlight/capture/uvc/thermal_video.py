@@ -4,7 +4,7 @@ import platform
 
 import numpy as np
 
-from heatlight.capture.uvc.video import RAW_FORMAT, VideoMode
+from heatlight.capture.uvc.video_mode import RAW_FORMAT, VideoMode
 from heatlight.errors import CameraError
 from heatlight.model.arrays import Pixels, Size, size_of
 from heatlight.model.camera_spec import CameraSpec
@@ -13,7 +13,10 @@ SENSOR_RANGE_K = (213.0, 393.0)  # telemetry that says otherwise is not telemetr
 _SCENE_RANGE_K = (200.0, 450.0)
 
 
-def thermal_mode(name: str, spec: CameraSpec, sizes_px: tuple[Size, ...]) -> VideoMode:
+def thermal_mode(
+    name: str, spec: CameraSpec, sizes_px: tuple[Size, ...], rate_hz: float | None = None
+) -> VideoMode:
+    """16-bit video in the first of `sizes_px` that the camera has, unless `spec` chooses."""
     if spec.pixel_format not in (None, RAW_FORMAT.strip(), RAW_FORMAT):
         raise CameraError(
             f'The {name} is always read as Y16, not as "{spec.pixel_format}". '
@@ -27,7 +30,7 @@ def thermal_mode(name: str, spec: CameraSpec, sizes_px: tuple[Size, ...]) -> Vid
     return VideoMode(
         sizes_px=(spec.size_px,) if spec.size_px else sizes_px,
         fourcc=RAW_FORMAT,
-        frame_rate_hz=spec.frame_rate_hz,
+        frame_rate_hz=spec.frame_rate_hz or rate_hz,
     )
 
 

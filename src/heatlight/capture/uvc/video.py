@@ -14,7 +14,9 @@ from typing import Any
 import cv2
 
 from heatlight.capture.camera import MAX_FRAME_AGE_S
+from heatlight.capture.uvc.counts import WholeCounts
 from heatlight.capture.uvc.devices import VideoDevice, capture_api, node_path
+from heatlight.capture.uvc.video_mode import VideoMode, request_mode
 from heatlight.errors import (
     CameraBusyError,
     CameraError,
@@ -26,18 +28,10 @@ from heatlight.model.arrays import Pixels, Size
 from heatlight.model.frame import host_now_ns
 
 MAX_AGE_NS = round(MAX_FRAME_AGE_S * 1e9)
-RAW_FORMAT = "Y16 "
 FIRST_PICTURE_TIMEOUT_S = 15.0
 CLOSE_TIMEOUT_S = 2.0
 _FAILED_READS_WHEN_LOST = 10  # fewer in a row are corrupt frames
 _PAUSE_AFTER_FAILED_READ_S = 0.05
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class VideoMode:
-    sizes_px: tuple[Size, ...] = ()  # in order of preference
-    fourcc: str | None = None
-    frame_rate_hz: float | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -78,7 +72,8 @@ class VideoStream:
                 if left_s <= 0:
                     raise CameraTimeoutError(
                         f"The {self.name} sent no new frame within {timeout_s:g} s. "
-                        "Check its cable and power, then run `heatlight doctor`."
+                        "Check its cable and power, give it a USB port of its own, and run "
+                        "`heatlight doctor`."
                     )
                 # On Windows, Ctrl-C is noticed only between waits.
                 self._changed.wait(min(left_s, 0.2))
@@ -106,8 +101,7 @@ class VideoStream:
         try:
             capture, index = self._open()
             try:
-                _configure(capture, mode)
-                self._read_until_closed(capture, index)
+                self._read_until_closed(capture, index, request_mode(capture, mode))
             finally:
                 capture.release()
         except CameraError as error:
@@ -131,8 +125,9 @@ class VideoStream:
             capture.release()
         raise self._gone_or_busy(self._device.indices[0])
 
-    def _read_until_closed(self, capture: Any, index: int) -> None:
+    def _read_until_closed(self, capture: Any, index: int, counts_px: Size | None) -> None:
         failed_reads, has_streamed = 0, False
+        whole_counts = WholeCounts(counts_px) if counts_px else None
         while not self._closing.is_set():
             try:
                 pixels = capture.read()[1]
@@ -140,6 +135,8 @@ class VideoStream:
                 pixels = None
             if pixels is not None and pixels.size:
                 failed_reads, has_streamed = 0, True
+                if whole_counts and (pixels := whole_counts(pixels)) is None:
+                    continue
                 picture = Picture(pixels, host_now_ns())
                 with self._changed:
                     self._pictures.append(picture)
@@ -175,21 +172,3 @@ def deadline_ns(timeout_s: float) -> int:
 def _is_gone(index: int) -> bool:
     node = node_path(index)
     return node is not None and not node.exists()
-
-
-def _configure(capture: Any, mode: VideoMode) -> None:
-    """The order matters: changing the format turns conversion to 8-bit colour back on."""
-    for size_px in mode.sizes_px or (None,):
-        if size_px is not None:
-            capture.set(cv2.CAP_PROP_FRAME_WIDTH, size_px[0])
-            capture.set(cv2.CAP_PROP_FRAME_HEIGHT, size_px[1])
-        if mode.frame_rate_hz is not None:
-            capture.set(cv2.CAP_PROP_FPS, mode.frame_rate_hz)
-        if mode.fourcc is not None:
-            capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*mode.fourcc))
-        taken_px = capture.get(cv2.CAP_PROP_FRAME_WIDTH), capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
-        if taken_px == size_px:
-            break
-    if mode.fourcc == RAW_FORMAT:
-        capture.set(cv2.CAP_PROP_CONVERT_RGB, 0)
-        capture.set(cv2.CAP_PROP_BUFFERSIZE, 1)

@@ -1,0 +1,25 @@
+import pytest
+
+from heatlight.capture.uvc import boson_control, boson_link, video
+from heatlight.model import frame
+from tests.capture import fake_boson_port, fake_usb_video, fake_video_driver
+from tests.capture.virtual_threads import VirtualThreads
+
+
+@pytest.fixture
+def usb_clock(monkeypatch):
+    """Runs the USB drivers and their fakes in virtual time."""
+    threads = VirtualThreads()
+    for module in (
+        frame,
+        boson_control,
+        boson_link,
+        fake_boson_port,
+        fake_usb_video,
+        fake_video_driver,
+    ):
+        monkeypatch.setattr(module, "time", threads)
+    for module in (video, fake_usb_video):
+        monkeypatch.setattr(module, "threading", threads)
+    yield threads
+    threads.finish()
