@@ -37,7 +37,7 @@ acceptance: .venv/ready
 .venv-oldest/ready: .venv/ready
 	$(OLDEST_PYTHON) -m venv .venv-oldest
 	$(BIN)/python -c "from importlib.metadata import requires; print(*requires('heatlight'), sep='\n')" \
-		| grep -v -E '^(torch|mypy|ruff|import-linter)' | sed -E "s/; extra == .*//" \
+		| grep -v -E '^(torch|mypy|pycolmap|ruff|import-linter)' | sed -E "s/; extra == .*//" \
 		> .venv-oldest/requirements.txt
 	.venv-oldest/bin/pip install --quiet -r .venv-oldest/requirements.txt \
 		"numpy==1.26.*" "opencv-python-headless==4.11.*"

@@ -45,8 +45,8 @@ if TYPE_CHECKING:
     from heatlight.workflows.evaluating.evaluate import evaluate_scenes as evaluate_scenes
     from heatlight.workflows.evaluating.trials import Trial as Trial
     from heatlight.workflows.exporting.dataset import SessionDataset as SessionDataset
-    from heatlight.workflows.exporting.export import ExportReport as ExportReport
     from heatlight.workflows.exporting.export import export_session as export_session
+    from heatlight.workflows.exporting.plan import ExportReport as ExportReport
     from heatlight.workflows.importing.files import import_files as import_files
     from heatlight.workflows.importing.report import ImportReport as ImportReport
     from heatlight.workflows.verify import VerifyReport as VerifyReport
@@ -88,7 +88,7 @@ _MODULES = {
     "evaluate_scenes": "workflows.evaluating.evaluate",
     "Trial": "workflows.evaluating.trials",
     "SessionDataset": "workflows.exporting.dataset",
-    "ExportReport": "workflows.exporting.export",
+    "ExportReport": "workflows.exporting.plan",
     "export_session": "workflows.exporting.export",
     "ImportReport": "workflows.importing.report",
     "import_files": "workflows.importing.files",

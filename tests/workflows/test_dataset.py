@@ -6,6 +6,7 @@ from heatlight.capture.sim.settings import SMALL
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.decomposing.one_shot import DecomposeOptions, decompose_stored
 from heatlight.workflows.exporting.dataset import SessionDataset
+from heatlight.workflows.exporting.export import export_session
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,15 @@ def test_labels_and_results_fit_the_resized_images(day):
     assert item["edge_labels"].shape == item["seen"].shape == (90, 100)
     error = np.abs(item["albedo"] * item["shading"] - item["visible"]).mean()
     assert error < 0.1 * visible.mean()
+
+
+def test_an_export_gives_the_same_items_as_its_session(day, tmp_path):
+    export_session(day, tmp_path)
+    assert SessionDataset(tmp_path).shot_ids == SessionDataset(day).shot_ids
+    (stored,), (exported,) = (SessionDataset(str(p), results=True) for p in (day, tmp_path))
+    assert exported.keys() == stored.keys()
+    for name, value in stored.items():
+        np.testing.assert_array_equal(exported[name], value)
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 import csv
 import json
+import os
+import shutil
 import tracemalloc
 from dataclasses import replace
 
@@ -258,3 +260,122 @@ def test_memory_does_not_grow_with_the_number_of_shots(scene, store, tmp_path, m
             tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
     assert len(list((tmp_path / "out10").glob("contact_sheet*.png"))) == 5
+
+
+def test_the_latest_result_is_exported_from_a_copy_too_unless_a_method_is_named(
+    cli, scene, store, out, tmp_path
+):
+    session = store(scene.shot)
+    for method in ("direct", "retinex", "direct"):
+        decompose_stored(session.path, FIRST, replace(DIRECT, method=method, refine=False))
+    copy = shutil.copytree(session.path, tmp_path / "copy")
+    os.utime(next(copy.glob("results/direct-*/*/result.json")), (0, 0))
+    assert export_session(copy, out).methods == {"direct": 1}
+    assert "1 by retinex" in cli("export", copy, "--out", out, "--method", "retinex").stderr
+    before = snapshot(out)
+    assert "has a result by ddip" in cli("export", copy, "--out", out, "--method", "ddip").stderr
+    assert cli("export", copy, "--out", out, "--method", "drect").status == 2
+    assert snapshot(out) == before
+
+
+def test_no_shot_gets_the_albedo_of_one_that_it_was_copied_over(cli, scene, store, out):
+    day1, day2 = store(scene.shot), store(render_scene(1, SMALL).shot, name="day2")
+    folder = decompose_stored(day1.path, FIRST, DIRECT)
+    shutil.copytree(day2.path, day1.path, dirs_exist_ok=True)
+    verified = cli("verify", day1.path)
+    assert (verified.status, "made from another shot" in verified.stdout) == (1, True)
+    assert export_session(day1.path, out).without_result == [FIRST]
+    stale = (folder / "albedo.tiff").read_bytes()
+    assert (decompose_stored(day1.path, FIRST, DIRECT) / "albedo.tiff").read_bytes() != stale
+    assert cli("verify", day1.path).status == 0
+
+
+def test_an_albedo_that_only_the_export_has_is_never_deleted(scene, store, out):
+    session = store(scene.shot, scene.shot)
+    session.annotate(SECOND, tags=["sun"])
+    decompose_stored(session.path, FIRST, DIRECT)
+    export_session(session.path, out)
+    before = snapshot(out)
+    shutil.rmtree(session.path / "results")
+    assert export_session(session.path, out).results_kept == [FIRST]
+    assert snapshot(out) == before
+    decompose_stored(session.path, SECOND, replace(DIRECT, method="retinex"))
+    for asked in ({"method": "retinex"}, {"tags": "sun"}):
+        assert "does not have" in export_session(session.path, out, **asked).failed[FIRST]
+        assert (out / FIRST / "albedo.tiff").read_bytes() == before[f"{FIRST}/albedo.tiff"]
+
+
+def test_a_copy_that_went_its_own_way_replaces_no_shot(scene, store, out, tmp_path):
+    session = store(scene.shot)
+    shutil.copytree(session.path, tmp_path / "copy")
+    store(scene.shot), store(replace(scene.shot, rig_name="other"), name="copy")
+    export_session(session.path, out)
+    before = snapshot(out)
+    with pytest.raises(OutputError, match=f"not this session's {SECOND}"):
+        export_session(tmp_path / "copy", out)
+    assert snapshot(out) == before
+
+
+@pytest.mark.parametrize("saved_as", [{}, {"delimiter": ";"}, {"delimiter": "\t", "quoting": 1}])
+def test_what_the_user_wrote_in_the_manifest_is_kept(scene, store, out, saved_as):
+    session = store(scene.shot, scene.shot)
+    session.annotate(FIRST, note="wal")
+    export_session(session.path, out)
+    first, second = rows_of(out / "manifest.csv")
+    first |= {"split": "=1+1", "note": "wall", "has_labels": "TRUE"}
+    edited = [second | {"split": "tëst; a,b\nc"}, first, {"shot_id": "total", "note": "2"}]
+    with (out / "manifest.csv").open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, [*reversed(first)], **saved_as)
+        writer.writeheader()
+        writer.writerows(edited)
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        export_session(session.path, out, progress=stop)
+    session.annotate(SECOND, rejected=True)
+    assert export_session(session.path, out).rows_set_aside == 2
+    assert [row["shot_id"] for row in rows_of(out / "manifest.csv")] == [FIRST]
+    session.annotate(SECOND, rejected=False)
+    export_session(session.path, out)
+    cells = [(row["split"], row["note"], row["your_note"]) for row in rows_of(out / "manifest.csv")]
+    assert cells == [("=1+1", "wal", "wall"), ("tëst; a,b\nc", "", "")]
+    (aside,) = rows_of(out / "manifest_set_aside.csv")
+    assert (aside["shot_id"], aside["note"]) == ("total", "2")
+
+
+def test_a_manifest_that_cannot_be_read_is_not_replaced(scene, store, out):
+    session = store(scene.shot)
+    export_session(session.path, out)
+    (out / "manifest.csv").write_bytes("shot_id,place\nshot-00001,Café".encode("cp1252"))
+    before = snapshot(out)
+    with pytest.raises(OutputError, match="CSV UTF-8"):
+        export_session(session.path, out)
+    assert snapshot(out) == before
+
+
+def test_tags_choose_the_shots(cli, scene, store, out):
+    session = store(*[scene.shot] * 3)
+    for shot_id, tag in ((FIRST, "Sun"), (SECOND, "wall"), (THIRD, "sunset")):
+        session.annotate(shot_id, tags=[tag])
+    assert export_session(session.path, out, tags=["sunset", "wall"]).shots == [SECOND, THIRD]
+    report = json.loads(cli("export", session.path, "--out", out, "--tag", "sun", "--json").stdout)
+    assert (report["shots"], report["without_tag"]) == ([FIRST], [SECOND, THIRD])
+    assert [path.name for path in out.glob("shot-*")] == [FIRST]
+    assert (
+        "'Sun', 'sunset', 'wall'" in cli("export", session.path, "--out", out, "--tag", "x").stderr
+    )
+
+
+def test_a_rejected_shot_is_not_published_after_the_notes_were_cut(cli, scene, store, out):
+    session = store(scene.shot, scene.shot)
+    session.annotate(SECOND, rejected=True)
+    notes = session.path / "notes.jsonl"
+    notes.write_bytes(notes.read_bytes()[:-9])
+    assert json.loads(cli("verify", session.path, "--json").stdout)["damaged"] == ["notes.jsonl"]
+    assert export_session(session.path, out).shots == [FIRST]
+    next(session.path.glob("notes-copy-*")).unlink()
+    outcome = cli("export", session.path, "--out", out)
+    assert (outcome.status, "rejections may be lost" in outcome.stderr) == (1, True)
+    assert not (out / SECOND).exists()

@@ -1,14 +1,9 @@
 """Running out of memory, which each library reports in its own way."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import cv2
-
-from heatlight.errors import OutOfMemoryError
-
-_WORDS = re.compile("memory|bad_alloc|bad allocation|start new thread", re.IGNORECASE)
+from heatlight.errors import OutOfMemoryError, is_out_of_memory
 
 
 @contextmanager
@@ -16,8 +11,8 @@ def explained_memory_errors() -> Iterator[None]:
     """Turn NumPy's, OpenCV's and torch's failures to allocate into ours."""
     try:
         yield
-    except (MemoryError, RuntimeError, cv2.error) as error:
-        if not isinstance(error, MemoryError) and not _WORDS.search(str(error)):
+    except Exception as error:
+        if not is_out_of_memory(error):
             raise
         raise OutOfMemoryError(
             "There is not enough memory for this pair. Close other programs, give a batch "

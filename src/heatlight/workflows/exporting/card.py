@@ -52,7 +52,8 @@ The last three rows exist for decomposed shots. Pixel (0, 0) is the top-left one
 - The rules assume that the heat came from the light in the photograph. They fail on things that
   make their own heat, on shiny metal and sky, at night, and just after the light has changed.
 - A pair whose verdict is `unusable` has no labels.
-- Albedo and shading are known only up to one overall scale.
+- Albedo is reflectance only where `scale` in `result.json` is `absolute`. Elsewhere albedo and
+  shading are known up to one overall scale.
 """
 
 

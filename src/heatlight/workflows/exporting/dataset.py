@@ -1,4 +1,4 @@
-"""A session as training data. Torch's `DataLoader` needs only `__len__` and `__getitem__`."""
+"""Shots as training data. Torch's `DataLoader` needs only `__len__` and `__getitem__`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -13,16 +13,16 @@ from heatlight.decompose.paper.labels import (
     edge_labels,
     point_pair_labels,
 )
-from heatlight.errors import UsageError
+from heatlight.errors import InputError, UsageError
 from heatlight.model.arrays import FloatImage, Mask, Pixels, Size, size_of
 from heatlight.model.pair import AlignedPair
 from heatlight.storage.result import read_result
-from heatlight.storage.session import Session
-from heatlight.workflows.exporting.source import prepare_shot
+from heatlight.workflows.exporting.marker import MARKER_NAME
+from heatlight.workflows.exporting.samples import ExportedSamples, StoredSamples
 
 
 class SessionDataset:
-    """The shots that are not rejected, each as a dict of arrays with channels first.
+    """A session's shots that are not rejected, or an export's, as dicts of arrays, channels first.
 
         loader = DataLoader(SessionDataset("day-1", size_px=(320, 240)), batch_size=8)
 
@@ -40,35 +40,36 @@ class SessionDataset:
     ) -> None:
         if point_pairs < 0 or (size_px and min(size_px) < 1):
             raise UsageError("size_px and point_pairs count pixels and pairs. Make them positive.")
-        self._session = Session.open(session)
+        path = Path(session)
+        self._source = (
+            ExportedSamples(path) if (path / MARKER_NAME).exists() else StoredSamples(path)
+        )
         self._size_px = size_px
         self._point_pairs = point_pairs
         self._results = results
-        rejected = {key for key, notes in self._session.annotations().items() if notes.rejected}
-        self.shot_ids = [
-            shot_id
-            for shot_id in self._session.shot_ids()
-            if shot_id not in rejected and (not results or self._session.latest_result(shot_id))
-        ]
+        self.shot_ids = self._source.shot_ids(decomposed=results)
 
     def __len__(self) -> int:
         return len(self.shot_ids)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        prepared = prepare_shot(self._session, self.shot_ids[index])
-        pair = self._fitted_pair(prepared.pair)
+        shot_id = self.shot_ids[index]
+        pair, has_labels, folder = self._source.read(shot_id)
+        pair = self._fitted_pair(pair)
         shape = pair.thermal.shape
         item = {
-            "shot_id": prepared.shot_id,
+            "shot_id": shot_id,
             "visible": _channels_first(pair.visible),
             "thermal": _channels_first(pair.thermal),
             "seen": np.ones(shape, bool) if pair.seen is None else pair.seen,
             "clipped": np.zeros(shape, bool) if pair.clipped is None else pair.clipped,
-            "edge_labels": edge_labels(pair) if prepared.has_labels else np.zeros(shape, np.int8),
-            **self._point_pair_arrays(pair if prepared.has_labels else None),
+            "edge_labels": edge_labels(pair) if has_labels else np.zeros(shape, np.int8),
+            **self._point_pair_arrays(pair if has_labels else None),
         }
-        if self._results and prepared.result:
-            result = read_result(prepared.result)
+        if self._results:
+            if folder is None:
+                raise InputError(f"The result of {shot_id} is another shot's. Decompose it again.")
+            result = read_result(folder)
             shading = np.broadcast_to(np.atleast_3d(result.shading), result.albedo.shape)
             images = {"albedo": result.albedo, "shading": shading, "confidence": result.confidence}
             item |= {name: _channels_first(self._fitted(image)) for name, image in images.items()}

@@ -1,58 +1,59 @@
 """The folder that an export goes to. Only files that an export wrote are replaced or removed."""
 
 import hashlib
+import json
 import re
 import shutil
+import struct
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+import numpy as np
+import tifffile
 
 from heatlight.atomic import PARTIAL_SUFFIX, atomic_file, explained_write_errors
-from heatlight.errors import OutputError
+from heatlight.errors import DamagedShotError, InputError, OutputError
 from heatlight.storage import layout
+from heatlight.storage.result import ResultRecord, read_record
 from heatlight.storage.session import Session
+from heatlight.workflows.exporting.manifest import MANIFEST_NAME, Row, manifest_row
+from heatlight.workflows.exporting.marker import Marker
+from heatlight.workflows.exporting.privacy import Privacy
 from heatlight.workflows.exporting.sheet import SHEET_NAME
-from heatlight.workflows.exporting.shot import SHOT_FILE_NAMES
+from heatlight.workflows.exporting.shot import DESCRIPTION_NAME, SHOT_FILE_NAMES, TEXT_NAMES
+from heatlight.workflows.exporting.user_cells import SET_ASIDE_NAME, UserCells
 
-MANIFEST_NAME = "manifest.csv"
 CARD_NAME = "README.md"
-_MARKER_NAME = "export.json"
-
-
-class _Marker(BaseModel):
-    format: Literal["heatlight-export"]
-    format_version: Literal[1]
-    session_id: str
-    card_sha256: str = ""  # tells a card that its publisher has edited
+_OUR_NAMES = "|".join(
+    [
+        *map(re.escape, (MANIFEST_NAME, SET_ASIDE_NAME, CARD_NAME)),
+        layout.SHOT_ID.pattern,
+        SHEET_NAME,
+    ]
+)
 
 
 class ExportFolder:
     def __init__(self, path: Path, session: Session) -> None:
-        """Refuse a folder in which an export would replace anything but its own earlier run."""
-        self.path = path
-        if path.resolve().is_relative_to(session.path.resolve()):
-            raise OutputError(f"{path} is inside the session. Choose an --out beside it.")
-        session_id = session.manifest.session_id
-        self._marker = _Marker(format="heatlight-export", format_version=1, session_id=session_id)
-        with explained_write_errors(path):
-            entries = sorted(path.iterdir()) if path.exists() else []
-            try:
-                self._marker = _Marker.model_validate_json((path / _MARKER_NAME).read_bytes())
-            except (FileNotFoundError, ValidationError):
-                if taken := next(filter(_has_our_name, entries), None):
-                    raise OutputError(
-                        f"{taken} is not from an export that can be updated, and would be "
-                        "replaced. Choose a new or an empty folder for --out."
-                    ) from None
-        if self._marker.session_id != session_id:
-            raise OutputError(f"{path} holds another session's export. Choose another --out.")
+        """Refuse a folder in which an export would lose anything. Nothing is written."""
+        self.path, self._session = path, session
+        self._marker = Marker.claim(path, session, "data set", _OUR_NAMES)
+        recorded = session.recorded_checksums()
+        for shot_id in self.shot_ids():
+            checksum = session.shot_checksum(shot_id) or recorded.get(layout.shot_name(shot_id))
+            if checksum and not self._holds(shot_id, checksum):
+                raise OutputError(
+                    f"{path / shot_id} is not this session's {shot_id}: it came from a copy of the "
+                    "session. Choose another --out. `heatlight import` merges the two sessions."
+                )
+        self.user_cells = UserCells(path, self._row_as_written)
 
     def begin(self, rejected: Collection[str]) -> None:
         """Withdraw rejected shots first. The manifest comes last, so it marks a whole export."""
-        self._save_marker()
+        self._marker.save(self.path)
+        self.user_cells.set_all_aside()
         with explained_write_errors(self.path):
             for entry in list(self.path.iterdir()):
                 if entry.name == MANIFEST_NAME or re.fullmatch(SHEET_NAME, entry.name):
@@ -60,8 +61,31 @@ class ExportFolder:
             for prefix in ("", "shot-*/"):
                 for leftover in list(self.path.glob(f"{prefix}.shot-*{PARTIAL_SUFFIX}")):
                     shutil.rmtree(leftover)
-        for shot_id in filter(layout.SHOT_ID.fullmatch, rejected):
+        for shot_id in rejected:
             self.remove(shot_id, SHOT_FILE_NAMES)
+
+    def earlier_result(self, shot_id: str) -> ResultRecord | None:
+        with suppress(InputError):
+            return read_record(self.path / shot_id)
+        return None
+
+    def require_replaceable(self, shot_id: str) -> None:
+        """Raise before an exported result goes that the session could not supply again."""
+        earlier = self.earlier_result(shot_id)
+        if earlier and not any(self._session.results(shot_id, earlier.method)):
+            raise InputError(
+                f"{self.path / shot_id} holds a result by {earlier.method} that the session "
+                "does not have, so it is left as it is. Delete it, or choose another --out."
+            )
+
+    def withdraw_private_text(self, shot_id: str, privacy: Privacy) -> None:
+        """For a shot that stays as an earlier export left it, perhaps under looser settings."""
+        description = self._description(shot_id)
+        has_serials = "serial" in description.get("visible_camera", {"serial": "unknown"})
+        if has_serials and not privacy.include_serials:
+            self.remove(shot_id, TEXT_NAMES)
+        elif "location" in description and not privacy.include_location:
+            self.remove(shot_id, [DESCRIPTION_NAME])
 
     def shot_ids(self) -> list[str]:
         return layout.ids_in(self.path, layout.SHOT_ID)
@@ -84,18 +108,33 @@ class ExportFolder:
         with atomic_file(card) as temporary:
             temporary.write_bytes(text.encode())
         self._marker.card_sha256 = ours[1]
-        self._save_marker()
+        self._marker.save(self.path)
         return True
 
-    def _save_marker(self) -> None:
-        with atomic_file(self.path / _MARKER_NAME) as temporary:
-            temporary.write_text(self._marker.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    def _description(self, shot_id: str) -> dict[str, Any]:
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads((self.path / shot_id / DESCRIPTION_NAME).read_bytes()))
+        return {}
 
+    def _row_as_written(self, shot_id: str) -> Row | None:
+        with suppress(KeyError, TypeError):
+            return (
+                manifest_row(self._description(shot_id))
+                if layout.SHOT_ID.fullmatch(shot_id)
+                else None
+            )
+        return None
 
-def _has_our_name(entry: Path) -> bool:
-    name = entry.name.lower()
-    is_fixed = name in (MANIFEST_NAME, CARD_NAME.lower(), _MARKER_NAME)
-    return is_fixed or bool(layout.SHOT_ID.fullmatch(name) or re.fullmatch(SHEET_NAME, name))
+    def _holds(self, shot_id: str, checksum: str) -> bool:
+        """Whether the folder is of this very shot, or too broken to be anybody's."""
+        if exported := self._description(shot_id).get("shot_crc32"):
+            return exported == checksum
+        try:
+            thermal = tifffile.imread(self.path / shot_id / "thermal.tiff")
+            shot = self._session.read_shot(shot_id)
+        except (OSError, ValueError, struct.error, DamagedShotError):
+            return True
+        return not thermal.size or np.array_equal(thermal, shot.thermal.pixels_dn, equal_nan=True)
 
 
 def _digest(content: bytes) -> str:

@@ -2,12 +2,13 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from heatlight.atomic import atomic_file
 
+MANIFEST_NAME = "manifest.csv"
 Row = dict[str, Any]
 COLUMNS = (
     *("shot_id", "taken_at", "source", "width_px", "height_px", "visible_camera"),
@@ -22,7 +23,7 @@ def manifest_row(description: dict[str, Any]) -> Row:
     """The row for what a shot.json holds, which is already free of anything private."""
     cameras = {name: description[name] for name in ("visible_camera", "thermal_camera")}
     skew_s = description["skew_s"]
-    return {
+    row = {
         **{name: description.get(name) for name in COLUMNS},
         **{name: f"{c['vendor']} {c['model']}".strip() for name, c in cameras.items()},
         "width_px": description["size_px"][0],
@@ -34,14 +35,15 @@ def manifest_row(description: dict[str, Any]) -> Row:
         "has_temperature": cameras["thermal_camera"]["radiometry"] is not None,
         "tags": ", ".join(description["tags"]),
     }
+    return {name: _cell(value) for name, value in row.items()}
 
 
-def write_manifest(path: Path, rows: Sequence[Row]) -> None:
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
     # Without the byte-order mark, Excel garbles every accented letter.
     with atomic_file(path) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as f:
-        writer = csv.writer(f)
-        writer.writerow(COLUMNS)
-        writer.writerows([_cell(row[name]) for name in COLUMNS] for row in rows)
+        writer = csv.DictWriter(f, columns)
+        writer.writeheader()
+        writer.writerows(rows)
 
 
 def _cell(value: object) -> object:

@@ -17,12 +17,14 @@ from heatlight.decompose.paper.labels import (
 )
 from heatlight.errors import InputError
 from heatlight.imaging.radiometry import ZERO_CELSIUS_K, to_kelvin
+from heatlight.imaging.reading import read_pixels
 from heatlight.imaging.writing import write_png, write_tiff
 from heatlight.model.arrays import Mask, size_of
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.pair import AlignedPair
-from heatlight.storage.result import MASK_NAME, RECORD_NAME, RESULT_NAMES
+from heatlight.storage.result import MASK_NAME, RECORD_NAME, RESULT_NAMES, ResultRecord
 from heatlight.storage.session import Annotation
+from heatlight.workflows.decomposing.results import thermal_view
 from heatlight.workflows.exporting.privacy import Privacy, without_folders, without_serials
 from heatlight.workflows.exporting.source import PreparedShot
 
@@ -63,13 +65,26 @@ class ShotExport:
         if self.prepared.has_labels:
             _write_labels(folder, pair)
         if (result := self.prepared.result) and (record := self.prepared.record):
-            _copy_images(result, folder)
-            _write_json(
-                folder / RECORD_NAME, self._public(without_folders(_trimmed(record.plain())))
-            )
+            self._write_result(result, record, folder)
         description = self._description()
         _write_json(folder / DESCRIPTION_NAME, description)
         return description
+
+    def _write_result(self, result: Path, record: ResultRecord, folder: Path) -> None:
+        _copy_images(result, folder)
+        view = thermal_view(self.prepared.pair)
+        if record.unseen_fraction is None and not view.all():  # 0.1.0 left it opaque
+            opacity = view.astype(np.uint8) * np.uint8(255)
+            write_png(
+                folder / "albedo.png", np.dstack([read_pixels(folder / "albedo.png"), opacity])
+            )
+        sizes = {name: (folder / name).stat().st_size for name in record.file_bytes}
+        record = record.model_copy(
+            update={"file_bytes": sizes, "unseen_fraction": round(1 - float(view.mean()), 4)}
+        )
+        public = self._public(without_folders(_trimmed(record.plain())))
+        # A digest can hold a serial's digits by chance.
+        _write_json(folder / RECORD_NAME, public | record.identity().model_dump())
 
     def _description(self) -> _Json:
         prepared, shot = self.prepared, self.prepared.shot
@@ -78,6 +93,7 @@ class ShotExport:
             "source": shot.source_name,
             "rig": shot.rig_name,
             "size_px": size_of(prepared.pair.visible),
+            "thermal_pixel_px": prepared.pair.thermal_pixel_px,
             "exposures_s": [take.exposure_s for take in shot.visible],
             "skew_s": shot.skew_s,
             "shutter": shot.shutter,
@@ -93,6 +109,7 @@ class ShotExport:
         }
         return {
             "shot_id": prepared.shot_id,
+            "shot_crc32": prepared.checksum,
             "taken_at": shot.taken_at.isoformat(),
             **self._public({"note": self.annotation.note, "tags": self.annotation.tags}),
             **self._public(without_folders(_trimmed(_plain(details)))),

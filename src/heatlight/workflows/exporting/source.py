@@ -24,6 +24,7 @@ from heatlight.workflows.judging import judge_aligned
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class PreparedShot:
     shot_id: str
+    checksum: str
     shot: Shot
     pair: AlignedPair
     calibration: Calibration | None
@@ -61,6 +62,7 @@ def prepare_shot(
         pair = replace(pair, ignored=read_pixels(result / MASK_NAME) > 0)
     return PreparedShot(
         shot_id=shot_id,
+        checksum=session.shot_checksum(shot_id) or "",
         shot=shot,
         pair=pair,
         calibration=calibration or shot.calibration,

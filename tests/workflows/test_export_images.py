@@ -1,0 +1,186 @@
+import json
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+from PIL.ExifTags import GPS, IFD, Base
+
+from heatlight.errors import OutputError, SessionError
+from heatlight.imaging.colour import srgb_preview, srgb_to_linear
+from heatlight.imaging.writing import write_png
+from heatlight.model.calibration import Calibration
+from heatlight.storage.result import read_result
+from heatlight.storage.session import Session
+from heatlight.storage.writer import SessionWriter
+from heatlight.workflows.decomposing.batch import decompose_session
+from heatlight.workflows.decomposing.options import DecomposeOptions
+from heatlight.workflows.exporting.export import export_session
+from heatlight.workflows.importing.files import import_files
+from tests.needs import require
+from tests.pairs import scene
+from tests.storage.shots import snapshot
+
+QUICK = DecomposeOptions(method="direct", refine=False, force=True)
+WIDTH_PX, HEIGHT_PX, SEEN_PX = 320, 240, 260
+NAMES = ["left_V.JPG", "right_V.png"]
+_COLMAP = """
+import json, sys
+import pycolmap
+
+out, path = sys.argv[1:]
+pycolmap.extract_features(
+    path, f"{out}/images", reader_options={"mask_path": f"{out}/masks"},
+    extraction_options={"num_threads": 1}, device=pycolmap.Device.cpu,
+)
+pycolmap.match_exhaustive(path, matching_options={"num_threads": 1}, device=pycolmap.Device.cpu)
+database = pycolmap.Database.open(path)
+found = {}
+for image in database.read_all_images():
+    camera = database.read_camera(image.camera_id)
+    found[image.name] = {
+        "focal_px": camera.has_prior_focal_length and camera.mean_focal_length(),
+        "xy": database.read_keypoints(image.image_id)[:, :2].tolist(),
+        "id": image.image_id,
+    }
+left, right = (found[name] for name in sorted(found)[:2])
+matches = database.read_two_view_geometry(left["id"], right["id"]).inlier_matches
+print(json.dumps({"images": found, "matches": matches.tolist()}))
+"""
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    """Two views of a painted wall, 40 pixels apart. The thermal camera missed their right sides."""
+    folder = tmp_path_factory.mktemp("made")
+    paint = np.random.default_rng(0).uniform(0.1, 0.8, (40, 60, 3)).astype("f4")
+    paint = cv2.resize(paint, (WIDTH_PX + 40, HEIGHT_PX), interpolation=cv2.INTER_CUBIC).clip(
+        0.05, 0.9
+    )
+    light = np.ones(paint.shape[:2], "f4")
+    light[80:150] = 0.3
+    exif = Image.Exif()
+    exif.update({Base.Make: "Acme", Base.Model: "One 4012345"})
+    exif[IFD.Exif] = {
+        Base.FocalLength: 9.0,
+        Base.FocalLengthIn35mmFilm: 50,
+        Base.BodySerialNumber: "4012345",
+    }
+    exif[IFD.GPSInfo] = {
+        **{GPS.GPSLatitudeRef: "N", GPS.GPSLatitude: (40.0, 26.0, 36.0)},
+        **{GPS.GPSLongitudeRef: "W", GPS.GPSLongitude: (79.0, 56.0, 36.0)},
+    }
+    (folder / "in").mkdir()
+    for name, left in zip(NAMES, (0, 40), strict=True):
+        view = np.s_[:, left : left + WIDTH_PX]
+        picture = Image.fromarray(srgb_preview((paint * light[..., None])[view], white=1))
+        picture.save(folder / "in" / name, exif=exif, quality=95)
+        heat = 29_000 + 2000 * (light * (1 - paint.mean(axis=2)))[view][:, :SEEN_PX]
+        write_png(
+            folder / "in" / name.replace("V.JPG", "T.png").replace("V.png", "T.png"),
+            heat.astype("u2"),
+        )
+    sizes = {"visible_size_px": (WIDTH_PX, HEIGHT_PX), "thermal_size_px": (SEEN_PX, HEIGHT_PX)}
+    calibration = Calibration.from_homography(np.eye(3), **sizes, origin="exact")
+    import_files([folder / "in"], folder / "day", calibration=calibration)
+    assert len(decompose_session(folder / "day", QUICK).decomposed) == 2
+    return folder / "day"
+
+
+@pytest.fixture
+def day(made, tmp_path):
+    return Session.open(shutil.copytree(made, tmp_path / "day"))
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def exif_of(path):
+    with Image.open(path) as picture:
+        return picture.getexif()
+
+
+def test_albedos_keep_their_source_names_exif_and_one_exposure(cli, day, out):
+    outcome = cli("export", day.path, "--out", out, "--images", "--json")
+    assert list(json.loads(outcome.stdout)["images"].values()) == NAMES
+    assert "--consistent" in outcome.stderr
+    files = {*(f"images/{n}" for n in NAMES), *(f"masks/{n}.png" for n in NAMES), "export.json"}
+    assert snapshot(out).keys() == files
+    for shot_id, name in zip(day.shot_ids(), NAMES, strict=True):
+        pixels = srgb_to_linear(np.asarray(Image.open(out / "images" / name)) / 255)
+        assert np.abs(pixels - read_result(day.latest_result(shot_id)).albedo).mean() < 0.01
+        mask = np.asarray(Image.open(out / "masks" / f"{name}.png"))
+        assert (mask[5:-5, 5 : SEEN_PX - 5].min(), mask[:, SEEN_PX + 1 :].max()) == (255, 0)
+        exif = exif_of(out / "images" / name)
+        assert (exif[Base.Make], exif.get_ifd(IFD.Exif)[Base.FocalLength]) == ("Acme", 9)
+    assert b"4012345" not in b"".join(snapshot(out).values())
+
+
+def test_location_is_there_only_while_it_is_asked_for(day, out):
+    def latitudes(**asked):
+        export_session(day.path, out, images=True, **asked)
+        return [
+            exif_of(out / "images" / n).get_ifd(IFD.GPSInfo).get(GPS.GPSLatitude) for n in NAMES
+        ]
+
+    assert latitudes() == [None, None]
+    assert latitudes(include_location=True) == [pytest.approx((40, 26, 36), abs=0.01)] * 2
+    shutil.rmtree(day.path / "results")  # so the images cannot be made again
+    assert latitudes() == [None, None]
+    assert exif_of(out / "images" / NAMES[0]).get_ifd(IFD.Exif)[Base.FocalLength] == 9
+
+
+def test_exporting_again_keeps_names_and_the_users_files_and_withdraws_the_rejected(day, out):
+    export_session(day.path, out, images=True)
+    (out / "images" / "left_V_2.JPG").write_text("mine")
+    with SessionWriter(day.path) as writer:
+        writer.save(day.read_shot("shot-00001"))
+    decompose_session(day.path, QUICK)
+    assert export_session(day.path, out, images=True).images["shot-00003"] == "left_V_3.JPG"
+    day.annotate("shot-00001", rejected=True)
+    export_session(day.path, out, images=True)
+    assert snapshot(out / "images").keys() == {"left_V_2.JPG", "left_V_3.JPG", NAMES[1]}
+    assert snapshot(out / "masks").keys() == {"left_V_3.JPG.png", f"{NAMES[1]}.png"}
+    assert (out / "images" / "left_V_2.JPG").read_text() == "mine"
+    with pytest.raises(OutputError, match="another kind"):
+        export_session(day.path, out)
+
+
+def test_a_rigs_shots_get_their_focal_length_from_the_calibration(tmp_path, out):
+    shot = scene().shot
+    with SessionWriter(tmp_path / "day") as writer:
+        writer.save(shot)
+    with pytest.raises(SessionError, match="heatlight decompose"):
+        export_session(tmp_path / "day", out, images=True)
+    assert not out.exists()
+    decompose_session(tmp_path / "day", QUICK)
+    (name,) = export_session(tmp_path / "day", out, images=True).images.values()
+    film_mm = exif_of(out / "images" / name).get_ifd(IFD.Exif)[Base.FocalLengthIn35mmFilm]
+    assert film_mm / 43.27 * 320 == pytest.approx(
+        shot.calibration.visible_lens.focal_px[0], rel=0.02
+    )
+
+
+@pytest.mark.slow
+def test_colmap_reads_the_focal_lengths_and_masks_and_matches_the_views(day, out, tmp_path):
+    require(find_spec("pycolmap"), "pycolmap is not installed")
+    export_session(day.path, out, images=True)
+    command = [sys.executable, "-c", _COLMAP, out, tmp_path / "colmap.db"]
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stderr
+    found = json.loads(run.stdout.splitlines()[-1])
+    assert sorted(found["images"]) == NAMES
+    left, right = (np.array(found["images"][name]["xy"]) for name in NAMES)
+    for image, points in zip(NAMES, (left, right), strict=True):
+        assert found["images"][image]["focal_px"] == pytest.approx(50 / 36 * WIDTH_PX, rel=0.05)
+        assert SEEN_PX - 20 < points[:, 0].max() < SEEN_PX + 1
+    matches = np.array(found["matches"])
+    assert len(matches) > 100
+    shifts = left[matches[:, 0]] - right[matches[:, 1]]
+    np.testing.assert_allclose(np.median(shifts, axis=0), (40, 0), atol=0.3)

@@ -1,0 +1,113 @@
+"""The archive was written by heatlight 0.1.0. Never make it again: users' folders are like it.
+
+It holds two pairs, their session, its export, and their results as a folder. Both shots were
+decomposed by `direct` with a mask, and then the first by `retinex`.
+"""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from heatlight.errors import OutputError
+from heatlight.storage.result import read_record, read_result
+from heatlight.storage.session import Annotation, Session
+from heatlight.workflows.exporting.dataset import SessionDataset
+from heatlight.workflows.exporting.export import export_session
+from heatlight.workflows.importing.files import import_files
+from heatlight.workflows.verify import verify_session
+from tests.storage.shots import snapshot
+
+FIRST, SECOND = "shot-00001", "shot-00002"
+
+
+@pytest.fixture
+def old(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "storage" / "written-by-0.1.0.tar.xz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(tmp_path)
+    return tmp_path
+
+
+def albedos(export):
+    return [(export / shot_id / "albedo.tiff").read_bytes() for shot_id in (FIRST, SECOND)]
+
+
+def swap(first, second):
+    first.rename(aside := first.with_name("aside"))
+    second.rename(first)
+    aside.rename(second)
+
+
+@pytest.mark.parametrize("out", ["export", "new"])
+def test_it_opens_whole_and_the_same_results_are_exported(old, out):
+    session, before, expected = (
+        Session.open(old / "day"),
+        snapshot(old / "day"),
+        albedos(old / "export"),
+    )
+    assert verify_session(session.path).damaged == []
+    assert session.annotations() == {FIRST: Annotation("north wall", ("brick",))}
+    report = export_session(session.path, old / out)
+    assert (report.failed, report.methods) == ({}, {"retinex": 1, "direct": 1})
+    assert (report.rows_set_aside, report.card_kept) == (0, False)
+    assert albedos(old / out) == expected
+    assert "your_" not in (old / out / "manifest.csv").read_text(encoding="utf-8-sig")
+    assert (old / out / SECOND / "ignored.png").exists()
+    opacity = np.asarray(Image.open(old / out / FIRST / "albedo.png"))[20, :, 3]
+    assert (opacity[:38].min(), opacity[41:].max()) == (255, 0)
+    assert snapshot(session.path) == before
+
+
+def test_a_copy_that_lost_its_times_takes_the_better_method(old):
+    copy = shutil.copytree(old / "day", old / "copy", copy_function=shutil.copyfile)
+    assert export_session(copy, old / "new").methods == {"direct": 2}
+    assert export_session(copy, old / "new", method="retinex").shots == [FIRST, SECOND]
+    assert read_result(old / "new" / FIRST).method == "retinex"
+
+
+def test_its_exported_albedos_outlive_the_sessions(old):
+    expected = albedos(old / "export")
+    shutil.rmtree(old / "day" / "results")
+    for _ in range(2):
+        assert export_session(old / "day", old / "export").results_kept == [FIRST, SECOND]
+        assert albedos(old / "export") == expected
+
+
+def test_its_results_are_known_by_their_pictures(old):
+    (results,) = (old / "day" / "results").glob("direct-*")
+    swap(results / FIRST, results / SECOND)
+    names = [f"results/{results.name}/{shot_id}" for shot_id in (FIRST, SECOND)]
+    assert verify_session(old / "day").damaged == names
+    report = export_session(old / "day", old / "new")
+    assert (report.methods, report.without_result) == ({"retinex": 1}, [SECOND])
+    swap(old / "export" / FIRST, old / "export" / SECOND)
+    with pytest.raises(OutputError, match="not this session's"):
+        export_session(old / "day", old / "export")
+
+
+def test_its_results_survive_a_merge(old):
+    expected = albedos(old / "export")
+    import_files([old / "day"], old / "all")
+    export_session(old / "all", old / "new")
+    assert albedos(old / "new") == expected
+
+
+def test_a_folder_of_its_results_is_replaced_only_by_the_same_pairs(cli, old):
+    calibration = read_record(old / "results" / "wall").options.calibration
+    (old / "rig.json").write_text(calibration.model_dump_json())
+    (old / "results" / "yard").rename(old / "aside")
+    shutil.copytree(old / "results" / "wall", old / "results" / "yard")
+    options = ("--method", "direct", "--no-refine", "--force", "--calibration", old / "rig.json")
+    outcome = cli("decompose", old / "pairs", "--out", old / "results", *options, "--json")
+    assert json.loads(outcome.stdout)["decomposed"] == ["wall", "yard (2)"]
+
+
+def test_its_export_is_training_data(old):
+    item = SessionDataset(old / "export", results=True)[1]
+    assert item["albedo"].shape == (3, 40, 48)
+    assert not item["edge_labels"][:8].any()
