@@ -17,7 +17,10 @@ _TRANSPORTS = {"pyspin": spinnaker, "pylon": pylon, "harvesters": gentl, "gige":
 
 
 def open_camera(band: Band, spec: CameraSpec) -> Camera:
-    """Open, set up and start a camera. With no serial number, it is the only one of its band."""
+    """Open, set up and start the "visible" or "thermal" camera of a rig file's table `spec`.
+
+    With no serial number, it is the only one of its band. The caller closes it.
+    """
     if spec.family not in ("auto", *families_of(band, spec.backend)):
         raise CameraError(f'Backend "{spec.backend}" has no {band} family "{spec.family}".')
     if spec.backend == "uvc":
@@ -25,15 +28,17 @@ def open_camera(band: Band, spec: CameraSpec) -> Camera:
     return open_family(band, spec, _TRANSPORTS[spec.backend].connect(band, spec))
 
 
-def find_cameras(backend: Backend, *, producer: Path | None = None) -> list[FoundCamera]:
+def find_cameras(backend: Backend, *, producer: str | Path | None = None) -> list[FoundCamera]:
     """List a backend's cameras without disturbing them.
 
+    `producer` is a .cti file for harvesters to use in place of those on its search path.
     Raises a `MissingDependencyError` from `sdk_errors` if the backend is unusable, and
     `CameraPermissionError` if it sees nothing because this user may not look.
     """
     if backend == "uvc":
         return find_uvc_cameras()
-    spec = CameraSpec(backend=backend, producer=producer if backend == "harvesters" else None)
+    file = Path(producer) if producer and backend == "harvesters" else None
+    spec = CameraSpec(backend=backend, producer=file)
     identities = _TRANSPORTS[backend].find(spec)
     if not identities and backend != "gige":
         check_usb_access()

@@ -13,7 +13,9 @@ class Camera(Protocol):
     """An open, streaming camera. One thread uses it at a time."""
 
     @property
-    def info(self) -> CameraInfo: ...
+    def info(self) -> CameraInfo:
+        """Who it is and how to read its counts. It is fixed once the camera is open."""
+        ...
 
     def grab(self, *, timeout_s: float) -> Frame:
         """Return the next whole frame, or raise `CameraTimeoutError` or `CameraLostError`.

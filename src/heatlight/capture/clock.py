@@ -22,6 +22,7 @@ class CounterUnwrapper:
         self._last: int | None = None
 
     def unwrap(self, count: int) -> int:
+        """`count`, plus a period for each wrap since the first call."""
         last = count if self._last is None else self._last
         self._last = last + (count - last) % self._period
         return self._last
@@ -45,6 +46,7 @@ class ClockMap:
 
     @property
     def ready(self) -> bool:
+        """Whether it has had a reading."""
         return bool(self._readings)
 
     @property
@@ -53,6 +55,7 @@ class ClockMap:
         return -self._drift / (1 + self._drift) * 1e6
 
     def host_time_ns(self, device_ns: int) -> int:
+        """The `host_now_ns` time at which the device's clock read `device_ns`."""
         anchor_ns, offset_ns = self._anchor
         return device_ns + offset_ns + round(self._drift * (device_ns - anchor_ns))
 

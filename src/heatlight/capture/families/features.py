@@ -43,14 +43,17 @@ class Features:
         return next(filter(self.has, names), None)
 
     def get(self, name: str) -> Setting | None:
+        """None for a feature that is absent or cannot be read."""
         feature = self.describe(name)
         return feature.value if feature else None
 
     def number(self, name: str) -> float | None:
+        """As `get`, and None also for text."""
         value = self.get(name)
         return None if value is None or isinstance(value, str) else value
 
     def entries(self, name: str) -> tuple[str, ...]:
+        """An enumeration's choices; none if it is absent."""
         feature = self.describe(name)
         return feature.entries if feature else ()
 
@@ -126,6 +129,7 @@ class Features:
         self._found.clear()
 
     def error(self, fault: str) -> CameraError:
+        """An error that reads "The <camera> <fault>", with what to do."""
         return CameraError(
             f"The {self.camera_name} {fault}. Check its table in the rig file, "
             "and that no other program is using it."

@@ -43,6 +43,7 @@ def frame_sensor(features: Features, size_px: Size | None) -> None:
 
 
 def make_linear(features: Features, gain_db: float | None) -> None:
+    """Turn off all that is automatic or bends the counts, and fix the gain at `gain_db`."""
     for automatic in _AUTOMATICS:
         features.insist(automatic, "Off")
     features.offer("ExposureMode", "Timed")

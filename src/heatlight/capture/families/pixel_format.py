@@ -34,6 +34,7 @@ class PixelFormat:
 
     @property
     def channels(self) -> int:
+        """Samples a pixel as sent, alpha included."""
         return 1 if self.layout == "Mono" or self.bayer_pattern else len(self.layout)
 
     def decode(self, raw: RawFrame) -> Pixels | None:

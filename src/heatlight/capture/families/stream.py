@@ -80,6 +80,7 @@ class Stream:
                 return
 
     def next_frame(self, timeout_s: float) -> Frame:
+        """As `Camera.grab`. A timeout's message says why frames were dropped."""
         deadline_ns = host_now_ns() + timeout_s * 1e9
         dropped: Counter[str] = Counter()
         overtime = _MOST_WAITING  # a backlog is worked off even after the deadline

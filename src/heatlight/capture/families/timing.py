@@ -61,6 +61,7 @@ class FrameTimer:
         self._arrivals = ClockMap()
 
     def note_empty_queue(self) -> None:
+        """No frame is waiting, so the next one arrives after now."""
         self._empty_ns = host_now_ns()
 
     def expect_frame(self) -> None:

@@ -27,6 +27,7 @@ def guess_band(camera: Identity) -> Band:
 
 
 def camera_name(band: Band, camera: Identity) -> str:
+    """For messages: "thermal camera (FLIR AX5, serial 123)"."""
     return f"{band} camera ({camera})"
 
 
@@ -64,6 +65,7 @@ def refused_error(name: str) -> CameraError:
 
 
 def failed_open_error(name: str, reason: str) -> CameraError:
+    """For any failure to open but a refusal. `reason` is the SDK's own text."""
     return CameraError(
         f"The {name} could not be opened: {reason}. Power it off and on; "
         "if it is a GigE camera, check that its address is in this computer's subnet."

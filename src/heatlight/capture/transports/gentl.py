@@ -43,11 +43,13 @@ class _Listed:
 
 
 def find(spec: CameraSpec) -> list[Identity]:
+    """The cameras that `spec.producer` sees or, with none, any producer on the search path."""
     with _listing, _list_devices(spec.producer) as listed:
         return list(listed)
 
 
 def connect(band: Band, spec: CameraSpec) -> "GenTlTransport":
+    """Take control of the camera that `spec` names, or of the only one of its band."""
     with _listing, _list_devices(spec.producer) as listed, ExitStack() as held:
         identity = list(listed)[choosing.choose_camera(band, spec.serial, list(listed))]
         name, chosen = choosing.camera_name(band, identity), listed[identity]

@@ -35,11 +35,13 @@ def _viva() -> Any:
 
 
 def find(spec: CameraSpec) -> list[Identity]:
+    """The cameras that answer a broadcast on any network adapter."""
     sdk = _viva()
     return [_identify(sdk, device) for device in _discover(sdk)]
 
 
 def connect(band: Band, spec: CameraSpec) -> "GigeTransport":
+    """Take control of the camera that `spec` names, or of the only one of its band."""
     sdk = _viva()
     devices = _discover(sdk)
     identities = [_identify(sdk, device) for device in devices]

@@ -16,6 +16,7 @@ _loaded: dict[Path, SharedHandle] = {}
 
 
 def harvesters_core() -> Any:
+    """The module `harvesters.core`, or a `MissingSdkError`."""
     core = import_sdk("harvesters.core", how_to_install=_INSTALL)
     # It prints a traceback for each error that it also raises.
     logging.getLogger(core.__name__).setLevel(logging.CRITICAL)
@@ -23,6 +24,7 @@ def harvesters_core() -> Any:
 
 
 def sdk_errors() -> tuple[type[Exception], ...]:
+    """The base classes of GenTL's errors and of GenApi's."""
     core = harvesters_core()
     return core.GenTL_GenericException, core.GenApi_GenericException
 
@@ -47,6 +49,7 @@ def producer_files(named: Path | None) -> list[Path]:
 
 
 def use_producer(file: Path) -> AbstractContextManager["Producer"]:
+    """Hold a .cti file loaded. Two cameras of one producer share it."""
     return _loaded.setdefault(file, SharedHandle(lambda: Producer(file), Producer.close)).use()
 
 

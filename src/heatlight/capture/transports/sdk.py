@@ -15,6 +15,7 @@ _NUMPY_1 = '"numpy<2" "opencv-python-headless<4.12"'  # later OpenCV wheels dema
 
 
 def import_sdk(module: str, *, how_to_install: str) -> Any:
+    """Import `module`, or raise an error that says why not and ends in `how_to_install`."""
     try:
         with warnings.catch_warnings():  # harvesters changes the filters as it loads
             return importlib.import_module(module)

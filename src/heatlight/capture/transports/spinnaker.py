@@ -66,12 +66,14 @@ _system = SharedHandle(lambda: _pyspin().System.GetInstance(), lambda s: s.Relea
 
 
 def find(spec: CameraSpec) -> list[Identity]:
+    """The connected cameras. Looking for GigE ones broadcasts."""
     sdk = _pyspin()
     with _camera_list(sdk) as (_, identities):
         return identities
 
 
 def connect(band: Band, spec: CameraSpec) -> "SpinnakerTransport":
+    """Take control of the camera that `spec` names, or of the only one of its band."""
     sdk = _pyspin()
     with ExitStack() as held:
         cameras, identities = held.enter_context(_camera_list(sdk))
@@ -122,6 +124,8 @@ class SpinnakerTransport:
         self._camera: Any = None
 
     def initialise(self, cameras: Any, index: int) -> None:
+        """Open the camera at `index` of Spinnaker's list, and give it a queue of buffers."""
+
         def initialise() -> None:
             self._camera = cameras.GetByIndex(index)
             self._camera.Init()

@@ -82,9 +82,13 @@ class Transport(Protocol):
         """None if the camera lacks the feature, or it is unavailable now."""
         ...
 
-    def write(self, feature: str, value: Setting) -> None: ...
+    def write(self, feature: str, value: Setting) -> None:
+        """Set a feature that `describe` gave as writable, to a value of its own type."""
+        ...
 
-    def execute(self, command: str) -> None: ...
+    def execute(self, command: str) -> None:
+        """Run a command, without waiting for it to finish."""
+        ...
 
     def start(self) -> None: ...
 
@@ -149,4 +153,5 @@ def translated(
 
 
 def lost_error(name: str) -> CameraLostError:
+    """For a camera that no longer answers. `name` is its transport's."""
     return CameraLostError(f"The {name} stopped answering. Check its cable and power.")

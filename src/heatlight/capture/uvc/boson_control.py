@@ -53,6 +53,7 @@ class BosonControl:
         self.sends_centikelvin = False
 
     def configure(self, nodes: Mapping[str, Setting]) -> None:
+        """Set manual shutter, gain, telemetry and temperatures. `nodes` is the rig file's."""
         for name, value in nodes.items():
             if value not in _USER_CHOICES.get(name, ()):
                 known = "; ".join(f"{key} = {' or '.join(v)}" for key, v in _USER_CHOICES.items())
@@ -79,6 +80,7 @@ class BosonControl:
         return self._link.call(Function.GET_PART_NUMBER).decode("ascii", "replace").strip("\0 ")
 
     def shutter_state(self) -> ShutterState:
+        """The state of its correction, or "unknown" on firmware that does not say."""
         try:
             number = self._link.read_number(Function.GET_FFC_STATUS)
         except RefusedError:

@@ -107,6 +107,7 @@ class BosonLink:
         )
 
     def read_number(self, function: Function) -> int:
+        """The reply of a function that takes nothing, as an unsigned integer."""
         return int.from_bytes(self.call(function), "big")
 
     def close(self) -> None:
@@ -145,6 +146,7 @@ class BosonLink:
 
 
 def encode_request(sequence: int, function: int, data: bytes) -> bytes:
+    """A whole frame for the wire: header, `data` and CRC, escaped and delimited."""
     body = _HEADER.pack(0, sequence, function, _REQUEST_STATUS) + data
     body += binascii.crc_hqx(body, _CRC_START).to_bytes(2, "big")
     escaped = re.sub(rb"[\x8e\x9e\xae]", lambda m: bytes([0x9E, m[0][0] - _ESCAPE_OFFSET]), body)

@@ -26,6 +26,7 @@ class VideoDevice:
 
     @property
     def family(self) -> Family:
+        """By its USB identity; a webcam if that is no other family's."""
         known = (family for family in FAMILIES if self.usb_id and family.usb_id == self.usb_id)
         return next(known, families_of("visible", "uvc")["webcam"])
 
@@ -52,6 +53,7 @@ def index_of_node(path: Path) -> int | None:
 
 
 def list_video_devices() -> list[VideoDevice]:
+    """One entry for each camera, however many device files it has."""
     return _list_from_sysfs() if platform.system() == "Linux" else _list_from_system_api()
 
 

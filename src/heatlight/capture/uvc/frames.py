@@ -68,6 +68,7 @@ class FrameSource:
         self._not_before_ns -= self._latency_ns
 
     def grab(self, timeout_s: float) -> Frame:
+        """As `Camera.grab`: uint16 pixels, (H, W) or (H, W, 3), without the telemetry rows."""
         until_ns = deadline_ns(timeout_s)
         while True:
             picture = self._stream.next_picture(until_ns, timeout_s)

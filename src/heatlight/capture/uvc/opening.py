@@ -19,6 +19,7 @@ def open_uvc_camera(band: Band, spec: CameraSpec) -> Camera:
 
 
 def find_uvc_cameras() -> list[FoundCamera]:
+    """The connected USB video cameras, each with a spec that survives replugging."""
     devices = list_video_devices()
     return [
         FoundCamera(

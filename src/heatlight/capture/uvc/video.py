@@ -166,6 +166,7 @@ class VideoStream:
 
 
 def deadline_ns(timeout_s: float) -> int:
+    """The `host_now_ns` time `timeout_s` from now."""
     return host_now_ns() + round(timeout_s * 1e9)
 
 
