@@ -6,19 +6,23 @@ import pytest
 
 from heatlight.errors import ShotError, UsageError
 from heatlight.rigs import supply
+from heatlight.rigs.config.editing import keep_in_rig_file
 from heatlight.rigs.config.rig_file import load_rig
 from heatlight.rigs.rig import open_rig
 from heatlight.workflows.capturing.measure_colour import (
     keep_dark_frame,
     keep_grey_card,
     measure_colour,
-    record_colour,
 )
 from tests.capture.fake_uvc import fake_lepton, fake_webcam
 from tests.capture.genicam.fake_pyspin import on_pyspin
 from tests.capture.genicam.models import Ax5, Blackfly
 
 SMALL_RIG = "# Mine\n[sim]\nvisible_size_px = [160, 120]  # quick\nthermal_size_px = [80, 64]\n"
+
+
+def record_colour(rig, **values):
+    return keep_in_rig_file(rig, "visible", values, source="a test")
 
 
 @pytest.fixture(autouse=True)

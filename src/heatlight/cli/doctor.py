@@ -1,9 +1,12 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from heatlight.cli.console import JsonFlag, note, print_json
+
+if TYPE_CHECKING:
+    from heatlight.workflows.diagnosing.checks import Check
 
 
 def doctor(
@@ -23,12 +26,15 @@ def doctor(
     if as_json:
         print_json(diagnosis)
     else:
-        for check in diagnosis.checks:
-            status = check.status.upper() if check.status == "problem" else check.status
-            typer.echo(f"{status:<8} {check.subject:<12} {check.message}")
-        statuses = [check.status for check in diagnosis.checks]
-        typer.echo(
-            f"\nProblems: {statuses.count('problem')}. Warnings: {statuses.count('warning')}."
-        )
+        print_checks(diagnosis.checks)
     if not diagnosis.ok:
         raise typer.Exit(1)
+
+
+def print_checks(checks: "list[Check]") -> None:
+    width = max(12, *(len(check.subject) for check in checks))
+    for check in checks:
+        status = check.status.upper() if check.status == "problem" else check.status
+        typer.echo(f"{status:<8} {check.subject:<{width}} {check.message}")
+    statuses = [check.status for check in checks]
+    typer.echo(f"\nProblems: {statuses.count('problem')}. Warnings: {statuses.count('warning')}.")

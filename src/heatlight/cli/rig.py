@@ -1,5 +1,6 @@
 import sys
 from enum import Enum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,7 +9,8 @@ from heatlight.cli.console import JsonFlag, note, print_json
 from heatlight.errors import UsageError
 
 app = typer.Typer(
-    help="List the presets, write a rig file, or measure a rig's colour.", no_args_is_help=True
+    help="List the presets, write a rig file, test a rig, or measure its colour.",
+    no_args_is_help=True,
 )
 
 
@@ -75,6 +77,58 @@ def measure(
         if measured.saved_to
         else "Not saved: a simulated preset has no file. `heatlight rig new` writes one."
     )
+
+
+@app.command("test")
+def check_cameras(
+    rig: Annotated[str, typer.Argument(help="A rig file or a preset.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The report's file; by default RIG.rig-test-1.json.")
+    ] = None,
+    seconds: Annotated[
+        float | None, typer.Option(help="How long to count frames: 60, or 8 for a simulated rig.")
+    ] = None,
+    keep: Annotated[
+        bool | None,
+        typer.Option("--keep/--no-keep", help="Put a measured latency in the rig file, unasked."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Measure rates, lost frames, linearity, dead pixels and the delay between the cameras."""
+    from heatlight.cli.capture_output import Printer
+    from heatlight.cli.doctor import print_checks
+    from heatlight.rigs.person import Human
+    from heatlight.workflows.rig_testing.run import run_rig_test
+
+    printer = Printer(as_json=as_json)
+
+    def confirm(instruction: str) -> None:
+        printer.hide_progress()
+        _wait_for_enter(instruction)
+
+    def decide(question: str) -> bool:
+        if keep is not None or not (sys.stdin and sys.stdin.isatty()):
+            return bool(keep)
+        printer.say(f"{question} [Y/n]")
+        return sys.stdin.readline().lower().replace(" ", "") in ("\n", "y\n", "yes\n")
+
+    human = Human(say=printer.say, confirm=confirm)
+    try:
+        result = run_rig_test(
+            rig, out=out, seconds=seconds, human=human, keep=decide, progress=printer.progress
+        )
+    finally:
+        printer.hide_progress()
+    if as_json:
+        print_json(result)
+    else:
+        print_checks(result.checks)
+        for band, latency_ms in result.latency_ms.items():
+            kept = f"It is kept in {result.saved_to}." if result.saved_to else "It was not kept."
+            typer.echo(f"A rig file needs latency_ms = {latency_ms:g} under [{band}]. {kept}")
+        typer.echo(f"Wrote {result.report}, with no serial numbers or pictures in it.")
+    if not result.ok:
+        raise typer.Exit(1)
 
 
 def _wait_for_enter(instruction: str) -> None:

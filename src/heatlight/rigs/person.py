@@ -6,13 +6,31 @@ from typing import Literal, Protocol
 
 from heatlight.capture.sim.simulator import Simulator
 
-Task = Literal["cap_lens", "show_grey_card", "show_scene", "stay_dark", "lamp_on", "lamp_off"]
+Task = Literal[
+    "cap_lens",
+    "show_grey_card",
+    "show_blank",
+    "wave_hand",
+    "show_scene",
+    "stay_dark",
+    "lamp_on",
+    "lamp_off",
+]
 INSTRUCTIONS: dict[Task, str] = {
     "cap_lens": "Cap the visible camera's lens.",
     "show_grey_card": (
         "Uncap the lens, and fill the middle of its view with an evenly lit grey card."
     ),
-    "show_scene": "Take away any lens cap, card or board.",
+    "show_blank": (
+        "Cap the thermal camera's lens. Fill the visible camera's view with a blank sheet, "
+        "out of focus and in steady light: daylight, since lamps flicker."
+    ),
+    "wave_hand": (
+        "Uncap the lens, take the sheet away, and face the rig towards something still and cool. "
+        "Wave a bare hand from side to side, an arm's length in front of both cameras, now fast "
+        "and now slowly, until you are told to stop."
+    ),
+    "show_scene": "That is done. Take away any hand, lens cap, card or board.",
     "stay_dark": "Leave the lamp off until you are asked.",
     "lamp_on": "Switch the lamp on now.",
     "lamp_off": "Switch the lamp off, and let the scene cool.",
@@ -67,6 +85,10 @@ class SimulatedPerson:
                 self.simulator.cover_lens()
             case "show_grey_card":
                 self.simulator.show_grey_card()
+            case "show_blank":
+                self.simulator.show_blank()
+            case "wave_hand":
+                self.simulator.wave_hand()
             case "show_scene":
                 self.simulator.show_scene()
             case "lamp_on":

@@ -26,7 +26,7 @@ from heatlight.rigs.person import UNPROMPTED, Person
 from heatlight.rigs.shots import references
 from heatlight.rigs.shots.burst import BurstFrames
 from heatlight.rigs.shots.concerns import calibration_concerns
-from heatlight.rigs.shots.shooting import shoot, shoot_warming
+from heatlight.rigs.shots.shooting import shoot, shoot_warming, wait_for_cameras
 from heatlight.rigs.shots.transient import check_transient
 from heatlight.rigs.streams.frame_queue import POLL_S
 from heatlight.rigs.streams.live import LivePair, LiveView
@@ -192,6 +192,13 @@ class Rig:
             gains = references.white_balance(self._visible)
             self._visible.white_balance = (gains, "grey card")
         return gains
+
+    @contextmanager
+    def streams(self) -> Iterator[tuple[VisibleStream, ThermalStream]]:
+        """Sole use of both cameras, for `rigs.measuring`."""
+        with self._exclusive("test"):
+            wait_for_cameras(self._visible, self._thermal)
+            yield self._visible, self._thermal
 
     @contextmanager
     def _exclusive(self, job: str) -> Iterator[None]:

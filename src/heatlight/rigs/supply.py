@@ -80,7 +80,8 @@ def supply_for(config: RigConfig) -> CameraSupply:
     if config.replay:
         return _Replayed(Replay(config.replay))
     if config.visible.backend == "sim":
-        return _Simulated(Simulator(config.sim))
+        latency_ms = {band: spec.latency_ms or 0.0 for band, spec in config.cameras.items()}
+        return _Simulated(Simulator(config.sim, latency_ms=latency_ms))
 
     from heatlight.capture.backends import open_camera
 

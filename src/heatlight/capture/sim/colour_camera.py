@@ -45,12 +45,13 @@ class ColourCamera:
             frame_id, start_ns = self._next_id, self._take_trigger(exposure_ns, timeout_s)
         else:
             frame_id = self._ticks.next_to_deliver(self._next_id, self._exposure_s)
+            frame_id = self._link.next_to_arrive(frame_id)
             start_ns = self._ticks.start_ns(frame_id)
             wait_for_frame("visible", start_ns + exposure_ns, timeout_s=timeout_s)
         self._next_id = frame_id + 1
         middle_ns = start_ns + exposure_ns // 2
-        device_ns, host_ns = self._link.stamp(frame_id, middle_ns)
-        moment = replace(self._timeline.at(middle_ns), warming_at_ns=None)
+        device_ns, host_ns, shown_ns = self._link.stamp(frame_id, middle_ns)
+        moment = replace(self._timeline.at(shown_ns), warming_at_ns=None)
         if moment != self._drawn:
             self._sensor.light(moment.radiance())
             self._drawn = moment

@@ -1,6 +1,7 @@
 """From radiance and temperature to counts: a Bayer sensor and a microbolometer."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -43,6 +44,7 @@ class ColourSensor:
 
     def __init__(self, settings: SimSettings) -> None:
         self._pattern = settings.bayer_pattern
+        self._gamma, self._dead_px = settings.gamma, settings.visible_dead_px
         shape = settings.visible_size_px[::-1]
         self._noise = NoiseBank(shape, [settings.seed, 10])
         self._rate_dn_s = np.zeros(shape, np.float32)
@@ -75,14 +77,19 @@ class ColourSensor:
             noise_dn = np.sqrt(signal_dn * _DN_PER_ELECTRON + _READ_NOISE_DN**2)
             self._exposed = exposure_s, signal_dn + BLACK_LEVEL_DN, noise_dn
         _, mean_dn, noise_dn = self._exposed
-        return _digitise(mean_dn + noise_dn * self._noise.draw(), WHITE_LEVEL_DN)
+        counts = mean_dn + noise_dn * self._noise.draw()
+        if self._gamma != 1:
+            span_dn = WHITE_LEVEL_DN - BLACK_LEVEL_DN
+            levels = np.maximum(counts - BLACK_LEVEL_DN, 0) / span_dn
+            counts = BLACK_LEVEL_DN + span_dn * levels ** (1 / self._gamma)
+        return _digitise(counts, WHITE_LEVEL_DN, self._dead_px)
 
 
 class Microbolometer:
     """Times are in seconds since the power came on."""
 
     def __init__(self, settings: SimSettings) -> None:
-        self._noise_k = settings.thermal_noise_k
+        self._noise_k, self._dead_px = settings.thermal_noise_k, settings.thermal_dead_px
         width, height = settings.thermal_size_px
         self._noise = NoiseBank((height, width), [settings.seed, 11])
         rng = np.random.default_rng([settings.seed, 12])
@@ -114,11 +121,13 @@ class Microbolometer:
         kelvin = scene_k + self._noise_k * self._noise.draw()
         kelvin += (1 + regrown) * self._stripes_k
         kelvin += (0.2 * regrown + 0.05 * warmed_k) * self._corners + 0.3 * warmed_k
-        return _digitise(kelvin / KELVIN_PER_COUNT, 65535)
+        return _digitise(kelvin / KELVIN_PER_COUNT, 65535, self._dead_px)
 
 
-def _digitise(counts: Pixels, white_level_dn: float) -> Pixels:
+def _digitise(counts: Pixels, white_level_dn: float, dead_px: Sequence[tuple[int, int]]) -> Pixels:
     counts += 0.5
+    for x, y in dead_px:
+        counts[y, x] = 0
     return np.clip(counts, 0, white_level_dn, out=counts).astype(np.uint16)
 
 

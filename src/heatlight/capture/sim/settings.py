@@ -2,7 +2,15 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    model_validator,
+)
 
 from heatlight.model.board import MAX_POINTS_A_SIDE, MIN_POINTS_A_SIDE, Pattern
 from heatlight.model.camera_info import BayerPattern
@@ -11,6 +19,9 @@ Layout = Literal["coaxial", "mirrored", "side-by-side"]
 Lighting = Literal["sun", "lamp"]
 _Side = Annotated[int, Field(ge=32, le=2048)]
 _Points = Annotated[int, Field(ge=MIN_POINTS_A_SIDE, le=MAX_POINTS_A_SIDE)]
+_Delay = Annotated[float, Field(ge=0, le=1000)]
+_Loss = Annotated[float, Field(ge=0, le=0.5)]  # a share of the frames
+_Pixels = tuple[tuple[NonNegativeInt, NonNegativeInt], ...]  # (x, y) each
 _Rate = Annotated[float, Field(ge=1, le=1000)]
 
 
@@ -48,6 +59,23 @@ class SimSettings(BaseModel):
     shutter_s: float = Field(default=0.5, ge=0, le=5)
     forced_shutter_every_s: float | None = Field(default=None, ge=0.1)
     during_shutter: Literal["flagged", "repeats", "gap"] = "flagged"
+
+    # Faults that the cameras do not admit to, for `heatlight rig test` to find
+    gamma: float = Field(default=1.0, ge=0.25, le=4)  # counts go as light to the power 1 / gamma
+    visible_delay_ms: _Delay = 0.0  # from the scene to the frame's time stamp
+    thermal_delay_ms: _Delay = 0.0
+    visible_frame_loss: _Loss = 0.0
+    thermal_frame_loss: _Loss = 0.0
+    visible_dead_px: _Pixels = ()
+    thermal_dead_px: _Pixels = ()
+
+    @model_validator(mode="after")
+    def _dead_pixels_are_on_the_sensor(self) -> "SimSettings":
+        for band in ("visible", "thermal"):
+            width, height = getattr(self, f"{band}_size_px")
+            if any(x >= width or y >= height for x, y in getattr(self, f"{band}_dead_px")):
+                raise ValueError(f"{band}_dead_px lies outside the {width}x{height} picture")
+        return self
 
 
 SMALL = SimSettings(visible_size_px=(160, 120), thermal_size_px=(80, 64), shutter_s=0.05)

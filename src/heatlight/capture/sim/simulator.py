@@ -1,6 +1,7 @@
 """The simulated rig: its two cameras, the truth behind their frames, and things to do to it."""
 
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, overload
 
@@ -28,9 +29,14 @@ class Truth:
 
 
 class Simulator:
-    """Any thread may call it. A change shows in the frames that are exposed after it."""
+    """Any thread may call it. A change shows in the frames that are exposed after it.
 
-    def __init__(self, settings: SimSettings | None = None) -> None:
+    `latency_ms` is taken off each camera's time stamps, as a driver takes off the rig file's.
+    """
+
+    def __init__(
+        self, settings: SimSettings | None = None, *, latency_ms: Mapping[Band, float] | None = None
+    ) -> None:
         self.settings = settings = settings or SimSettings()
         optics = Optics(settings)
         strengths = {settings.light: 1.0 if settings.light == "sun" else 0.0}
@@ -39,7 +45,14 @@ class Simulator:
             Stage(seed=settings.seed, optics=optics, view=view, strengths=strengths)
         )
         self._lock = threading.RLock()
-        self._ports = {"visible": Port("visible"), "thermal": Port("thermal")}
+        faults: dict[Band, tuple[float, float]] = {
+            "visible": (settings.visible_delay_ms, settings.visible_frame_loss),
+            "thermal": (settings.thermal_delay_ms, settings.thermal_frame_loss),
+        }
+        self._ports = {
+            band: Port(band, delay_ms, (latency_ms or {}).get(band, 0.0), loss)
+            for band, (delay_ms, loss) in faults.items()
+        }
         self._thermal_ticks = Ticks.from_now(settings.thermal_rate_hz)
         self._shutter = Shutter(settings, self._thermal_ticks.origin_ns)
 
@@ -112,9 +125,16 @@ class Simulator:
         """Eleven grey columns, half a decade apart."""
         self._change(card="wedge")
 
+    def show_blank(self) -> None:
+        """A white sheet for the colour camera, and a cap on the thermal lens."""
+        self._change(card="blank")
+
+    def wave_hand(self) -> None:
+        self._change(board=None, card=None, hand_since_ns=host_now_ns())
+
     def show_scene(self) -> None:
-        """Take away any board, card or lens cap."""
-        self._change(board=None, card=None)
+        """Take away any board, card, hand or lens cap."""
+        self._change(board=None, card=None, hand_since_ns=None)
 
     # Light
 

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from heatlight.capture.sim.boards import BoardPose, HeldBoard, helpers_pose
+from heatlight.capture.sim.hand import draw_hand, hand_offset_m
 from heatlight.capture.sim.optics import Optics
 from heatlight.capture.sim.settings import Lighting
 from heatlight.capture.sim.view import View
@@ -17,9 +18,10 @@ from heatlight.model.arrays import FloatImage, Size
 from heatlight.model.board import Board
 from heatlight.model.frame import Band, host_now_ns
 
-Card = Literal["cap", "grey", "wedge"]
+Card = Literal["cap", "grey", "wedge", "blank"]
 _SETTLED_TIME_CONSTANTS = 15
 _SWAY_PX = 40
+_LENS_CAP_K = 296.0
 _HISTORY_NS = 2_000_000_000
 
 
@@ -47,7 +49,8 @@ class Stage:
     strengths: dict[Lighting, float] = field(default_factory=dict)
     changes: tuple[LightChange, ...] = ()  # those that the heat may still be following
     board: HeldBoard | WavedBoard | None = None
-    card: Card | None = None  # fills the colour camera's view
+    card: Card | None = None  # fills the colour camera's view; "blank" fills both
+    hand_since_ns: int | None = None
     speed_px_s: float = 0.0
 
     def shading(self) -> FloatImage:
@@ -61,7 +64,10 @@ class Stage:
             board = HeldBoard(board.board, _pose(board.board, self.optics, index))
         travel_px = self.speed_px_s * time_ns / 1e9
         shift_px = abs(travel_px % (2 * _SWAY_PX) - _SWAY_PX) - _SWAY_PX / 2 if travel_px else 0.0
-        return Moment(self, board, shift_px, time_ns if self.unsettled_changes(time_ns) else None)
+        since_ns = self.hand_since_ns
+        hand_m = None if since_ns is None else hand_offset_m((time_ns - since_ns) / 1e9)
+        warming_at_ns = time_ns if self.unsettled_changes(time_ns) else None
+        return Moment(self, board, shift_px, warming_at_ns, hand_m)
 
     def unsettled_changes(self, time_ns: int) -> tuple[LightChange, ...]:
         settled_ns = _SETTLED_TIME_CONSTANTS * self.optics.settings.time_constant_s * 1e9
@@ -76,6 +82,7 @@ class Moment:
     board: HeldBoard | None
     shift_px: float
     warming_at_ns: int | None  # None once the heat has settled
+    hand_offset_m: float | None
 
     def radiance(self) -> FloatImage:
         """(H, W, 3) on the visible pixels; a white surface in the sun is about 1."""
@@ -86,6 +93,8 @@ class Moment:
 
     def temperature_k(self) -> FloatImage:
         stage, view = self.stage, self.stage.view
+        if stage.card == "blank":
+            return np.full_like(view.unlit_k, _LENS_CAP_K)
         kelvin = view.unlit_k.copy()
         for light, level in stage.strengths.items():
             kelvin += level * view.warming_k[light]
@@ -100,6 +109,8 @@ class Moment:
         optics = self.stage.optics
         if self.board:
             picture = self.board.draw_over(picture, optics, band)
+        if self.hand_offset_m is not None:
+            picture = draw_hand(picture, self.hand_offset_m, optics, band)
         if self.shift_px:
             scale = optics.lens(band).focal_px[0] / optics.lens("visible").focal_px[0]
             shift = np.array([[1, 0, self.shift_px * scale], [0, 1, 0]])
@@ -141,5 +152,5 @@ def _pose(board: Board, optics: Optics, index: int) -> BoardPose:
 def _card(card: Card, size_px: Size) -> FloatImage:
     width, height = size_px
     steps = np.logspace(-4, 1, 11)[np.arange(width) * 11 // width]
-    row = {"cap": 0.0, "grey": 0.18, "wedge": steps[:, None]}[card]
+    row = {"cap": 0.0, "grey": 0.18, "blank": 0.7, "wedge": steps[:, None]}[card]
     return np.full((height, width, 3), row, np.float32)

@@ -60,20 +60,20 @@ class ThermalCamera:
 
     def grab(self, *, timeout_s: float) -> Frame:
         self._link.check()
-        frame_id = self._ticks.next_to_deliver(self._next_id)
+        frame_id = self._link.next_to_arrive(self._ticks.next_to_deliver(self._next_id))
         opening_ns = self._shutter.last_opening_ns(self._ticks.start_ns(frame_id))
         if opening_ns is not None and self._settings.during_shutter == "gap":
             frame_id = max(frame_id, self._ticks.first_from(opening_ns))
         time_ns = self._ticks.start_ns(frame_id)
         wait_for_frame("thermal", time_ns, timeout_s=timeout_s)
         self._next_id = frame_id + 1
-        device_ns, host_ns = self._link.stamp(frame_id, time_ns)
+        device_ns, host_ns, shown_ns = self._link.stamp(frame_id, time_ns)
 
         frozen = opening_ns is not None and time_ns < opening_ns
         if opening_ns is not None and not frozen:
             self._sensor.corrected_at_s = self._powered_on_s(opening_ns)
         if not frozen or self._last_dn is None:
-            self._last_dn = self._sensor.read(self._scene_k(time_ns), self._powered_on_s(time_ns))
+            self._last_dn = self._sensor.read(self._scene_k(shown_ns), self._powered_on_s(time_ns))
         state: ShutterState = "running" if frozen else "complete"
         return Frame(
             self._last_dn.copy(),

@@ -23,7 +23,7 @@ _BACKENDS_USING: dict[str, tuple[Backend, ...]] = {
     "size_px": HARDWARE_BACKENDS,
     "pixel_format": HARDWARE_BACKENDS,
     "frame_rate_hz": HARDWARE_BACKENDS,
-    "latency_ms": HARDWARE_BACKENDS,
+    "latency_ms": (*HARDWARE_BACKENDS, "sim"),
     "producer": ("harvesters",),
     "device": ("uvc",),
     "serial_port": ("uvc",),

@@ -13,7 +13,7 @@ from heatlight.rigs.config.recipe import ShotRecipe
 from heatlight.rigs.streams.frame_queue import POLL_S
 from heatlight.rigs.streams.stream import CameraStream
 
-_SHORTEST_FREEZE_S = 0.25  # slow cameras pad their video with repeats, for 0.12 s at a time
+SHORTEST_FREEZE_S = 0.25  # slow cameras pad their video with repeats, for 0.12 s at a time
 _IMMINENT_WAIT_S = 4.0
 _DRIFT_WINDOW_S = 60
 _LEAST_DRIFT_K = 0.15  # sensors report in steps of 0.1 K, and flicker between two of them
@@ -31,7 +31,7 @@ class ThermalStream(CameraStream):
         super().__init__("thermal", camera, reopen, recipe.reconnect_s)
         self.shutter_ended_ns: int | None = None
         self._recipe = recipe
-        self._commandable = isinstance(camera, Shuttered)
+        self.commandable = isinstance(camera, Shuttered)
         self._commanded: tuple[float, float | None] | None = None  # when, at what temperature
         self._ready: tuple[int, int | None] = (0, None)
         self._frozen = False
@@ -85,15 +85,19 @@ class ThermalStream(CameraStream):
         """Run the shutter if it is due, and wait out one that the camera is running itself."""
         reconnections = self.reconnections
         self._wait_for_steady_frame()
-        if self._commandable and self._shutter_is_due():
+        if self.commandable and self._shutter_is_due():
             progress("Thermal shutter", 0, 1)
-            self.call(self._run_shutter)
+            self.run_shutter()
             self._wait_for_steady_frame()
             progress("Thermal shutter", 1, 1)
         self._ready = (reconnections, self.shutter_ended_ns)
 
+    def run_shutter(self) -> None:
+        """Only if it is `commandable`."""
+        self.call(self._run_shutter)
+
     def _wait_for_steady_frame(self) -> None:
-        deadline = time.monotonic() + (0 if self._commandable else _IMMINENT_WAIT_S)
+        deadline = time.monotonic() + (0 if self.commandable else _IMMINENT_WAIT_S)
         with self.frames(from_ns=host_now_ns()) as frames:
             while next(frames).shutter == "imminent" and time.monotonic() < deadline:
                 pass
@@ -137,12 +141,12 @@ class ThermalStream(CameraStream):
         repeat = last is not None and _same_pixels(frame, last)
         self._repeats += repeat or frame.shutter == "running"
         # A gap in time alone may be our own stall. Timeouts show that the camera paused.
-        paused = self._timeouts * POLL_S >= 0.7 * _SHORTEST_FREEZE_S
+        paused = self._timeouts * POLL_S >= 0.7 * SHORTEST_FREEZE_S
         if frame.shutter == "running":
             self._frozen = True
         elif last and (self._repeats or paused):
             still_s = (frame.host_time_ns - last.host_time_ns) / 1e9
-            self._frozen |= still_s > max(_SHORTEST_FREEZE_S, 2.5 * self.period_s)
+            self._frozen |= still_s > max(SHORTEST_FREEZE_S, 2.5 * self.period_s)
         if repeat or frame.shutter == "running":
             return False
         if self._frozen:

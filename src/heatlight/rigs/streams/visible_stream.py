@@ -58,6 +58,7 @@ class VisibleStream(CameraStream):
         self._white_level_dn: float | None = None  # as measured
         self.exposure_range_s = _usable_range_s(camera, recipe)
         self.exposure_s: float | None = None
+        self.exposure_asked_ns = 0  # when the camera was last told to change it
         self.well_exposed_ns: int | None = None if self.exposure_range_s else 0
         self._mode = recipe.trigger
         self._trigger = SoftwareTrigger(thermal) if recipe.trigger == "software" else None
@@ -149,6 +150,7 @@ class VisibleStream(CameraStream):
 
     def _set_exposure(self, camera: Camera, exposure_s: float | None) -> float | None:
         if self.exposure_range_s and exposure_s is not None and exposure_s != self.exposure_s:
+            self.exposure_asked_ns = host_now_ns()
             self.exposure_s = cast(Exposable, camera).set_exposure(exposure_s)
         return self.exposure_s
 

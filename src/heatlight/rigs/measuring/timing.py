@@ -1,0 +1,96 @@
+"""Frame rates, lost frames, clocks, and how long the shutter freezes the picture."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import theilslopes
+
+from heatlight.errors import CameraTimeoutError
+from heatlight.model.frame import Band, Frame, host_now_ns
+from heatlight.rigs.measuring import NotMeasuredError
+from heatlight.rigs.streams.thermal_stream import SHORTEST_FREEZE_S, ThermalStream
+
+_FEWEST_FRAMES = 9
+_LEAST_CLOCK_SPAN_S = 5.0  # a driver's own estimate of the drift needs three of them
+_CLOCK_SAMPLES = 200
+
+
+class Arrival(NamedTuple):
+    """A frame without its pixels."""
+
+    frame_id: int | None
+    host_time_ns: int
+    device_time_ns: int | None
+    arrived_ns: int
+
+    @classmethod
+    def now(cls, frame: Frame) -> "Arrival":
+        return cls(frame.frame_id, frame.host_time_ns, frame.device_time_ns, host_now_ns())
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StreamTiming:
+    rate_hz: float  # at which the camera takes frames, lost ones included
+    stated_rate_hz: float | None
+    frames: int
+    lost_frames: int  # outside the pauses
+    pauses_s: tuple[float, ...]  # a thermal camera's, as for its shutter
+    clock_drift_ppm: float | None  # how much faster than ours; None: no clock, or too short a run
+    stamp_creep_ms: float  # how much further the stamps lag the frames' arrival by the end
+
+
+@dataclass(frozen=True, slots=True)
+class ShutterFreeze:
+    seconds: float  # from the last live frame to the next
+
+
+def stream_timing(band: Band, arrivals: list[Arrival], stated_hz: float | None) -> StreamTiming:
+    """From every frame of one camera for some seconds."""
+    if len(arrivals) < _FEWEST_FRAMES:
+        raise CameraTimeoutError(
+            f"Only {len(arrivals)} frames came. Run `heatlight doctor`, or test for longer."
+        )
+    steps_s = np.diff([each.host_time_ns for each in arrivals]) / 1e9
+    usual_s = float(np.median(steps_s))
+    ids = [each.frame_id for each in arrivals if each.frame_id is not None]
+    # With no counter, time must tell. A frame that is only late takes its gap from the next.
+    periods = np.diff(ids) if len(ids) == len(arrivals) else np.round(steps_s / usual_s)
+    paused = (steps_s > max(SHORTEST_FREEZE_S, 4.5 * usual_s)) & (band == "thermal")
+    taken = int(periods[~paused].sum())
+    # Load only ever makes a frame later, so the least lag is the stamps' own.
+    lags_ms = np.array([each.arrived_ns - each.host_time_ns for each in arrivals]) / 1e6
+    first, _, last = np.array_split(lags_ms, 3)
+    return StreamTiming(
+        rate_hz=taken / float(steps_s[~paused].sum()),
+        stated_rate_hz=stated_hz,
+        frames=len(arrivals),
+        lost_frames=max(taken - int(np.count_nonzero(~paused)), 0),
+        pauses_s=tuple(steps_s[paused].tolist()),
+        clock_drift_ppm=_clock_drift_ppm(arrivals) if steps_s.sum() > _LEAST_CLOCK_SPAN_S else None,
+        stamp_creep_ms=float(last.min() - first.min()),
+    )
+
+
+def shutter_freeze(thermal: ThermalStream) -> ShutterFreeze:
+    if not thermal.commandable:
+        raise NotMeasuredError("This camera's shutter cannot be commanded.")
+    with thermal.frames(from_ns=host_now_ns()) as frames:
+        times_ns = [next(frames).host_time_ns]
+        thermal.run_shutter()
+        # A while longer, in case the picture is still frozen when the camera says it is done.
+        until_ns = host_now_ns() + 0.5e9
+        while times_ns[-1] < until_ns:
+            times_ns.append(next(frames).host_time_ns)
+    return ShutterFreeze(max(after - before for before, after in pairwise(times_ns)) / 1e9)
+
+
+def _clock_drift_ppm(arrivals: list[Arrival]) -> float | None:
+    later = arrivals[len(arrivals) // 2 :]
+    sampled = later[:: 1 + len(later) // _CLOCK_SAMPLES]
+    pairs_ns = [(a.host_time_ns, a.device_time_ns) for a in sampled if a.device_time_ns is not None]
+    if len(pairs_ns) < len(sampled):
+        return None
+    host_ns, device_ns = (np.array(pairs_ns) - pairs_ns[0]).T
+    return float(theilslopes(device_ns - host_ns, host_ns)[0]) * 1e6

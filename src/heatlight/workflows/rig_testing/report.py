@@ -1,0 +1,77 @@
+"""The report file, fit to attach to a public bug report: no serials, paths or pictures."""
+
+import json
+import platform
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from heatlight.atomic import atomic_file
+from heatlight.model.camera_info import CameraInfo, Setting
+from heatlight.model.frame import Band
+from heatlight.rigs.config.rig_config import RigConfig
+from heatlight.version import __version__
+from heatlight.workflows.diagnosing.checks import Check
+from heatlight.workflows.diagnosing.probes import library_versions
+
+REPORT_FORMAT_VERSION = 1
+# Named one by one, so that a key which is added later stays private until someone has thought.
+_PUBLIC_KEYS = {
+    *("backend", "family", "size_px", "pixel_format", "frame_rate_hz", "gain_db", "latency_ms"),
+    *("trigger_line", "black_level_dn", "white_balance"),
+}
+_PUBLIC_FACTS = (
+    *("vendor", "model", "backend", "size_px", "frame_rate_hz", "linear", "bayer_pattern"),
+    *("black_level_dn", "white_level_dn", "exposure_range_s", "radiometry"),
+)
+_PATH_OR_ADDRESS = (
+    r"(?<![\w.])(?:[A-Za-z]:\\|/)[^\s\\/]+[\\/]\S+|\b\d{1,3}(?:\.\d{1,3}){3}\b"
+    r"|\b(?:[0-9A-Fa-f]{2}[:-]){5}[0-9A-Fa-f]{2}\b"
+)
+
+
+def write_report(
+    path: Path,
+    config: RigConfig,
+    cameras: Mapping[Band, CameraInfo],
+    nodes: Mapping[Band, Mapping[str, Setting]],
+    measured: Mapping[str, object],
+    checks: Iterable[Check],
+) -> None:
+    serials = [each.serial for each in (*cameras.values(), *config.cameras.values())]
+    report = {
+        "format_version": REPORT_FORMAT_VERSION,
+        "system": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "versions": {"heatlight": __version__, "python": platform.python_version()}
+        | library_versions(),
+        "checks": [
+            to_jsonable_python(check) | {"message": _anonymous(check.message, serials)}
+            for check in checks
+        ],
+        "measured": measured,
+        "shot": config.shot,
+        **{band: _camera(config, info, nodes[band], serials) for band, info in cameras.items()},
+    }
+    text = json.dumps(to_jsonable_python(report, inf_nan_mode="null"), indent=2)
+    with atomic_file(path) as temporary:
+        temporary.write_text(text + "\n", encoding="utf-8")
+
+
+def _camera(
+    config: RigConfig, info: CameraInfo, nodes: Mapping[str, Setting], serials: list[str | None]
+) -> dict[str, Any]:
+    return {
+        **{name: getattr(info, name) for name in _PUBLIC_FACTS},
+        "model": _anonymous(info.model, serials),  # some USB cameras put the serial in their name
+        "rig_file": config.cameras[info.band].model_dump(include=_PUBLIC_KEYS, exclude_none=True),
+        "nodes": nodes,
+    }
+
+
+def _anonymous(text: str, serials: list[str | None]) -> str:
+    """A driver's error may name the camera, its address or a file in the user's folder."""
+    private = [re.escape(each) for each in (*serials, str(Path.home())) if each and len(each) > 3]
+    return re.sub("|".join([*private, _PATH_OR_ADDRESS]), "[removed]", text)
