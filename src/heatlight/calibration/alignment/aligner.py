@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from heatlight.calibration.alignment.pictures import Pictures
 from heatlight.calibration.alignment.refine import Refinement, find_alignment, refine_calibration
 from heatlight.calibration.mapping import check_sizes, thermal_pixel_px
 from heatlight.calibration.upsample import ThermalWarp
@@ -46,18 +47,17 @@ class Aligner:
         self._given = calibration or shot.calibration
         self._distance_m = shot.distance_m if distance_m is None else distance_m
         self._visible, self._clipped = develop_visible(shot.visible, shot.visible_camera)
-        thermal = shot.thermal.pixels_dn
-        visible_px, thermal_px = size_of(self._visible), size_of(thermal)
-        start = self._given or Calibration.same_view(
-            visible_size_px=visible_px, thermal_size_px=thermal_px
+        self._pictures = pictures = Pictures.of(shot, self._visible)
+        start = self._given or pictures.same_views()[0]
+        check_sizes(
+            start, visible_size_px=size_of(self._visible), thermal_size_px=size_of(pictures.thermal)
         )
-        check_sizes(start, visible_size_px=visible_px, thermal_size_px=thermal_px)
         if not refine:
             self._found = Refinement(calibration=start)
         elif self._given:
-            self._found = refine_calibration(self._visible, thermal, start, self._distance_m)
+            self._found = refine_calibration(pictures, start, self._distance_m)
         else:
-            self._found = find_alignment(self._visible, thermal)
+            self._found = find_alignment(pictures)
         self._thermal_pixel_px = thermal_pixel_px(self._found.calibration) * self._found.scale
 
     def pair(self, longest_side_px: int | None = None) -> AlignedPair:
@@ -65,7 +65,9 @@ class Aligner:
         if longest_side_px:
             visible = shrink_to_fit(visible, longest_side_px)
             clipped = shrink_to_fit(clipped.astype(np.float32), longest_side_px) > 0.25
-        thermal, seen = self._warp(visible).apply(self._shot.thermal.pixels_dn)
+        thermal, seen = self._warp(visible).apply(self._pictures.thermal)
+        if (scene := self._pictures.visible_area.mask) is not None:
+            seen &= shrink_to_fit(scene.view(np.uint8) * np.uint8(255), max(seen.shape)) == 255
         radiometry = self._shot.thermal_camera.radiometry
         return AlignedPair(
             visible=visible,

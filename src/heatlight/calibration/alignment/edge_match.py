@@ -1,6 +1,6 @@
 """Fitting a homography so that a thermal picture's edges fall on a visible picture's."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -37,16 +37,21 @@ def scale_at(homography: Points, point_xy: Points) -> float:
     return float(np.sqrt(abs(np.linalg.det(homography) / (homography[2] @ [*point_xy, 1]) ** 3)))
 
 
+class Photograph(NamedTuple):
+    level: FloatImage  # its `visible_level`
+    scene: FloatImage  # 1 on the scene, and 0 on borders and captions
+
+
 class EdgeMatch:
     """A thermal and a visible picture, compared on the thermal one's view at one size.
 
     Every `placing` is a homography from the given thermal pixels to the given visible ones.
     """
 
-    def __init__(self, thermal: FloatImage, seen: Mask, level: FloatImage, side_px: int) -> None:
+    def __init__(self, thermal: FloatImage, seen: Mask, photo: Photograph, side_px: int) -> None:
         self.thermal = shrink_to_fit(thermal, side_px)
         self.seen = shrink_to_fit(seen.astype(np.float32), side_px) > 0.99
-        self.level = level
+        self.level, self.scene = photo
         self.size_px = size_of(self.thermal)
         self.to_given = resizing(self.size_px, size_of(thermal))
         self._field = edge_field(self.thermal, self.seen)
@@ -98,12 +103,12 @@ class EdgeMatch:
         scale = scale_at(placing, np.divide(self.size_px, 2))
         # In steps, so that placings which are nearly the same are blurred just the same.
         source = self._source(round(_BLUR_STEPS * np.log2(max(scale, 1))))
+        covered = cv2.warpPerspective(self.scene, placing, self.size_px, flags=_INVERSE)
         placing = resizing(size_of(self.level), size_of(source)) @ placing
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
         level = cv2.warpPerspective(
             source, placing, self.size_px, flags=flags, borderMode=cv2.BORDER_REPLICATE
         )
-        covered = cv2.warpPerspective(np.ones_like(source), placing, self.size_px, flags=_INVERSE)
         return edge_field(level, self.seen & (covered > 0.5))
 
     def _source(self, step: int) -> FloatImage:

@@ -4,14 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from heatlight.calibration.alignment.edge_match import Motion, resizing, scale_at
+from heatlight.calibration.alignment.edge_match import Motion, Photograph, resizing, scale_at
+from heatlight.calibration.alignment.pictures import Pictures
 from heatlight.calibration.alignment.register import SearchLimits, register
 from heatlight.calibration.mapping import apply_homography, thermal_pixel_px
 from heatlight.calibration.upsample import resample_thermal
-from heatlight.imaging.agreement import bounding_window, inside_frame, thermal_level, visible_level
+from heatlight.imaging.agreement import bounding_window, thermal_level, visible_level
 from heatlight.imaging.colour import grey
 from heatlight.imaging.sheets import shrink_to_fit
-from heatlight.model.arrays import FloatImage, Pixels, Points, Size, size_of
+from heatlight.model.arrays import Pixels, Points, size_of
 from heatlight.model.calibration import Calibration
 
 # In a deep scene a homography always gains a little, by trading one surface against another.
@@ -42,6 +43,7 @@ _UNKNOWN = SearchLimits(
     least_evidence=7.0,
 )
 _CONVINCING_STRENGTH = 2.5
+_BETTER = 1.15
 _SIDES_PX = (160, 512)  # the range of sizes that the shared view is compared at
 _LEVEL_SIDE_PX = 1280
 _LEAST_SIDE_PX = 24
@@ -61,31 +63,34 @@ class Refinement:
 
 
 def refine_calibration(
-    visible: FloatImage, thermal: Pixels, calibration: Calibration, distance_m: float | None = None
+    pictures: Pictures, calibration: Calibration, distance_m: float | None = None
 ) -> Refinement:
     """The correction that this shot's edges call for, if they call for one."""
     limits = _ESTIMATE if calibration.origin == "estimate" else _KNOCK
-    return _refine(_Photograph.of(visible), thermal, calibration, distance_m, limits)
+    return _refine(_Reduced.of(pictures), pictures.thermal, calibration, distance_m, limits)
 
 
-def find_alignment(visible: FloatImage, thermal: Pixels) -> Refinement:
+def find_alignment(pictures: Pictures) -> Refinement:
     """Align an uncalibrated pair. Where nothing is found, the two are taken to share one view."""
-    photograph, visible_px, thermal_px = _Photograph.of(visible), size_of(visible), size_of(thermal)
-    same_view = Calibration.same_view(visible_size_px=visible_px, thermal_size_px=thermal_px)
-    near = _refine(photograph, thermal, same_view, None, _KNOCK)
+    photograph, thermal = _Reduced.of(pictures), pictures.thermal
+    near, *others = (
+        _refine(photograph, thermal, view, None, _KNOCK) for view in pictures.same_views()
+    )
+    for other in others:
+        # Of two that both fit, the one that needed less correction is the true one.
+        is_as_good = other.strength > max(0.9 * near.strength, _KNOCK.least_strength)
+        if (is_as_good and other.moved_px < near.moved_px) or other.strength > max(
+            _BETTER * near.strength, 1
+        ):
+            near = other
     if near.strength >= _CONVINCING_STRENGTH:
         return near
-    far = _refine(photograph, thermal, _fitted_inside(visible_px, thermal_px), None, _UNKNOWN)
-    if far.correction is None or far.strength < 1.15 * near.strength:
+    far = _refine(photograph, thermal, pictures.fitted_inside(), None, _UNKNOWN)
+    if far.correction is None or far.strength < _BETTER * near.strength:
         return near
-    found = Calibration.from_homography(
-        np.linalg.inv(far.correction) @ np.array(far.calibration.visible_from_thermal),
-        visible_size_px=visible_px,
-        thermal_size_px=thermal_px,
-        origin="estimate",
-    )
+    found = np.linalg.inv(far.correction) @ np.array(far.calibration.visible_from_thermal)
     return Refinement(
-        calibration=found,
+        calibration=pictures.calibration(found, "estimate"),
         motion=far.motion,
         agreement_before=near.agreement_before,
         agreement=far.agreement,
@@ -94,36 +99,32 @@ def find_alignment(visible: FloatImage, thermal: Pixels) -> Refinement:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Photograph:
-    level: FloatImage  # reduced, and without any black frame
+class _Reduced:
+    photo: Photograph  # without its margins
     from_full: Points
 
     @classmethod
-    def of(cls, visible: FloatImage) -> "_Photograph":
-        small = grey(shrink_to_fit(visible, _LEVEL_SIDE_PX))
-        from_full = resizing(size_of(visible), size_of(small))
-        window = inside_frame(small)
-        return cls(visible_level(small[window]), np.linalg.inv(_from_window(window)) @ from_full)
+    def of(cls, pictures: Pictures) -> "_Reduced":
+        (left, top, right, bottom), mask = pictures.visible_area.box_px, pictures.visible_area.mask
+        window = slice(top, bottom), slice(left, right)
+        small = grey(shrink_to_fit(pictures.visible[window], _LEVEL_SIDE_PX))
+        scene = (
+            np.ones_like(small)
+            if mask is None
+            else shrink_to_fit(mask[window].astype(np.float32), _LEVEL_SIDE_PX)
+        )
+        shrink = resizing((right - left, bottom - top), size_of(small))
+        return cls(
+            Photograph(visible_level(small), scene), shrink @ np.linalg.inv(_from_window(window))
+        )
 
 
 def _from_window(window: tuple[slice, slice]) -> Points:
     return np.array([[1.0, 0, window[1].start], [0, 1, window[0].start], [0, 0, 1]])
 
 
-def _fitted_inside(visible_px: Size, thermal_px: Size) -> Calibration:
-    """The thermal picture in the middle of the visible one, as large as fits, unstretched."""
-    scale = np.divide(visible_px, thermal_px).min()
-    x, y = (np.subtract(visible_px, 1) - scale * np.subtract(thermal_px, 1)) / 2
-    return Calibration.from_homography(
-        np.array([[scale, 0, x], [0, scale, y], [0, 0, 1]]),
-        visible_size_px=visible_px,
-        thermal_size_px=thermal_px,
-        origin="estimate",
-    )
-
-
 def _refine(
-    photograph: _Photograph,
+    photograph: _Reduced,
     thermal: Pixels,
     calibration: Calibration,
     distance_m: float | None,
@@ -140,7 +141,7 @@ def _refine(
         return Refinement(calibration=calibration)
     to_full, to_level = resizing(grid_px, full_px) @ _from_window(window), photograph.from_full
     heat = thermal_level(placed, seen)[window]
-    found = register(heat, seen[window], photograph.level, to_level @ to_full, limits)
+    found = register(heat, seen[window], photograph.photo, to_level @ to_full, limits)
     result = Refinement(
         calibration=calibration,
         agreement_before=float(found.start_tiles.sum()),

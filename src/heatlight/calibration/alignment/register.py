@@ -9,7 +9,7 @@ from typing import get_args
 
 import numpy as np
 
-from heatlight.calibration.alignment.edge_match import EdgeMatch, Motion
+from heatlight.calibration.alignment.edge_match import EdgeMatch, Motion, Photograph
 from heatlight.calibration.alignment.search import search_placings
 from heatlight.calibration.mapping import apply_homography
 from heatlight.imaging.agreement import evidence, strength
@@ -49,14 +49,11 @@ class Registration:
 
 
 def register(
-    thermal: FloatImage, seen: Mask, level: FloatImage, start: Points, limits: SearchLimits
+    thermal: FloatImage, seen: Mask, photo: Photograph, start: Points, limits: SearchLimits
 ) -> Registration:
-    """The simplest placing that measurably improves on `start`, or `start` itself.
-
-    `level` is the visible picture's `visible_level`.
-    """
+    """The simplest placing that measurably improves on `start`, or `start` itself."""
     coarse, middle, fine = (
-        EdgeMatch(thermal, seen, level, side)
+        EdgeMatch(thermal, seen, photo, side)
         for side in (_SEARCH_SIDE_PX, _CHOICE_SIDE_PX, max(thermal.shape))
     )
     start_tiles = fine.tiles(start)

@@ -37,7 +37,11 @@ def search_placings(
         size = np.round(np.divide(size_of(match.level), scale * match.to_given[0, 0])).astype(int)
         size_px = max(int(size[0]), 4), max(int(size[1]), 4)
         to_level = resizing(size_px, size_of(match.level))
-        field = edge_field(cv2.resize(match.level, size_px, interpolation=cv2.INTER_AREA))
+        level, scene = (
+            cv2.resize(each, size_px, interpolation=cv2.INTER_AREA)
+            for each in (match.level, match.scene)
+        )
+        field = edge_field(level, scene > 0.5)
         expected_xy = (np.linalg.solve(to_level, start @ match.to_given @ middle) - middle)[:2]
         for turn, template in turned:
             for score, x, y in _peaks(field, template, expected_xy, reach * width):

@@ -15,6 +15,7 @@ from heatlight.imaging.formats.jpeg import APP2, APP3, decode_jpeg, payloads, re
 from heatlight.imaging.formats.pictures import as_picture
 from heatlight.imaging.formats.thermogram import Thermogram
 from heatlight.model.arrays import Pixels, size_of
+from heatlight.model.calibration import Calibration
 from heatlight.model.radiometry import LinearRadiometry
 
 IRG_MAGIC = b"\xca\xac"
@@ -56,7 +57,11 @@ def read_irg(file: OpenFile) -> Thermogram:
     if not (jpeg := file.data[end:]):
         return found
     return replace(
-        found, photograph=lambda: as_picture(decode_jpeg(jpeg, file.path), tags, file.path)
+        found,
+        photograph=lambda: as_picture(decode_jpeg(jpeg, file.path), tags, file.path),
+        estimate=lambda photo_px, thermal_px: Calibration.same_view(
+            visible_size_px=photo_px, thermal_size_px=thermal_px, origin="estimate"
+        ),
     )
 
 

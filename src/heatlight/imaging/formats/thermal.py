@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from heatlight.errors import InputError
+from heatlight.imaging.borders.margins import inside_margins
 from heatlight.imaging.formats.false_colour import invert_false_colour, looks_false_colour
 from heatlight.imaging.formats.known import ImageFile
 from heatlight.imaging.formats.palettes import GREY, palette_name
@@ -85,7 +86,7 @@ def _from_picture(picture: Picture, path: Path, palette: str | None) -> Thermogr
         ):
             values = values[..., 0].copy()
         else:
-            values, name = invert_false_colour(_as_bytes(values), path, palette)
+            values, name = _levels_of(_as_bytes(values), path, palette)
             is_linear = False
     if values.dtype.kind == "f":
         is_marked = (np.abs(values) > 1e30) | np.isin(values, _NO_DATA)
@@ -103,6 +104,17 @@ def _from_picture(picture: Picture, path: Path, palette: str | None) -> Thermogr
     )
     tags = replace(picture.tags, settings=picture.tags.settings | {"palette": name})
     return Thermogram(values, tags, linear=False, concerns=(Concern("false-colour", message),))
+
+
+def _levels_of(colours: Pixels, path: Path, palette: str | None) -> tuple[Pixels, str]:
+    """A figure's margin is in no palette, and would hide the one that its picture is in."""
+    window = inside_margins(colours / np.float32(255))
+    inner, name = invert_false_colour(np.ascontiguousarray(colours[window]), path, palette)
+    if inner.shape == colours.shape[:2]:
+        return inner, name
+    levels = np.full(colours.shape[:2], np.nan, np.float32)
+    levels[window] = inner
+    return levels, name
 
 
 def _as_bytes(colours: Pixels) -> Pixels:

@@ -1,0 +1,138 @@
+"""Flat borders: frames, side bars, a figure's margin, and the black left by a warp.
+
+A clipped sky is as flat as a border. What tells them apart is a straight and sudden inner edge.
+Levels are (H, W, channels), from 0 to 1 as a screen shows them.
+"""
+
+import cv2
+import numpy as np
+
+from heatlight.model.arrays import FloatImage, Mask, Pixels
+
+_FLAT = 2.5 / 255
+_RINGING = 10 / 255  # how far compression moves a border's pixels near the picture
+_SUDDEN = 12 / 255
+_STRAIGHT_SHARE = 0.6
+_LEAST_PICTURE_SHARE = 0.2
+_MOST_NESTED = 3  # such as a black frame on a white page
+
+
+def inside_margins(levels: FloatImage) -> tuple[slice, slice]:
+    """The rows and columns of the picture proper. What stands in a margin goes with it."""
+    height, width = levels.shape[:2]
+    top, bottom, left, right = 0, height, 0, width
+    for _ in range(_MOST_NESTED):
+        part = levels[top:bottom, left:right]
+        boxes = (_picture_on(part, colour) for colour in _flat_sides(part))
+        box = next(filter(None, boxes), None)
+        if (
+            box is None
+            or (box[1] - box[0]) * (box[3] - box[2]) < _LEAST_PICTURE_SHARE * height * width
+        ):
+            break
+        top, bottom, left, right = top + box[0], top + box[1], left + box[2], left + box[3]
+    return slice(top, bottom), slice(left, right)
+
+
+def black_padding(levels: FloatImage) -> Mask:
+    """The black corners round a picture that was turned or rectified."""
+    brightest = _largest(levels)
+    padding = np.zeros(brightest.shape, bool)
+    if not (brightest[-1, [0, -1]] <= _FLAT / 2).any():
+        return padding
+    lit = _opened(brightest > _FLAT)
+    if lit.mean() < 2 * _LEAST_PICTURE_SHARE:
+        return padding
+    hull = np.zeros(lit.shape, np.uint8)
+    cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(lit)), (1,))
+    depth_px = cv2.distanceTransform(hull, cv2.DIST_C, 3)
+    count, corners = cv2.connectedComponents(1 - hull)
+    for corner in (corners == label for label in range(1, min(count, 9))):
+        if corner.mean() < 0.002:
+            continue
+        rim = (cv2.dilate(corner.view(np.uint8), np.ones((9, 9), np.uint8)) > 0) & (depth_px == 4)
+        if rim.any() and np.mean(brightest[rim] > _SUDDEN) > 0.75:
+            # The hull passes outside a ragged edge, by a pixel or two.
+            padding |= cv2.dilate(corner.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
+    # A cold sky over a straight roof is the same, but does not reach the ground.
+    return padding & padding[-1].any()
+
+
+def _flat_sides(levels: FloatImage) -> list[FloatImage]:
+    """The colours of the outermost lines that have one colour."""
+    colours: list[FloatImage] = []
+    for line in (levels[0], levels[-1], levels[:, 0], levels[:, -1]):
+        colour = np.median(line, axis=0)
+        is_new = all(np.abs(colour - other).max() > _FLAT for other in colours)
+        if is_new and np.mean(np.abs(line - colour).max(axis=1) <= _FLAT) > 0.8:
+            colours.append(colour)
+    return colours
+
+
+def _picture_on(levels: FloatImage, colour: FloatImage) -> tuple[int, int, int, int] | None:
+    """Top, bottom, left and right of the largest picture on a ground of this colour."""
+    away = _largest(np.abs(levels - colour))
+    marked = _opened(away > _RINGING)
+    left, right = _heaviest_run(marked.mean(axis=0))
+    top, bottom = _heaviest_run(marked[:, left:right].mean(axis=1))
+    left, right = _heaviest_run(marked[top:bottom].mean(axis=0))
+    if min(right - left, bottom - top) < 24 or _is_flat(levels[top:bottom, left:right]):
+        return None
+    height, width = away.shape
+    across, down = away[top:bottom].T, away[:, left:right]
+    sides = [
+        (down, top),
+        (down[::-1], height - bottom),
+        (across, left),
+        (across[::-1], width - right),
+    ]
+    found = [_margin_depth(lines, depth) for lines, depth in sides]
+    if not any(found):
+        return None
+    # Where the scene has the border's own colour, as a white sky has, one side cannot be seen.
+    # It is taken to match the opposite side, as far as the flat lines go.
+    depths = [
+        found[side]
+        or min(sides[side][1], found[side ^ 1] or (max(found) if sum(map(bool, found)) > 1 else 0))
+        for side in range(4)
+    ]
+    return depths[0], height - depths[1], depths[2], width - depths[3]
+
+
+def _margin_depth(lines: FloatImage, depth: int) -> int:
+    """How many lines are margin, if it ends straight and suddenly near `depth`; or else 0.
+
+    `lines` hold each pixel's distance from the margin's colour, from the outside in.
+    """
+    if depth == 0:
+        return 0
+    typical = np.median(lines[: depth + 8], axis=1)
+    # Ringing, or a figure's ticks, can stand a few lines outside the picture.
+    start = max(depth - 2, 1)
+    end = start + int(np.argmax(typical[start:] > max(typical[start:].max() / 2, _SUDDEN)))
+    is_flat = np.median(typical[:end]) <= _FLAT / 2 and typical[max(end - 3, 0)] <= 2 * _FLAT
+    return (
+        end
+        if is_flat and np.mean(lines[end : end + 2].max(axis=0) > _SUDDEN) > _STRAIGHT_SHARE
+        else 0
+    )
+
+
+def _heaviest_run(shares: Pixels) -> tuple[int, int]:
+    """The start and end of the unbroken run of lines that holds the most."""
+    edges = np.flatnonzero(np.diff(shares > 0.02, prepend=False, append=False)).reshape(-1, 2)
+    runs = [(int(start), int(end)) for start, end in edges]
+    return max(runs, key=lambda run: shares[run[0] : run[1]].sum(), default=(0, len(shares)))
+
+
+def _is_flat(levels: FloatImage) -> bool:
+    """A few flat patches on a flat ground are a drawing or a test chart, not a framed picture."""
+    return bool(np.mean(np.diff(levels[::4, ::4], axis=1) == 0) > 0.9)
+
+
+def _largest(channels: FloatImage) -> FloatImage:
+    return np.maximum.reduce(list(np.moveaxis(channels, -1, 0)))
+
+
+def _opened(mask: Mask) -> Pixels:
+    return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
