@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from heatlight.workflows.capturing.series import capture_session as capture_session
     from heatlight.workflows.decomposing.batch import BatchReport as BatchReport
     from heatlight.workflows.decomposing.batch import decompose_session as decompose_session
+    from heatlight.workflows.decomposing.correcting import correct_shot as correct_shot
     from heatlight.workflows.decomposing.one_shot import decompose_files as decompose_files
     from heatlight.workflows.decomposing.one_shot import decompose_shot as decompose_shot
     from heatlight.workflows.decomposing.options import DecomposeOptions as DecomposeOptions
@@ -81,6 +82,7 @@ _MODULES = {
     "capture_session": "workflows.capturing.series",
     "BatchReport": "workflows.decomposing.batch",
     "decompose_session": "workflows.decomposing.batch",
+    "correct_shot": "workflows.decomposing.correcting",
     "decompose_files": "workflows.decomposing.one_shot",
     "decompose_shot": "workflows.decomposing.one_shot",
     "DecomposeOptions": "workflows.decomposing.options",

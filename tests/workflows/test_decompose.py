@@ -1,14 +1,17 @@
 import json
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 
 from heatlight.calibration.files import save_calibration
 from heatlight.errors import InputError
 from heatlight.imaging.colour import srgb_to_linear
 from heatlight.imaging.reading import read_pixels
-from heatlight.imaging.writing import write_png
+from heatlight.imaging.writing import write_png, write_tiff
 from heatlight.model.calibration import Calibration
 from heatlight.storage.result import RESULT_NAMES, read_record, read_result
 from heatlight.storage.writer import SessionWriter
@@ -20,7 +23,7 @@ from heatlight.workflows.decomposing.one_shot import (
     decompose_stored,
 )
 from tests.pairs import scene, write_pair
-from tests.storage.shots import snapshot
+from tests.storage.shots import save_shots, snapshot
 
 DIRECT = DecomposeOptions(method="direct", refine=False)
 QUICK = ("--method", "direct", "--no-refine")
@@ -225,3 +228,74 @@ def test_one_flir_jpeg_gives_an_albedo(cli, reference_data, out):
     outcome = cli("decompose", jpeg, "--out", out, "--method", "direct", "--json")
     assert json.loads(outcome.stdout)["alignment"]["source"] == "estimate"
     assert read_result(out).albedo.shape == (480, 640, 3)
+
+
+def test_what_had_no_thermal_view_is_told_and_transparent(cli, pair, out, tmp_path):
+    write_png(pair[1], read_pixels(pair[1])[:, :128])
+    half = Calibration.from_homography(
+        np.eye(3), visible_size_px=(256, 192), thermal_size_px=(128, 192), origin="exact"
+    )
+    save_calibration(half, tmp_path / "half.json")
+    outcome = cli("decompose", *pair, "--out", out, *QUICK, "--calibration", tmp_path / "half.json")
+    assert "About 50% of the photograph had no thermal view" in outcome.stderr
+    picture, albedo = np.asarray(Image.open(out / "albedo.png")), read_result(out).albedo
+    np.testing.assert_array_equal(picture[96, :, 3], 255 * (np.arange(256) < 128))
+    np.testing.assert_allclose(srgb_to_linear(picture[..., :3] / 255), albedo, atol=0.01)
+    reading = json.loads((out / "result.json").read_text())["reading"]
+    assert (reading["visible"]["file"], reading["visible"]["read_as"]) == (pair[0].name, "sRGB")
+    assert reading["thermal"]["file"] == pair[1].name
+
+
+def test_a_near_infrared_file_reaches_its_method_and_no_other(cli, pair, out):
+    arguments = ("decompose", *pair, "--out", out, "--no-refine", "--nir", pair[0])
+    assert cli(*arguments, "--method", "direct").status == 2
+    assert cli(*arguments, "--method", "nir").status == 0
+    assert read_result(out).method == "nir"
+
+
+def test_one_cards_results_never_replace_anothers(cli, tmp_path, out):
+    def decompose_card(seed):
+        write_pair(tmp_path / "card", "IMG_0001", seed=seed)  # mounted at the same place
+        return cli("decompose", tmp_path / "card", "--out", out, *QUICK, "--json")
+
+    decompose_card(0)
+    first = snapshot(out)
+    second = decompose_card(1)
+    assert json.loads(second.stdout)["decomposed"] == ["IMG_0001 (2)"]
+    assert "another pair has its name" in second.stderr
+    assert first.items() < snapshot(out).items()
+    assert json.loads(decompose_card(0).stdout)["skipped"] == ["IMG_0001"]
+    assert json.loads(decompose_card(1).stdout)["skipped"] == ["IMG_0001 (2)"]
+    write_pair(tmp_path / "card", "IMG_0001", thermal=scene().thermal + 1)
+    mended = cli("decompose", tmp_path / "card", "--out", out, *QUICK, "--json")
+    assert json.loads(mended.stdout)["decomposed"] == ["IMG_0001"]
+
+
+def test_a_lost_shot_is_named(cli, tmp_path):
+    session = save_shots(tmp_path / "day", 1)
+    session.shot_path("shot-00001").unlink()
+    outcome = cli("decompose", session.path, *QUICK)
+    assert (outcome.status, "shot-00001.h5 is missing" in outcome.stderr) == (1, True)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's always-full device")
+def test_a_full_disk_is_named_once_and_stops_the_batch(cli, tmp_path, out, monkeypatch):
+    for name in ("wall", "yard"):
+        write_pair(tmp_path / "in", name)
+    monkeypatch.setattr(
+        results, "write_tiff", lambda _, image: write_tiff(Path("/dev/full"), image)
+    )
+    outcome = cli("decompose", tmp_path / "in", "--out", out, *QUICK)
+    assert (outcome.status, outcome.stderr.count("The disk is full")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "allocate",
+    [lambda: np.empty(2**60, "u1"), lambda: cv2.resize(np.ones((2, 2)), (2**28, 2**28))],
+    ids=["numpy", "opencv"],
+)
+def test_lack_of_memory_is_a_sentence(cli, pair, out, monkeypatch, allocate):
+    monkeypatch.setattr(decompose, "decompose_pair", lambda *_, **__: allocate())
+    for source in (pair, [pair[0].parent]):
+        outcome = cli("decompose", *source, "--out", out, *QUICK)
+        assert (outcome.status, "not enough memory" in outcome.stderr) == (1, True)

@@ -26,19 +26,20 @@ def correct_shot(
     `shot_id` may be the shot's number. Each kind that is given replaces the kept one of its kind;
     `forget` drops them all first. Corrections that the shot cannot take are not kept.
     """
-    session, options = Session.open(session_path), options.loaded()
+    session = Session.open(session_path)
     if options.nir is not None:
         raise UsageError("--nir is for one pair of files. Leave it out, or give the files.")
     shot_id = str(shot_id)
     shot_id = layout.numbered("shot", int(shot_id)) if shot_id.isdecimal() else shot_id
     session.shot_path(shot_id)
-    given, options = options.read_corrections(), options.corrected(Corrections())
+    given = options.read_corrections()
     kept = Corrections() if forget else session.corrections(shot_id)
     wanted = Corrections(
-        hints=given.hints or kept.hints,
+        hints=kept.hints if options.hints is None else given.hints,
         reference=given.reference or kept.reference,
-        mask=kept.mask if given.mask is None else given.mask,
+        mask=kept.mask if options.mask is None else given.mask,
     )
+    options = options.corrected(Corrections()).loaded()
     earlier = session.corrections_stamp(shot_id)
     session.correct(shot_id, wanted)
     job = Job.for_shot(session, shot_id, options.key(), wanted.stamp())
