@@ -1,5 +1,6 @@
 """The options of every command that reads users' image files."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,7 +9,7 @@ from heatlight.model.reading_options import Encoding, ThermalUnit
 
 EncodingOption = Annotated[
     Encoding,
-    typer.Option(help="How visible files are encoded. auto: 8-bit is sRGB, the rest linear."),
+    typer.Option(help="How visible files are encoded. auto: by their colour profile, or depth."),
 ]
 BlackHotFlag = Annotated[
     bool, typer.Option("--black-hot", help="In the thermal pictures, darker is hotter.")
@@ -28,4 +29,11 @@ ThermalUnitOption = Annotated[
 ArrayOption = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Which array to read from .npz files that hold several."),
+]
+PairsOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="LIST.csv",
+        help="Pair the files as this list does: a photograph and a thermal image on each line.",
+    ),
 ]

@@ -1,8 +1,10 @@
 import pytest
+from PIL import Image
 
 from heatlight.errors import InputError
+from heatlight.imaging.pairing.by_list import listed_pairs
 from heatlight.imaging.pairing.by_name import find_pairs, match_folders
-from tests.imaging.files.samples import save
+from tests.imaging.files.samples import photo, pillow_bytes, save
 
 
 def make(root, *names):
@@ -98,3 +100,112 @@ def test_the_users_name_is_in_no_pairs_name(tmp_path, monkeypatch):
     card = make(tmp_path, "media/alice/card/1_vis.png", "media/alice/card/1_ir.png")
     assert [pair.name for pair in find_pairs(home + card).pairs] == ["home", "media_card_1"]
     assert [pair.name for pair in find_pairs(home).pairs] == ["pair"]
+
+
+def paired(root):
+    found = find_pairs([root])
+    return {pair.visible.name: pair.thermal.name for pair in found.pairs}, found.unmatched
+
+
+def timed(root, name, time):
+    exif = Image.Exif()
+    exif[0x8769] = {0x9003: f"2025:05:30 {time}"}
+    save(root / name, pillow_bytes(photo(16, 12), "JPEG", exif=exif))
+
+
+@pytest.mark.parametrize(
+    ("visible", "thermal"),
+    [
+        *(
+            (f"DJI_20250530121700_0003_{lens}.JPG", "DJI_20250530121659_0003_T.JPG")
+            for lens in "VWZ"
+        ),
+        ("DJI_20250530121639_0003_W_point2.JPG", "DJI_20250530121638_0003_T_point2.JPG"),
+        ("rgb/DJI_20250530121639_0003_V.JPG", "ir/DJI_20250530121638_0003_T.tif"),
+        ("DJI_0003_Z.JPG", "DJI_0003_T.JPG"),
+        ("DC_6098.jpg", "IR_6097.jpg"),
+        ("DJI_0002.jpg", "DJI_0001_R.JPG"),
+        ("MAX_0001.JPG", "IRX_0001.JPG"),
+        ("HM20260701124000.VIS.jpeg", "HM20260701124000.jpeg"),
+        ("RGB/FLIR_00001.jpg", "thermal_16_bit/FLIR_00001.tiff"),
+        ("RGB/FLIR_00001.jpg", "thermal_8_bit/FLIR_00001.jpeg"),
+        ("fl_rgb/fl_rgb_1570722156_9521.png", "fl_ir_aligned/fl_ir_aligned_1570722156_9521.png"),
+    ],
+)
+def test_names_as_devices_give_them(tmp_path, visible, thermal):
+    files = make(tmp_path, visible, thermal)
+    found = find_pairs([tmp_path])
+    assert [[pair.visible, pair.thermal] for pair in found.pairs] == [files]
+    assert not found.unmatched
+
+
+def test_two_flights_with_the_same_numbers_are_kept_apart(tmp_path):
+    times = [("121639", "121638"), ("140210", "140211")]
+    for photograph, thermal in times:
+        make(tmp_path, *(f"DJI_20250530{photograph}_0003_{lens}.JPG" for lens in "WZ"))
+        make(tmp_path, f"DJI_20250530{thermal}_0003_T.JPG")
+    make(tmp_path, "DJI_20250530121645_0004_V.JPG", "DJI_20250530140215_0004_T.JPG")
+    pairs, unmatched = paired(tmp_path)
+    assert pairs == {f"DJI_20250530{v}_0003_W.JPG": f"DJI_20250530{t}_0003_T.JPG" for v, t in times}
+    assert [(item.path.stem[-1], item.reason[:17]) for item in unmatched] == [
+        ("Z", "it was taken with"),
+        ("V", "no thermal image "),
+        ("Z", "it was taken with"),
+        ("T", "no visible image "),
+    ]
+
+
+def test_the_best_of_a_shots_files_are_its_pair(tmp_path):
+    make(
+        tmp_path, "MAX_0001.JPG", "IRX_0001.jpg", "IRX_0001.TIFF", "IRX_0001.irg", "RGB/FLIR_1.jpg"
+    )
+    make(tmp_path, "thermal_8_bit/FLIR_1.jpeg", "thermal_16_bit/FLIR_1.tiff")
+    assert paired(tmp_path)[0] == {"MAX_0001.JPG": "IRX_0001.TIFF", "FLIR_1.jpg": "FLIR_1.tiff"}
+
+
+def test_a_missing_file_does_not_shift_a_run_of_numbers(tmp_path):
+    make(tmp_path, "IR_1.jpg", "DC_2.jpg", "DC_4.jpg", "IR_5.jpg", "IR_7.jpg", "DC_8.jpg")
+    make(tmp_path, "one/IR_11.jpg", "two/DC_12.jpg")
+    assert paired(tmp_path)[0] == {"DC_2.jpg": "IR_1.jpg", "DC_8.jpg": "IR_7.jpg"}
+
+
+def test_the_clock_overrules_the_order_of_the_numbers(tmp_path):
+    for number, second in ((1, 10), (3, 13)):  # the photograph first, against the habit
+        timed(tmp_path, f"DJI_000{number}.jpg", f"12:00:{second}")
+        timed(tmp_path, f"DJI_000{number + 1}_R.JPG", f"12:00:{second}")
+    timed(tmp_path, "DJI_0005.jpg", "12:30:00")
+    timed(tmp_path, "IRX_0001.jpg", "12:00:00")
+    timed(tmp_path, "MAX_0001.jpg", "09:00:00")
+    expected = {"DJI_0001.jpg": "DJI_0002_R.JPG", "DJI_0003.jpg": "DJI_0004_R.JPG"}
+    assert paired(tmp_path)[0] == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a.jpg,é/1.png\nb.jpg,2.png\n",
+        "\ufeffThermal file;Visible file;notes\r\né\\1.png;a.jpg;x, y\r\n\r\n2.png; b.jpg\r\n",
+        'Survey of May\n\nid\trgb\tir\n1\t"a.jpg"\té/1.png\n2\tb.jpg\t2.png\n3\tb.jpg\t2.png',
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_list_as_people_save_it(tmp_path, text, encoding):
+    files = make(tmp_path, "a.jpg", "é/1.png", "b.jpg", "2.png")
+    stored = (text if encoding == "utf-8" else text.lstrip("\ufeff")).encode(encoding)
+    found = listed_pairs(save(tmp_path / "pairs.csv", stored))
+    assert [file for pair in found.pairs for file in (pair.visible, pair.thermal)] == files
+    assert ([pair.name for pair in found.pairs], found.unmatched) == (["a", "b"], ())
+
+
+def test_no_line_of_a_list_is_dropped_in_silence(tmp_path):
+    text = b"name,visible,thermal\nx,a.jpg,\n../wall,b.jpg,2.png\ny,c,3.png\n"
+    found = listed_pairs(save(tmp_path / "pairs.csv", text))
+    assert [pair.name for pair in found.pairs] == [".._wall"]
+    assert [item.reason[:6] for item in found.unmatched] == ["line 2", "line 4"]
+    for text, cause in [
+        (b"a,b", "lists no pairs"),
+        (b"a.jpg,b.png,c.png", "names 3 files"),
+        (b"\xe9.jpg,b.png", "UTF-8"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            listed_pairs(save(tmp_path / "pairs.csv", text))

@@ -21,7 +21,7 @@ from heatlight.model.radiometry import LinearRadiometry
 IRG_MAGIC = b"\xca\xac"
 _IRG_HEADER_BYTES = 128
 _IJPEG_HEADER_BYTES = 64
-_BELIEVABLE_MEDIAN_K = (200, 900)
+_BELIEVABLE_MEDIAN_K = (230, 900)
 
 
 def is_ijpeg(file: OpenFile) -> bool:

@@ -5,6 +5,7 @@ suffix, letter case, separators and leading zeros. Several candidates make no pa
 """
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -20,10 +21,19 @@ from heatlight.imaging.formats.names import (
     without_words,
     words,
 )
+from heatlight.imaging.pairing.by_device import device_band, device_pairs
 from heatlight.imaging.pairing.listing import image_files
 from heatlight.model.frame import Band
 
 _IGNORED_WORDS = {*BAND_WORDS, "img", "imgs", "image", "images"}
+# Whether leading zeros count, and which remarks on a file's processing do not. So 01 matches 1
+# only where there is no other 01, and an 8-bit copy is taken only where there is no 16-bit one.
+_ATTEMPTS = (
+    (True, ""),
+    (False, ""),
+    (False, r"(?<!\d)16[-_ ]?bits?|aligned"),
+    (False, r"(?<!\d)8[-_ ]?bits?"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,19 +94,26 @@ def match_folders(visible_dir: Path, thermal_dir: Path) -> FoundPairs:
 def _match(files: list[_File], root: Path | None) -> FoundPairs:
     pairs: list[FilePair] = []
     reasons: dict[_File, str] = {}
-    for keep_zeros in (True, False):  # 01 may match 1, but only where there is no other 01
+    for keep_zeros, remark in _ATTEMPTS:
         groups = defaultdict(list)
         for file in files:
-            groups[_key(file, keep_zeros=keep_zeros)].append(file)
-        reasons = {}
+            groups[_key(file.parts, keep_zeros=keep_zeros, remark=remark)].append(file)
+        files = []
         for group in groups.values():
             pair, left = _match_group(group, root)
             pairs += [pair] if pair else []
-            reasons |= left
-        files = list(reasons)
+            reasons |= left if pair or not remark else {}
+            files += left
+    by_path = {file.path: file for file in files}
+    places = {file.path: _key(file.parts[:-1]) for file in files}
+    for visible, thermal, others in device_pairs(places):
+        name = _pair_name(by_path[visible], by_path[thermal], root)
+        pairs.append(FilePair(name, visible, thermal))
+        del by_path[visible], by_path[thermal]
+        reasons |= {by_path[path]: f"it was taken with the pair {name}" for path in others}
     pairs.sort(key=lambda pair: (_natural_order(pair.name), pair.visible))
-    unmatched = [Unmatched(file.path, reason) for file, reason in reasons.items()]
-    return FoundPairs(_named_apart(pairs), tuple(sorted(unmatched, key=lambda item: item.path)))
+    unmatched = [Unmatched(path, reasons[file]) for path, file in by_path.items()]
+    return FoundPairs(named_apart(pairs), tuple(sorted(unmatched, key=lambda item: item.path)))
 
 
 def _match_group(group: list[_File], root: Path | None) -> tuple[FilePair | None, dict[_File, str]]:
@@ -143,15 +160,17 @@ def _is_plain_partner(file: _File, thermal: list[_File]) -> bool:
 
 def _lone_reason(file: _File) -> str:
     band = file.band or band_of_suffix(file.path) or named_band(file.path)
+    last_word = "".join(words(file.parts[-1])[-1:])
+    band = band or device_band(file.path) or BAND_WORDS.get(last_word)
     if band is None:
         return "no other file matches it, and its name says neither visible nor thermal"
     return f"no {'visible' if band == 'thermal' else 'thermal'} image matches its name"
 
 
-def _key(file: _File, *, keep_zeros: bool) -> str:
+def _key(parts: Sequence[str], *, keep_zeros: bool = False, remark: str = "") -> str:
     return "".join(
         f"<{word if keep_zeros else word.lstrip('0')}>" if word.isdigit() else word
-        for word in file.words()
+        for word in words(re.sub(remark or "^", "", "/".join(parts), flags=re.I))
         if word not in _IGNORED_WORDS
     )
 
@@ -169,7 +188,7 @@ def _natural_order(name: str) -> list[str]:
     return [word.rjust(20, "0") if word.isdigit() else word for word in words(name)]
 
 
-def _named_apart(pairs: Sequence[FilePair]) -> tuple[FilePair, ...]:
+def named_apart(pairs: Sequence[FilePair]) -> tuple[FilePair, ...]:
     seen: Counter[str] = Counter()
     named = []
     for pair in pairs:

@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from heatlight.errors import InputError
+from heatlight.errors import InputError, UsageError
 from heatlight.imaging.formats.guards import OpenFile
 from heatlight.imaging.formats.known import band_of_suffix, format_of, read_file
 from heatlight.imaging.formats.names import named_band, stem_of
 from heatlight.imaging.formats.thermogram import Thermogram
+from heatlight.imaging.pairing.by_list import listed_pairs
 from heatlight.imaging.pairing.by_name import FilePair, Unmatched, find_pairs
 
 _JPEG = (".jpg", ".jpeg")
@@ -21,15 +22,29 @@ class ShotFiles:
     files: tuple[Path, ...]  # visible and thermal, or one file that should hold both
 
 
-def find_shot_files(paths: Sequence[Path]) -> tuple[list[ShotFiles], list[Unmatched]]:
-    """Every possible shot in some files and folders, and the files that belong to none."""
+def find_shot_files(
+    paths: Sequence[Path], pairs: str | Path | None = None
+) -> tuple[list[ShotFiles], list[Unmatched]]:
+    """Every possible shot in some files and folders, and the files that belong to none.
+
+    With `pairs`, a CSV file, the shots are those that it lists, and `paths` are where to look.
+    """
+    if pairs is not None:
+        if stray := next((path for path in paths if not path.is_dir()), None):
+            raise UsageError(
+                f"With a list of pairs, give only the folders to look in, not {stray}."
+            )
+        found = listed_pairs(pairs, paths)
+        shots = [ShotFiles(pair.name, (pair.visible, pair.thermal)) for pair in found.pairs]
+        return shots, list(found.unmatched)
     found = find_pairs(paths)
     if len(found.unmatched) == 2 and _is_given_as_pair(paths):
         return [ShotFiles(stem_of(paths[0]), tuple(paths))], []
     sources = []
     alone = list(found.unmatched)
     for pair in found.pairs:
-        if _holds_both(pair.visible):  # its counts are better than anything exported from them
+        # A file's own counts are better than anything exported from them.
+        if _holds_both(pair.visible) and not _holds_both(pair.thermal):
             alone += _split(pair)
         else:
             sources.append(ShotFiles(pair.name, (pair.visible, pair.thermal)))

@@ -1,0 +1,139 @@
+"""Pairing the files of cameras that name a shot's two pictures differently."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+
+from heatlight.errors import InputError
+from heatlight.imaging.formats.guards import OpenFile
+from heatlight.imaging.formats.jpeg import jpeg_tags
+from heatlight.model.frame import Band
+
+_SAME_SHOT_S = 5.0
+_SAME_MOMENT_S = 1.0
+_DJI = r"DJI_(?:(?P<stamp>\d{14})_)?(?P<number>\d{4})_%s(?P<rest>_.*)?\.\w+"
+
+
+@dataclass(frozen=True, slots=True)
+class _Naming:
+    """Patterns of whole names, the best file for the job first."""
+
+    thermal: tuple[str, ...]
+    visible: tuple[str, ...]
+    counts_on: bool = False  # the photograph takes the number after the thermal image's
+
+
+_NAMINGS = (
+    # The wide view holds all of the thermal one, and the zoomed view may not.
+    _Naming((_DJI % "T",), tuple(_DJI % lens for lens in "VWZ")),
+    _Naming((r"DJI_(?P<number>\d+)_R\.\w+",), (r"DJI_(?P<number>\d+)\.jpg",), counts_on=True),
+    _Naming((r"IR_(?P<number>\d+)\.\w+",), (r"DC_(?P<number>\d+)\.\w+",), counts_on=True),
+    _Naming(  # Autel
+        (r"IRX_(?P<number>\d+)\.tiff?", r"IRX_(?P<number>\d+)\.jpg"),
+        (r"MAX_(?P<number>\d+)\.jpg", r"MAX_(?P<number>\d+)\.dng"),
+    ),
+    _Naming((r"HM(?P<number>\d+)\.jpe?g",), (r"HM(?P<number>\d+)[._]VIS\.jpe?g",)),  # HIKMICRO
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Named:
+    path: Path
+    rank: int
+    stamp: str | None
+
+
+_Shelf = dict[tuple[str, int, str], list[_Named]]  # by place, number and the rest of the name
+
+
+def device_band(path: Path) -> Band | None:
+    """The band, where the name is one that a camera gives to that band alone."""
+    for naming in _NAMINGS:
+        if any(re.fullmatch(pattern, path.name, re.I) for pattern in naming.thermal):
+            return "thermal"
+        if any(re.fullmatch(pattern, path.name, re.I) for pattern in naming.visible):
+            return "visible"
+    return None
+
+
+def device_pairs(places: Mapping[Path, str]) -> Iterator[tuple[Path, Path, list[Path]]]:
+    """(visible, thermal, the shot's other files), among files that lie in one place.
+
+    Numbers come again on a later day, so where both files have a time it must agree too.
+    """
+    time_of = cache(_time_of)
+    for naming in _NAMINGS:
+        thermals, photographs = (
+            _shelved(places, each) for each in (naming.thermal, naming.visible)
+        )
+        options = []
+        for (place, number, rest), named in thermals.items():
+            for offset in (1, -1) if naming.counts_on else (0,):
+                for photograph in photographs.get((place, number + offset, rest), ()):
+                    for thermal in named:
+                        times = time_of(photograph), time_of(thermal)
+                        gap_s = (
+                            abs(times[0] - times[1]).total_seconds()
+                            if times[0] and times[1]
+                            else None
+                        )
+                        if _is_one_shot(gap_s, offset):
+                            order = thermal.rank, photograph.rank, gap_s or 0.0, -offset
+                            options.append((order, photograph.path, thermal.path))
+        yield from _chosen(sorted(options), with_siblings=not naming.counts_on)
+
+
+def _chosen(
+    options: list[tuple[tuple[int, int, float, int], Path, Path]], *, with_siblings: bool
+) -> Iterator[tuple[Path, Path, list[Path]]]:
+    """The best options first, each file once. Two that are equally good make no pair."""
+    by_file = defaultdict(list)
+    for order, visible, thermal in options:
+        for path, partner in ((visible, thermal), (thermal, visible)):
+            by_file[path].append((order, partner))
+    used: set[Path] = set()
+    for order, visible, thermal in options:
+        if used & {visible, thermal}:
+            continue
+        rivals = [
+            each
+            for path in (visible, thermal)
+            for each in by_file[path]
+            if each[1] not in used and each[1] not in (visible, thermal)
+        ]
+        siblings = [path for _, path in rivals] if with_siblings else []
+        used |= {visible, thermal, *siblings}
+        if all(other != order for other, _ in rivals):
+            yield visible, thermal, siblings
+
+
+def _is_one_shot(gap_s: float | None, offset: int) -> bool:
+    if offset < 0:  # against the camera's habit, so only the clock can vouch for it
+        return gap_s is not None and gap_s <= _SAME_MOMENT_S
+    return gap_s is None or gap_s <= _SAME_SHOT_S
+
+
+def _shelved(places: Mapping[Path, str], patterns: tuple[str, ...]) -> _Shelf:
+    shelf: _Shelf = defaultdict(list)
+    for path, place in places.items():
+        for rank, pattern in enumerate(patterns):
+            if found := re.fullmatch(pattern, path.name, re.I):
+                parts = found.groupdict()
+                key = place, int(parts["number"]), parts.get("rest") or ""
+                shelf[key].append(_Named(path, rank, parts.get("stamp")))
+    return shelf
+
+
+def _time_of(file: _Named) -> datetime | None:
+    """As the camera's clock showed it, from the name or else from a JPEG's tags."""
+    with suppress(ValueError, InputError):
+        if file.stamp:
+            return datetime.strptime(file.stamp, "%Y%m%d%H%M%S")
+        if time := jpeg_tags(OpenFile(file.path, {})).taken_at:
+            return time.replace(tzinfo=None)
+    return None
