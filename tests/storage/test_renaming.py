@@ -118,6 +118,6 @@ def test_macos_is_told_to_empty_the_drives_cache(tmp_path, monkeypatch, drive_ha
     monkeypatch.setattr(fcntl, "fcntl", control)
     monkeypatch.setattr(os, "fsync", lambda fd: synced["plain"].add(os.fstat(fd).st_ino))
     save_shots(tmp_path, 1)
-    paths = ["shots/shot-00001.h5", "shots", "session.json"]
+    paths = ["shots/shot-00001.h5", "shots", "saved.jsonl", "session.json"]
     inodes = {(tmp_path / path).stat().st_ino for path in paths}
     assert inodes <= synced["full" if drive_has_it else "plain"]

@@ -19,6 +19,7 @@ from heatlight.capture.sdk_errors import (
     WrongNumPyError,
     WrongPySpinError,
 )
+from heatlight.capture.transports import gentl
 from heatlight.errors import (
     CameraBusyError,
     CameraError,
@@ -243,3 +244,14 @@ def test_a_node_dump_has_every_feature_but_those_that_tell_the_unit_or_its_netwo
         "NUCAction",
         "GevTimestampControlLatch",
     }
+
+
+def test_a_real_producers_own_buffers_can_be_read_as_those_of_ids_formats_are(monkeypatch):
+    monkeypatch.setattr(gentl, "IDS_PACKINGS", {"Mono8": 8})
+    monkeypatch.setattr(gentl, "BUFFER_COUNT", 1)  # so that one not handed back would soon show
+    monkeypatch.delattr(gentl.GenTlTransport, "_copy")
+    with closing(open_camera("visible", viky_spec(pixel_format="Mono8"))) as camera:
+        frames = [camera.grab(timeout_s=20) for _ in range(6)]
+    assert frames[-1].pixels_dn.shape == (100, 120)
+    assert frames[-1].pixels_dn.std() > 0
+    assert frames[-1].frame_id >= frames[0].frame_id + 5
