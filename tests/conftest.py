@@ -47,9 +47,9 @@ def cli(capfd):
 @pytest.fixture
 def stepped_clock(monkeypatch):
     """Simulated rigs run on it, in place of the real clock."""
-    from tests.rigs.stepped_clock import SteppedClock
+    from tests.rigs.stepped_clock import install_stepped_clock
 
-    return SteppedClock().install(monkeypatch)
+    return install_stepped_clock(monkeypatch)
 
 
 @pytest.fixture(autouse=True)

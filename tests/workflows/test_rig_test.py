@@ -5,6 +5,7 @@ import json
 from collections import deque
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -100,6 +101,16 @@ def test_a_planted_delay_is_kept_in_the_rig_file_and_is_then_gone(run):
     _, second = run(None)
     assert findings(second) == {}
     assert [first["report"], second["report"]] == [f"mine.rig-test-{n}.json" for n in (1, 2)]
+
+
+@pytest.mark.parametrize(("typed", "is_kept"), [("\n", True), ("n\n", False)])
+def test_on_a_terminal_the_latency_is_offered(cli, stepped_clock, monkeypatch, typed, is_kept):
+    Path("mine.toml").write_text(SMALL_RIG + "thermal_delay_ms = 30")
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(isatty=lambda: True, readline=lambda: typed))
+    outcome = cli("rig", "test", "mine", "--seconds", 3)
+    assert "Keep latency_ms" in outcome.stderr
+    assert "later than the visible one" in outcome.stdout
+    assert bool(load_rig("mine").thermal.latency_ms) == is_kept
 
 
 @pytest.fixture

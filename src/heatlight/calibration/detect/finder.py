@@ -11,7 +11,7 @@ from heatlight.calibration.detect.features import find_features
 from heatlight.calibration.detect.lattice import Lattice, find_lattices
 from heatlight.calibration.detect.planes import planes_of, rescaled
 from heatlight.calibration.detect.subpixel import refine_points
-from heatlight.calibration.detect.window import Evidence, Placement, lattice_nodes
+from heatlight.calibration.detect.window import BoardEvidence, Placement, lattice_nodes
 from heatlight.calibration.mapping import inside
 from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.model.arrays import FloatImage, Pixels, Points, size_of
@@ -37,13 +37,15 @@ class Sighting:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Pattern:
-    evidence: Evidence  # from the plane that shows it most clearly
+    evidence: BoardEvidence  # from the plane that shows it most clearly
     planes: list[FloatImage]  # those that show it well enough to measure in, the clearest first
 
     @classmethod
     def at(cls, lattice: Lattice, planes: list[FloatImage], board: Board) -> "_Pattern":
         """Look in every plane, since one that folds a palette over shows false corners."""
-        views = [(Evidence(p, lattice, corners=board.pattern == "chessboard"), p) for p in planes]
+        views = [
+            (BoardEvidence(p, lattice, corners=board.pattern == "chessboard"), p) for p in planes
+        ]
         views.sort(key=lambda view: -view[0].clarity)
         best = views[0][0]
         return cls(best, [plane for view, plane in views if view.clarity >= best.clarity - _DIMMER])

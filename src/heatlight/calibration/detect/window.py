@@ -45,7 +45,7 @@ def lattice_nodes(board: Board) -> Indices:
     return np.column_stack([(x + y) // 2, (y - x) // 2] if staggered else [x, y])
 
 
-class Evidence:
+class BoardEvidence:
     """How clearly each node of a lattice, and of a margin around it, shows a corner or a dot."""
 
     def __init__(self, plane: FloatImage, lattice: Lattice, *, corners: bool) -> None:

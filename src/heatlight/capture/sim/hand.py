@@ -9,7 +9,7 @@ from heatlight.capture.sim.optics import Optics
 from heatlight.model.arrays import FloatImage
 from heatlight.model.frame import Band
 
-_SKIN = {"visible": np.array([0.55, 0.36, 0.27], np.float32), "thermal": np.float32(306.0)}
+_SKIN = {"visible": np.array([0.55, 0.36, 0.27], np.float32), "thermal": np.array(306, np.float32)}
 _FRACTION_BITS = 4
 _ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False)
 _OUTLINE_M = np.stack([0.05 * np.cos(_ANGLES), 0.09 * np.sin(_ANGLES), np.ones(48)], axis=1)

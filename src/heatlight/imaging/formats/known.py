@@ -19,13 +19,13 @@ from heatlight.imaging.formats import (
     tiff,
     uni_t,
 )
-from heatlight.imaging.formats.exif import printable
 from heatlight.imaging.formats.flir_container import FFF_MAGIC
 from heatlight.imaging.formats.guards import OpenFile
 from heatlight.imaging.formats.pictures import Picture, Recording
 from heatlight.imaging.formats.thermogram import Thermogram
 from heatlight.model.frame import Band
 from heatlight.model.reading_options import Basis, FileReading, ReadingOptions
+from heatlight.model.text import printable
 
 Contents = Picture | Recording | Thermogram
 

@@ -11,8 +11,8 @@ from imagecodecs import CMS, cms_profile, cms_transform
 from PIL import ImageCms
 
 from heatlight.imaging.colour import linear_to_srgb, srgb_to_linear
-from heatlight.imaging.formats.exif import printable
 from heatlight.model.arrays import Pixels
+from heatlight.model.text import printable
 
 D65 = (0.3127, 0.3290)
 SRGB_PRIMARIES = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06)

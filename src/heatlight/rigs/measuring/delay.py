@@ -6,9 +6,11 @@ parallax and a patchy background all change the function, and none the shift.
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
 from scipy.optimize import minimize_scalar
 
@@ -26,6 +28,7 @@ _FEWEST_SAMPLES = 24
 _WORST_MISFIT = 0.3
 _RIVAL_MARGIN = 1.3
 _PARTS = 4
+_Indices = NDArray[np.signedinteger[Any]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -117,23 +120,23 @@ class _Fit:
             raise NotMeasuredError("The wave was too slow or too regular. Vary its speed.")
         return self.refine(float(shifts_s[best]), 3 * _SEARCH_STEP_S, every)
 
-    def refine(self, shift_s: float, reach_s: float, samples: Points) -> float:
+    def refine(self, shift_s: float, reach_s: float, samples: _Indices) -> float:
         samples = self._covered(shift_s, samples)
         if len(samples) < _FEWEST_SAMPLES // _PARTS:
             raise NotMeasuredError("The hand was out of one view for too long. Keep it in both.")
         bounds = (shift_s - reach_s, shift_s + reach_s)
         return float(minimize_scalar(self._misfit, bounds=bounds, args=(samples,)).x)
 
-    def parts(self) -> list[Points]:
+    def parts(self) -> list[_Indices]:
         return np.array_split(np.arange(len(self._times_s)), _PARTS)
 
-    def _covered(self, shift_s: float, samples: Points) -> Points:
+    def _covered(self, shift_s: float, samples: _Indices) -> _Indices:
         """Those at which the fast camera saw the hand just before and just after."""
         gaps_s = np.diff(self._fast_s, prepend=-np.inf, append=np.inf)
         at = np.searchsorted(self._fast_s, self._times_s[samples] - shift_s)
         return samples[gaps_s[at] < self._longest_gap_s]
 
-    def _misfit(self, shift_s: float, samples: Points) -> float:
+    def _misfit(self, shift_s: float, samples: _Indices) -> float:
         if len(samples) < _FEWEST_SAMPLES // _PARTS:
             return np.inf
         design = np.vander(self._curve(self._times_s[samples] - shift_s), 4)

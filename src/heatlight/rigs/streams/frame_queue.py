@@ -39,13 +39,13 @@ class FrameQueue:
                 self._room_bytes -= frame.pixels_dn.nbytes
             while self._room_bytes < 0 and len(self._frames) > _FEWEST_FRAMES:
                 self.lost[self._pop()[0]] += 1
-            self._changed.notify()
+            self._changed.notify_all()
 
     def fail(self, band: Band, message: str) -> None:
         with self._changed:
             if band not in self._finished:
                 self._failure = self._failure or message
-                self._changed.notify()
+                self._changed.notify_all()
 
     def get(self, *, timeout_s: float) -> tuple[Band, Frame] | None:
         """The oldest frame; None after the timeout, or once both cameras are past the span.

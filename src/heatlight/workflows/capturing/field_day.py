@@ -241,7 +241,8 @@ def open_field_day(
     """Create or resume a session, and open the rig, unless it is given open.
 
     `mirror` is a folder for a second copy. None goes on with the session's own, and False does
-    without for this run. `calibration` is a file in place of the rig's.
+    without for this run. `calibration` is a file in place of the rig's. With `decompose`,
+    shots are decomposed behind capture. `listener` hears of every shot.
 
     Leaving the block waits for the decompositions; leaving it by an error abandons them.
     """

@@ -65,7 +65,12 @@ def capture_session(
     decompose: DecomposeOptions | bool = False,
     progress: Progress = no_progress,
 ) -> CaptureReport:
-    """`heatlight capture --shots N` in one call. See the report's `partly_failed`."""
+    """`heatlight capture --shots N` in one call. See the report's `partly_failed`.
+
+    A shot starts every `interval_s` seconds, and gets `note`, `tags` and the working distance
+    `distance_m`. `transient_s` first films the scene warming under a lamp; `burst_s` records every
+    frame for that long instead. The rest are as for `open_field_day`.
+    """
     plan = ShotPlan(
         note=note, tags=tags, distance_m=distance_m, transient_s=transient_s, burst_s=burst_s
     )

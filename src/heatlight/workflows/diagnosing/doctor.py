@@ -24,7 +24,7 @@ class Diagnosis:
     checks: list[Check]
 
 
-def diagnose(rig: str | Path | None = None, *, folder: Path = Path()) -> Diagnosis:
+def diagnose(rig: str | Path | None = None, *, folder: str | Path = Path()) -> Diagnosis:
     """Try the rig's cameras or, with no rig, all that are connected, and the disk of `folder`."""
     versions = {"heatlight": __version__, "python": platform.python_version()}
     try:
@@ -57,8 +57,8 @@ def _check_torch() -> Check:
         return Check("torch", "warning", "no_torch", f"{fault} Capture does not need it.")
 
 
-def _check_disk(folder: Path) -> Check:
-    folder = folder.absolute()
+def _check_disk(folder: str | Path) -> Check:
+    folder = Path(folder).absolute()
     existing = next(filter(os.path.isdir, (folder, *folder.parents)), None)
     if existing is None:
         return Check("disk", "problem", "no_disk", f"The drive of {folder} is absent. Connect it.")

@@ -41,8 +41,11 @@ def write_report(
     measured: Mapping[str, object],
     checks: Iterable[Check],
 ) -> None:
-    serials = [each.serial for each in (*cameras.values(), *config.cameras.values())]
-    report = {
+    serials = [info.serial for info in cameras.values()] + [
+        config.visible.serial,
+        config.thermal.serial,
+    ]
+    report: dict[str, object] = {
         "format_version": REPORT_FORMAT_VERSION,
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",
         "versions": {"heatlight": __version__, "python": platform.python_version()}
@@ -53,7 +56,9 @@ def write_report(
         ],
         "measured": measured,
         "shot": config.shot,
-        **{band: _camera(config, info, nodes[band], serials) for band, info in cameras.items()},
+        **{
+            str(band): _camera(config, info, nodes[band], serials) for band, info in cameras.items()
+        },
     }
     text = json.dumps(to_jsonable_python(report, inf_nan_mode="null"), indent=2)
     with atomic_file(path) as temporary:
