@@ -20,8 +20,10 @@ from heatlight.model.text import printable
 if TYPE_CHECKING:
     from heatlight.storage.result import ResultRecord
     from heatlight.workflows.decomposing.batch import BatchReport
+    from heatlight.workflows.decomposing.consistent import ConsistencyReport
 
 _MOST_UNMATCHED = 10
+_MOST_REFERENCE_SPREAD = 0.1
 
 
 def decompose(
@@ -70,6 +72,9 @@ def decompose(
     forget: Annotated[
         bool, typer.Option("--forget", help="Drop the hints, reference and mask kept for --shot.")
     ] = False,
+    consistent: Annotated[
+        bool, typer.Option("--consistent", help="Give a session's overlapping shots one albedo.")
+    ] = False,
     nir: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="For --method nir: near infrared, on the same pixels."),
@@ -117,6 +122,7 @@ def decompose(
             scheduler=scheduler,
             shot=shot,
             forget=forget,
+            consistent=consistent,
             encoding=encoding,
             black_hot=black_hot,
             palette=palette,
@@ -147,6 +153,8 @@ def _print_batch(report: "BatchReport", as_json: bool) -> None:
     remarks = [(name, text) for name, texts in report.remarks.items() for text in texts]
     _print_once_each(remarks, "")
     _print_once_each([(failure.name, failure.reason) for failure in report.failed], " failed")
+    if report.consistency:
+        _print_consistency(report.consistency)
     if as_json:
         print_json(report)
     else:
@@ -159,6 +167,24 @@ def _print_batch(report: "BatchReport", as_json: bool) -> None:
             typer.echo(f"The results are in {report.results}")
     if report.failed:
         raise typer.Exit(1)
+
+
+def _print_consistency(report: "ConsistencyReport") -> None:
+    for group in report.groups:
+        scale = "an absolute" if group.is_absolute else "a relative"
+        note(
+            f"Tied {', '.join(group.shots)}, on {scale} scale. Matched points differed by "
+            f"{group.difference_before:.1%}, and now by {group.difference:.1%}."
+        )
+        if group.reference_spread > _MOST_REFERENCE_SPREAD:
+            note(
+                f"Their references disagree by {group.reference_spread:.0%}. Check each one's box."
+            )
+    if report.untied:
+        note(
+            f"Could not tie {', '.join(report.untied)} to any other shot, so each keeps its own "
+            "scale. Shots from between the standpoints would join them."
+        )
 
 
 def _print_once_each(texts_by_name: list[tuple[str, str]], verb: str) -> None:

@@ -60,6 +60,13 @@ class ResultIdentity(BaseModel, frozen=True):
     files_sha256: tuple[str, ...] = ()  # of image files
 
 
+class Consistency(BaseModel, frozen=True):
+    """How `--consistent` tied a result to others."""
+
+    group: str  # the same in all the results that share a scale
+    tied_to: tuple[str, ...]  # the shots that it shares points with; none if it could not be tied
+
+
 class ResultRecord(ResultIdentity, frozen=True):
     """What result.json holds. A field that format 1 did not always have needs a default."""
 
@@ -71,6 +78,7 @@ class ResultRecord(ResultIdentity, frozen=True):
     device: str
     size_px: Size
     scale: Literal["absolute", "relative"] = "relative"  # absolute: the albedo is reflectance
+    consistency: Consistency | None = None
     unseen_fraction: float | None = None  # of the photograph, which had no thermal view
     reading: dict[Band, FileReading] = {}
     options: UsedOptions

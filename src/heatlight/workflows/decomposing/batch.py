@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from heatlight.model.reading_options import ReadingOptions
 from heatlight.storage import layout
 from heatlight.storage.result import RESULT_NAMES
 from heatlight.storage.session import Session
+from heatlight.workflows.decomposing.consistent import ConsistencyReport, make_consistent
 from heatlight.workflows.decomposing.file_jobs import file_jobs
 from heatlight.workflows.decomposing.job import Job, remove_leftovers
 from heatlight.workflows.decomposing.one_shot import (
@@ -57,6 +58,16 @@ class BatchReport:
     rejected: list[str] = field(default_factory=list)  # marked so in the session, and left out
     unmatched: list[Unmatched] = field(default_factory=list)
     remarks: dict[str, list[str]] = field(default_factory=dict)  # on the newly decomposed
+    consistency: ConsistencyReport | None = None
+
+    def after(self, earlier: "BatchReport") -> "BatchReport":
+        """This report, with credit for what an earlier part of the same command decomposed."""
+        return replace(
+            self,
+            decomposed=sorted({*self.decomposed, *earlier.decomposed}),
+            skipped=[name for name in self.skipped if name not in earlier.decomposed],
+            remarks=earlier.remarks | self.remarks,
+        )
 
 
 def decompose_session(
@@ -66,8 +77,12 @@ def decompose_session(
     *,
     workers: int | None = None,
     scheduler: str | None = None,
+    consistent: bool = False,
 ) -> BatchReport:
-    """Decompose every unfinished shot. One that fails is listed, and the rest go on."""
+    """Decompose every unfinished shot. One that fails is listed, and the rest go on.
+
+    With `consistent`, shots that overlap are then given one albedo.
+    """
     session, options = Session.open(session_path), options.loaded()
     if options.hints or options.reference:
         raise UsageError("--hints and --reference are points of one shot. Name it with --shot ID.")
@@ -85,7 +100,12 @@ def decompose_session(
         session.notes.check()
     except SessionError as error:
         report.remarks[layout.NOTES] = [str(error)]
-    return _run_batch(jobs, report, options, progress, workers, scheduler)
+    _run_batch(jobs, report, options, progress, workers, scheduler)
+    if consistent and (done := {*report.decomposed, *report.skipped}):
+        folders = {job.name: job.folder for job in jobs if job.name in done}
+        report.consistency = make_consistent(session, folders, f"{key}-consistent", progress)
+        report.results = report.results.with_name(f"{key}-consistent")
+    return report
 
 
 def decompose_folder(

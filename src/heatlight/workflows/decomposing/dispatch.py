@@ -1,11 +1,14 @@
 """Telling the forms of `heatlight decompose` apart."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import cast
 
 from typing_extensions import Unpack
 
 from heatlight.errors import InputError, UsageError
+from heatlight.model.corrections import Corrections
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.reading_options import ReadingOptions
 from heatlight.storage.layout import MANIFEST, SHOTS
@@ -31,6 +34,7 @@ def decompose_any(
     scheduler: str | None = None,
     shot: str | None = None,
     forget: bool = False,
+    consistent: bool = False,
     **reading: Unpack[ReadingOptions],
 ) -> ResultRecord | BatchReport:
     """Decompose two files, a FLIR JPEG, a session, or one or two folders of pairs."""
@@ -48,9 +52,15 @@ def decompose_any(
         if reading:
             option = next(iter(reading)).replace("_", "-")
             raise UsageError(f"--{option} is for image files. Give it to `heatlight import`.")
-        return _decompose_in_session(source, shot, forget, options, progress, workers, scheduler)
-    if shot or forget:
-        raise UsageError(f"--shot and --forget are for a session, and {source} is not one.")
+        whole = partial(
+            decompose_session, workers=workers, scheduler=scheduler, consistent=consistent
+        )
+        return _decompose_in_session(source, shot, forget, options, progress, whole, consistent)
+    if shot or forget or consistent:
+        raise UsageError(
+            f"--shot, --forget and --consistent are for a session, and {source} is not one. "
+            "Make one with `heatlight import`."
+        )
     if out is None:
         raise UsageError(f"{source} is not a session, so its results need a place. Add --out DIR.")
     if thermal is not None and source.is_dir() != thermal.is_dir():
@@ -70,8 +80,8 @@ def _decompose_in_session(
     forget: bool,
     options: DecomposeOptions,
     progress: Progress,
-    workers: int | None,
-    scheduler: str | None,
+    whole: Callable[[Path, DecomposeOptions, Progress], BatchReport],
+    consistent: bool,
 ) -> BatchReport:
     if shot is None and (options.hints or options.reference or forget):
         shot_ids = Session.open(source).shot_ids()
@@ -79,5 +89,8 @@ def _decompose_in_session(
             raise UsageError("--hints, --reference and --forget are for one shot. Add --shot ID.")
         shot = shot_ids[0]
     if shot is None:
-        return decompose_session(source, options, progress, workers=workers, scheduler=scheduler)
-    return correct_shot(source, shot, options, progress, forget=forget)
+        return whole(source, options, progress)
+    report = correct_shot(source, shot, options, progress, forget=forget)
+    if consistent:
+        return whole(source, options.corrected(Corrections()), progress).after(report)
+    return report

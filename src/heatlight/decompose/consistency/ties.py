@@ -1,0 +1,199 @@
+"""The points that two shots share, with no poses.
+
+Matched features propose planes, and optical flow bends each to the scene. A point is kept only
+where the two pictures then look alike, and a repeated poster or window alone ties nothing.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from heatlight.decompose.consistency.views import (
+    TEXTURE_PER_LOG,
+    Features,
+    View,
+    nearest_descriptors,
+)
+from heatlight.decompose.filters import blur
+from heatlight.model.arrays import FloatImage, Mask, Points
+
+_RATIO = 0.8  # of the nearest descriptor's distance to the next's (Lowe, 2004)
+_SAME_PLACE_PX = 5.0
+_RUNNERS_UP = 5
+_PLANES = 3
+_LEAST_INLIERS = 8
+_INLIER_PX = 2.5
+_MOST_ZOOM = 5.0
+_WINDOW_PX = 3.0
+_ALIKE = 0.7  # the correlation of two windows
+_FLAT = 0.025  # a window's standard deviation in log brightness
+_SURROUNDINGS_PX = 12.0
+# Shares of the overlap. Between these two agreements, parallax or moved light may be the cause,
+# or else the place is only similar, and then its colours clash. Parallax excuses more of that.
+_LEAST_AGREEMENT, _SURE_AGREEMENT = 0.15, 0.6
+_MOST_CLASH, _MOST_CLASH_WITH_PARALLAX = 0.15, 0.35
+_CLASH = 0.4  # in log colour
+_LEAST_ALIKE_AREA = 0.01  # of the picture
+_MOST_POINTS = 2000
+_LEAST_SIDE_PX = 32
+_AS_GOOD = 0.98  # no motion is preferred while it explains this share of what the best does
+_SAME_VIEW = 0.05  # the most that its points move, as a share of the picture
+_NEW_STANDPOINT = 0.1  # a plane's log stretch, which turning the camera does not give
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tie:
+    first_uv: Points  # (N, 2), as shares of the picture's width and height
+    second_uv: Points
+    area: float  # the share of the first picture that these points stand for
+    is_same_view: bool  # one shot can stand for the other in a search
+    is_still: bool  # the camera did not move, so the pixels are the same
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Match:
+    """One guess at where each pixel of the first view lies in the second."""
+
+    plane: Points  # a homography
+    xy: FloatImage  # (H, W, 2)
+    inside: Mask
+    alike: Mask
+    unlike: Mask  # neither this nor alike: too plain to tell
+
+
+def tie_views(first: View, second: View) -> Tie | None:
+    """None unless the two show the same place."""
+    if min(first.size_px) < _LEAST_SIDE_PX:
+        return None
+    flat = [_compare(first, second, plane) for plane in _planes(first, second)]
+    flat.sort(key=lambda match: -match.alike.sum())
+    is_still = False
+    if first.size_px == second.size_px:  # a fixed view's features may all be moving shadows
+        unmoved = _compare(first, second, np.eye(3))
+        is_still = not flat or bool(unmoved.alike.sum() >= _AS_GOOD * flat[0].alike.sum())
+        flat = [unmoved] if is_still else flat
+    if not flat:
+        return None
+    best, *others = flat
+    matches = _bent(first, second, best)
+    if not _is_one_place(first, second, matches):
+        return None
+    matches += [bent for other in others for bent in _bent(first, second, other)]
+    xy, kept = best.xy.copy(), np.zeros_like(best.alike)
+    for match in reversed(matches):
+        # Beyond the second picture's edge, only a repeated pattern can look alike.
+        is_tied = _trusted(match) & best.inside
+        xy[is_tied] = match.xy[is_tied]
+        kept |= is_tied
+    first_uv, second_uv = _sampled(first, second, xy, kept)
+    moved = np.median(np.abs(first_uv - second_uv).max(axis=1))
+    return Tie(first_uv, second_uv, float(kept.mean()), bool(moved < _SAME_VIEW), is_still)
+
+
+def _is_one_place(first: View, second: View, matches: list[_Match]) -> bool:
+    best, alike = matches[0], np.any([match.alike & _trusted(match) for match in matches], axis=0)
+    agreement = alike.sum() / max((alike | best.unlike).sum(), 1)
+    if agreement < _LEAST_AGREEMENT or alike.mean() < _LEAST_ALIKE_AREA:
+        return False
+    first_uv, second_uv = _sampled(first, second, best.xy, best.inside)
+    gap = (first.at(first_uv) - second.at(second_uv))[:, :3]
+    gap -= np.median(gap, axis=0)
+    clash = np.mean(np.linalg.norm(gap - gap.mean(axis=1, keepdims=True), axis=1) > _CLASH)
+    corner = _pixels(first)[alike].mean(axis=0) + np.array([[[0, 0], [1, 0], [0, 1]]])
+    origin, *sides = cv2.perspectiveTransform(corner, best.plane)[0]
+    has_parallax = np.abs(np.log(np.linalg.svd(sides - origin)[1])).max() > _NEW_STANDPOINT
+    most_clash = _MOST_CLASH_WITH_PARALLAX if has_parallax else _MOST_CLASH
+    return bool(agreement >= _SURE_AGREEMENT or clash < most_clash)
+
+
+def _sampled(first: View, second: View, xy: FloatImage, where: Mask) -> list[FloatImage]:
+    """Some of these pixels, as shares of the first picture's sides and then of the second's."""
+    found = np.flatnonzero(where)
+    chosen = np.sort(np.random.default_rng(0).permutation(found)[:_MOST_POINTS])
+    return [
+        (points.reshape(-1, 2)[chosen] + 0.5) / np.float32(view.size_px)
+        for points, view in ((_pixels(first), first), (xy, second))
+    ]
+
+
+def _pixels(view: View) -> FloatImage:
+    return np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in view.size_px)))
+
+
+def _planes(first: View, second: View) -> Iterator[Points]:
+    """Homographies from the first view's pixels to the second's, the best supported first."""
+    rows = _matched(first.features, second.features)
+    # A point that is found twice is no more evidence than one.
+    for point in (np.s_[:, :2], np.s_[:, 2:]):
+        rows = rows[np.sort(np.unique(np.rint(rows[point] / 2), axis=0, return_index=True)[1])]
+    for _ in range(_PLANES):
+        if len(rows) < _LEAST_INLIERS:
+            return
+        plane, inliers = cv2.findHomography(rows[:, :2], rows[:, 2:], cv2.USAC_PROSAC, _INLIER_PX)
+        if plane is None or inliers.sum() < _LEAST_INLIERS:
+            return
+        is_inlier = inliers.ravel() > 0
+        depth = plane[2] @ [*rows[is_inlier, :2].mean(axis=0), 1]
+        if _MOST_ZOOM**-2 < np.linalg.det(plane) / depth**3 < _MOST_ZOOM**2:
+            yield plane
+        rows = rows[~is_inlier]
+
+
+def _matched(first: Features, second: Features) -> Points:
+    """(N, 4): x and y in the first, then in the second."""
+    if min(len(first.xy), len(second.xy)) < _LEAST_INLIERS:
+        return np.empty((0, 4))
+    nearest, squares = nearest_descriptors(first.descriptors, second.descriptors, _RUNNERS_UP + 1)
+    places = second.xy[nearest]
+    # The runner-up must be another place, and not the same one in another copy of the picture.
+    is_elsewhere = np.linalg.norm(places - places[:, :1], axis=2) > _SAME_PLACE_PX
+    share = squares[:, 0] / np.where(is_elsewhere, squares, squares[:, -1:]).min(axis=1).clip(1)
+    order = np.argsort(share, kind="stable")
+    return np.hstack([first.xy, places[:, 0]])[order][share[order] < _RATIO**2]
+
+
+def _bent(first: View, second: View, match: _Match) -> list[_Match]:
+    """The flat match, and the same after optical flow where it leaves much unexplained."""
+    is_still = np.abs(match.xy - _pixels(first)).max() < _INLIER_PX  # flow would chase shadows
+    if is_still or match.unlike.sum() < 0.1 * match.alike.sum():
+        return [match]
+    ours, theirs = (
+        first.textures[0],
+        cv2.remap(second.textures[0], match.xy, None, cv2.INTER_LINEAR),
+    )
+    finder = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    flow = finder.calc(ours, np.where(match.inside, theirs, ours), None)
+    return [match, _compare(first, second, match.plane, flow)]
+
+
+def _compare(first: View, second: View, plane: Points, flow: FloatImage | float = 0.0) -> _Match:
+    xy = cv2.perspectiveTransform(_pixels(first) + flow, plane)
+    width, height = second.size_px
+    x, y = xy[..., 0], xy[..., 1]
+    inside = (x >= 0) & (x <= width - 1) & (y >= 0) & (y <= height - 1)
+    alike, plain = np.zeros_like(inside), np.zeros_like(inside)
+    for own, other in zip(first.textures, second.textures, strict=True):
+        warped = cv2.remap(other, xy, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        ours, theirs = (_fine_detail(texture) for texture in (own, warped))
+        products = (ours * ours, theirs * theirs, ours * theirs)
+        our_power, their_power, shared = (blur(product, _WINDOW_PX) for product in products)
+        is_plain = np.maximum(our_power, their_power) < _FLAT**2
+        alike |= ~is_plain & (shared > _ALIKE * np.sqrt(our_power * their_power))
+        plain |= is_plain
+    return _Match(plane, xy, inside, alike & inside, inside & ~alike & ~plain)
+
+
+def _fine_detail(texture: FloatImage) -> FloatImage:
+    level = texture / np.float32(TEXTURE_PER_LOG)
+    return blur(level, 0.7) - blur(level, _WINDOW_PX)
+
+
+def _trusted(match: _Match) -> Mask:
+    """A window can be alike by chance, and a plain one says nothing: their surroundings decide."""
+    alike, unlike = (
+        blur(m.astype(np.float32), _SURROUNDINGS_PX) for m in (match.alike, match.unlike)
+    )
+    overall = match.alike.sum() / max(match.alike.sum() + match.unlike.sum(), 1)
+    return match.inside & ~match.unlike & (alike + 0.05 * (2 * overall - 1) > unlike)

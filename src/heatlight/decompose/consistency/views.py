@@ -1,0 +1,108 @@
+"""What is kept of each shot while a session is tied: about 2 MB, whatever its size."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from heatlight.decompose.filters import blur, resized
+from heatlight.imaging.colour import grey
+from heatlight.imaging.sheets import shrink_to_fit
+from heatlight.model.arrays import ByteImage, FloatImage, Points, Size, size_of
+from heatlight.model.decomposition import Decomposition
+from heatlight.model.reference import Reference
+
+TEXTURE_PER_LOG = 64  # levels of a texture for each unit of log brightness
+_FEATURE_SIDE_PX = 640
+_TEXTURE_SIDE_PX = 400
+_VALUE_SIDE_PX = 320
+_FEATURES = 2000  # of each copy
+_SQUEEZES = (0.67, 0.45)
+_TEXTURE_FLOOR, _ALBEDO_FLOOR = 0.005, 0.001  # of the mean, added before a logarithm
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Features:
+    xy: Points  # in the pixels of the view's textures
+    descriptors: ByteImage  # (N, 128), the strongest first
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class View:
+    # Of the photograph, which suits shots in one light, then of the albedo, for when it moved.
+    textures: tuple[ByteImage, ...]
+    features: Features
+    values: NDArray[np.float16]  # (H, W, 4): log albedo in R, G and B, and confidence
+    anchor_uv: Points | None  # (1, 2): the middle of its reference, where its albedo is true
+
+    @property
+    def size_px(self) -> Size:
+        return size_of(self.textures[0])
+
+    def at(self, points_uv: Points) -> FloatImage:
+        """(N, 4) values at points given as shares of the width and the height."""
+        xy = (points_uv * size_of(self.values) - 0.5).astype(np.float32)[None]
+        values = self.values.astype(np.float32)
+        return cv2.remap(values, xy, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+
+
+def make_view(result: Decomposition, reference: Reference | None = None) -> View:
+    """`reference` is the one that the result was scaled by, if any."""
+    albedo, shading = (shrink_to_fit(x, _FEATURE_SIDE_PX) for x in (result.albedo, result.shading))
+    levels = [
+        _log(grey(image), _TEXTURE_FLOOR) for image in (albedo * np.atleast_3d(shading), albedo)
+    ]
+    textures = tuple(_texture(shrink_to_fit(level, _TEXTURE_SIDE_PX)) for level in levels)
+    small = shrink_to_fit(albedo, _VALUE_SIDE_PX)
+    anchor_uv = None
+    if reference:
+        x, y, width, height = reference.box_px
+        anchor_uv = np.array([[x + width / 2, y + height / 2]]) / size_of(result.albedo)
+    return View(
+        textures=textures,
+        features=_features(_texture(levels[0]), _texture(levels[1]), size_of(textures[0])),
+        values=np.dstack(
+            [_log(small, _ALBEDO_FLOOR), resized(result.confidence, size_of(small))]
+        ).astype(np.float16),
+        anchor_uv=anchor_uv,
+    )
+
+
+def nearest_descriptors(
+    wanted: ByteImage, among: ByteImage, count: int
+) -> tuple[NDArray[np.int32], FloatImage]:
+    """(N, count) indices and squared distances, the nearest first. Approximate, but repeatable."""
+    cv2.setRNGSeed(0)
+    indexed = among.astype(np.float32)
+    trees = cv2.flann_Index(indexed, {"algorithm": 1, "trees": 4})  # randomised k-d trees
+    return trees.knnSearch(wanted.astype(np.float32), count, params={"checks": 48})
+
+
+def _log(image: FloatImage, floor: float) -> FloatImage:
+    return np.log(np.maximum(image, 0) + np.float32(floor * image.mean() + 1e-30))
+
+
+def _texture(level: FloatImage) -> ByteImage:
+    """Log brightness less its surroundings', which no exposure changes."""
+    detail = level - blur(level, max(level.shape) / 40)
+    return np.clip(128.5 + TEXTURE_PER_LOG * detail, 0, 255).astype(np.uint8)
+
+
+def _features(photograph: ByteImage, albedo: ByteImage, to_px: Size) -> Features:
+    """Squeezed copies stand for walls that another shot sees at a slant (Morel and Yu, 2009)."""
+    width, height = size_of(photograph)
+    squeezed = [resized(photograph, (max(1, round(width * x)), height)) for x in _SQUEEZES]
+    sift = cv2.SIFT_create(_FEATURES, contrastThreshold=0.01)
+    xy, strengths, descriptors = [np.empty((0, 2))], [], [np.empty((0, 128), np.float32)]
+    for texture in (photograph, albedo, *squeezed):
+        points, found = sift.detectAndCompute(texture, None)
+        if points:
+            scale = np.divide(to_px, size_of(texture))
+            xy.append((np.array([point.pt for point in points]) + 0.5) * scale - 0.5)
+            strengths += [point.response * point.size for point in points]
+            descriptors.append(found)
+    order, counts = np.argsort(np.negative(strengths), kind="stable"), np.vstack(descriptors)
+    # The square root of a histogram compares better (Arandjelović and Zisserman, CVPR 2012).
+    rooted = 512 * np.sqrt(counts / (counts.sum(axis=1, keepdims=True) + 1e-6))
+    return Features(np.vstack(xy)[order], np.minimum(rooted, 255).astype(np.uint8)[order])
