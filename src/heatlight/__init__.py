@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from heatlight.calibration.alignment import align_shot as align_shot
     from heatlight.calibration.files import load_calibration as load_calibration
     from heatlight.decompose.methods import decompose_pair as decompose_pair
+    from heatlight.decompose.paper.batches import ordinal_labels as ordinal_labels
+    from heatlight.decompose.paper.objective import edge_loss as edge_loss
+    from heatlight.decompose.paper.objective import ordinal_loss as ordinal_loss
+    from heatlight.decompose.paper.objective import reconstruction_loss as reconstruction_loss
     from heatlight.decompose.verdict import judge_pair as judge_pair
     from heatlight.imaging.reading import read_pair as read_pair
     from heatlight.model.board import Board as Board
@@ -50,6 +54,8 @@ if TYPE_CHECKING:
     from heatlight.workflows.exporting.plan import ExportReport as ExportReport
     from heatlight.workflows.importing.files import import_files as import_files
     from heatlight.workflows.importing.report import ImportReport as ImportReport
+    from heatlight.workflows.splitting import Split as Split
+    from heatlight.workflows.splitting import split as split
     from heatlight.workflows.verify import VerifyReport as VerifyReport
     from heatlight.workflows.verify import verify_session as verify_session
 
@@ -57,6 +63,10 @@ _MODULES = {
     "align_shot": "calibration.alignment",
     "load_calibration": "calibration.files",
     "decompose_pair": "decompose.methods",
+    "ordinal_labels": "decompose.paper.batches",
+    "edge_loss": "decompose.paper.objective",
+    "ordinal_loss": "decompose.paper.objective",
+    "reconstruction_loss": "decompose.paper.objective",
     "judge_pair": "decompose.verdict",
     "read_pair": "imaging.reading",
     "Board": "model.board",
@@ -90,10 +100,12 @@ _MODULES = {
     "evaluate_scenes": "workflows.evaluating.evaluate",
     "Trial": "workflows.evaluating.trials",
     "SessionDataset": "workflows.exporting.dataset",
-    "ExportReport": "workflows.exporting.plan",
     "export_session": "workflows.exporting.export",
-    "ImportReport": "workflows.importing.report",
+    "ExportReport": "workflows.exporting.plan",
     "import_files": "workflows.importing.files",
+    "ImportReport": "workflows.importing.report",
+    "Split": "workflows.splitting",
+    "split": "workflows.splitting",
     "VerifyReport": "workflows.verify",
     "verify_session": "workflows.verify",
 }

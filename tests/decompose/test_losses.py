@@ -1,15 +1,18 @@
+import numpy as np
 import pytest
 import torch
 
+from heatlight import edge_loss, ordinal_labels, ordinal_loss, reconstruction_loss
 from heatlight.decompose.default.losses import robust_edge_loss, tie_loss
 from heatlight.decompose.paper import losses
+from heatlight.errors import InputError
+from tests.decompose.scenes import spotted_wall
 
 pytestmark = pytest.mark.slow
 
 STEP = torch.tensor([[0.0, 0.0, 1.0, 1.0]] * 2)
 FLAT = torch.zeros_like(STEP)
 AT_STEP = torch.tensor([[False, True, False, False]] * 2)
-NOWHERE = torch.zeros_like(AT_STEP)
 
 
 @pytest.mark.parametrize(
@@ -22,10 +25,8 @@ NOWHERE = torch.zeros_like(AT_STEP)
     ],
 )
 def test_the_edge_loss_charges_only_the_wrong_layer(albedo, shading, is_shading_edge, expected):
-    first, second = (AT_STEP, NOWHERE) if is_shading_edge else (NOWHERE, AT_STEP)
-    assert (
-        losses.edge_loss(albedo, shading, is_shading_edge=first, is_albedo_edge=second) == expected
-    )
+    labels = AT_STEP * (1 if is_shading_edge else -1)
+    assert edge_loss(albedo, shading, labels) == expected
 
 
 def test_the_robust_edge_loss_grows_only_linearly_with_a_large_miss():
@@ -48,5 +49,71 @@ def test_a_tie_lets_go_of_a_pair_far_beyond_its_reach():
 
 
 def test_reconstruction_ignores_unmeasured_pixels():
-    assert losses.reconstruction_loss(STEP, FLAT, STEP == 0) == pytest.approx(0, abs=1e-5)
-    assert losses.reconstruction_loss(STEP, FLAT, STEP >= 0) == pytest.approx(0.5**0.5)
+    layers = STEP[None], FLAT[None] + 1, FLAT[None]
+    assert reconstruction_loss(*layers, STEP == 0) == pytest.approx(0, abs=1e-5)
+    assert reconstruction_loss(*layers, STEP >= 0) == pytest.approx(0.5**0.5)
+
+
+def batch():
+    """Visible, thermal, albedo and shading for two walls, each (B, C, H, W)."""
+    walls = [spotted_wall(seed) for seed in range(2)]
+    layers = [(w.pair.visible, w.pair.thermal[..., None], w.albedo, w.shading) for w in walls]
+    return [
+        torch.tensor(np.stack(x)).float().permute(0, 3, 1, 2) for x in zip(*layers, strict=True)
+    ]
+
+
+def costs(albedo, shading, visible, labels):
+    return torch.stack(
+        [
+            reconstruction_loss(albedo, shading, visible),
+            edge_loss(albedo, shading, labels["edge_labels"]),
+            ordinal_loss(albedo, shading, labels["point_pairs"], labels["point_pair_labels"]),
+        ]
+    )
+
+
+def test_the_truth_costs_less_than_its_opposite_and_a_batch_is_the_mean_of_its_images():
+    visible, thermal, albedo, shading = batch()
+    labels = ordinal_labels(visible, thermal, point_pairs=4000)
+    assert [tuple(x.shape) for x in labels.values()] == [(2, 96, 128), (2, 4000, 2, 2), (2, 4000)]
+    swapped = costs(shading, albedo, visible, labels)
+    assert (costs(albedo, shading, visible, labels)[1:] < swapped[1:] / 5).all()
+    each = [
+        costs(shading[n], albedo[n], visible[n], {name: x[n] for name, x in labels.items()})
+        for n in range(2)
+    ]
+    torch.testing.assert_close(swapped, sum(each) / 2)
+
+
+def test_the_gradients_are_those_of_the_losses():
+    generator = torch.Generator().manual_seed(0)
+    albedo, shading, visible = (
+        torch.rand(2, channels, 4, 5, dtype=torch.float64, generator=generator, requires_grad=True)
+        for channels in (3, 1, 3)
+    )
+    labels = {
+        "edge_labels": torch.randint(-1, 2, (2, 4, 5), generator=generator),
+        "point_pairs": torch.randint(4, (2, 9, 2, 2), generator=generator),
+        "point_pair_labels": torch.randint(-1, 2, (2, 9), generator=generator),
+    }
+    assert torch.autograd.gradcheck(lambda a, s: costs(a, s, visible, labels), (albedo, shading))
+
+
+def test_a_pair_charges_the_layer_that_its_label_names_and_spare_rows_cost_nothing():
+    points = [[[0, 0], [3, 1]]] * 3
+    assert ordinal_loss(STEP, FLAT, points, [-1, 0, 0]) == pytest.approx(1.1)
+    assert ordinal_loss(STEP, FLAT, points, [1, -1, 0]) == pytest.approx((0.1 + 1.1) / 2)
+    assert ordinal_loss(STEP, FLAT, points, [0, 0, 0]) == 0
+
+
+def test_labels_of_other_pixels_are_refused():
+    visible, thermal, albedo, shading = batch()
+    labels = ordinal_labels(visible.numpy(), thermal[:, 0].numpy())
+    crops = albedo[..., :64], shading[..., :64]
+    with pytest.raises(InputError, match="after any crop"):
+        edge_loss(*crops, labels["edge_labels"])
+    with pytest.raises(InputError, match="after any crop"):
+        ordinal_loss(*crops, labels["point_pairs"], labels["point_pair_labels"])
+    with pytest.raises(InputError, match="2 photographs"):
+        ordinal_labels(visible, thermal[:1])

@@ -35,6 +35,14 @@ class PointPairs:
     darker_xy: PixelPoints
     is_shading: Mask  # (N,)
 
+    def rows(self, count: int, rng: np.random.Generator) -> tuple[PixelPoints, NDArray[np.int8]]:
+        """A fixed number, for batching: (count, 2, 2) points, and labels, 0 for the spare rows."""
+        points, labels = np.zeros((count, 2, 2), np.int64), np.zeros(count, np.int8)
+        chosen = rng.permutation(len(self.is_shading))[:count]
+        points[: len(chosen)] = np.stack([self.brighter_xy, self.darker_xy], axis=1)[chosen]
+        labels[: len(chosen)] = np.where(self.is_shading[chosen], SHADING_EDGE, ALBEDO_EDGE)
+        return points, labels
+
 
 def edge_labels(pair: AlignedPair) -> NDArray[np.int8]:
     """`SHADING_EDGE`, `ALBEDO_EDGE` or 0 for each pixel."""

@@ -12,19 +12,6 @@ def image_steps(image: Tensor) -> Tensor:
     return torch.stack([along_x, along_y])
 
 
-def reconstruction_loss(product: Tensor, photograph: Tensor, measured: Tensor) -> Tensor:
-    """The first term of Eq. 20, as a root mean square over the measured pixels."""
-    return (((product - photograph) * measured).square().mean() + 1e-12).sqrt()
-
-
-def edge_loss(
-    albedo: Tensor, shading: Tensor, *, is_shading_edge: Tensor, is_albedo_edge: Tensor
-) -> Tensor:
-    """Eq. 17: albedo is flat across a shading edge, and shading across an albedo edge."""
-    albedo_change, shading_change = (image_steps(x).square().sum(0) for x in (albedo, shading))
-    return (albedo_change * is_shading_edge + shading_change * is_albedo_edge).mean()
-
-
 def ordinal_loss(
     higher: Tensor, lower: Tensor, *, margin: Tensor | float, weight: Tensor | float = 1.0
 ) -> Tensor:

@@ -2,11 +2,10 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from heatlight.decompose.paper.labels import ALBEDO_EDGE, SHADING_EDGE, Labeller, PointPairs
-from heatlight.decompose.paper.losses import edge_loss, ordinal_loss, reconstruction_loss
+from heatlight.decompose.paper.labels import Labeller
 from heatlight.decompose.paper.network import NOISE_CHANNELS, SMALLEST_SIDE_PX, PaperNetwork
+from heatlight.decompose.paper.objective import edge_loss, ordinal_loss, reconstruction_loss
 from heatlight.decompose.photograph import prepare_photograph
 from heatlight.decompose.repeatable import seeded
 from heatlight.decompose.settings import PaperSettings
@@ -47,19 +46,14 @@ def solve_paper(
     optimiser = torch.optim.Adam(networks.parameters(), settings.learning_rate)
     rng, history = np.random.default_rng(seed), []
     for step in range(settings.steps):
-        albedo, shading = networks[0](noise[0])[0].sigmoid(), networks[1](noise[1])[0, 0]
-        grey_albedo = albedo.mean(0)
-        edge_term = edge_loss(
-            grey_albedo,
-            shading,
-            is_shading_edge=edges == SHADING_EDGE,
-            is_albedo_edge=edges == ALBEDO_EDGE,
-        )
+        albedo, shading = networks[0](noise[0])[0].sigmoid(), networks[1](noise[1])[0]
         pairs = labeller.point_pairs(rng)
+        points, labels = pairs.rows(len(pairs.is_shading), rng)
         loss = (
-            reconstruction_loss(albedo * shading, target, measured)
-            + settings.edge_weight * edge_term
-            + settings.ordinal_weight * _pair_term(grey_albedo, shading, pairs, settings.margin)
+            reconstruction_loss(albedo, shading, target, measured)
+            + settings.edge_weight * edge_loss(albedo, shading, edges)
+            + settings.ordinal_weight
+            * ordinal_loss(albedo, shading, points, labels, settings.margin)
             + (-shading).relu().mean()
         )
         optimiser.zero_grad()
@@ -67,15 +61,5 @@ def solve_paper(
         optimiser.step()
         history.append(loss.item())
         progress("Decomposing", step + 1, settings.steps)
-    albedo, shading = albedo.permute(1, 2, 0).contiguous(), shading.relu() * white
+    albedo, shading = albedo.permute(1, 2, 0).contiguous(), shading[0].relu() * white
     return Solution(albedo.detach().cpu().numpy(), shading.detach().cpu().numpy(), None, history)
-
-
-def _pair_term(albedo: Tensor, shading: Tensor, pairs: PointPairs, margin: float) -> Tensor:
-    layers = torch.stack([albedo, shading])
-
-    def at(points_xy: np.ndarray) -> Tensor:
-        index = np.ravel_multi_index((pairs.is_shading, *points_xy.T[::-1]), layers.shape)
-        return layers.flatten().index_select(0, torch.from_numpy(index).to(layers.device))
-
-    return ordinal_loss(at(pairs.brighter_xy), at(pairs.darker_xy), margin=margin)

@@ -1,9 +1,6 @@
 """Decomposing one shot, from memory, from files or from a session, into a folder of results."""
 
 import platform
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -12,10 +9,7 @@ import cv2
 import numpy as np
 from typing_extensions import Unpack
 
-from heatlight.calibration.alignment import Aligner
-from heatlight.decompose.methods import decompose_pair
-from heatlight.decompose.table import METHODS
-from heatlight.errors import OutputError, UnusablePairError
+from heatlight.errors import OutputError
 from heatlight.imaging.reading import read_pair
 from heatlight.model.arrays import size_of
 from heatlight.model.corrections import Corrections
@@ -29,7 +23,7 @@ from heatlight.workflows.decomposing.job import Job
 from heatlight.workflows.decomposing.memory import explained_memory_errors
 from heatlight.workflows.decomposing.options import DecomposeOptions
 from heatlight.workflows.decomposing.results import check_destination, thermal_view, write_result
-from heatlight.workflows.judging import judge_aligned
+from heatlight.workflows.decomposing.solving import solve_shot
 
 __all__ = [
     "DEFAULT_OPTIONS",
@@ -61,33 +55,10 @@ def decompose_shot(
 def _decompose(
     shot: Shot, out: Path, options: DecomposeOptions, progress: Progress, identity: ResultIdentity
 ) -> ResultRecord:
+    options = options.loaded()
     calibration, corrections = options.read_calibration(), options.read_corrections()
-    nir = options.read_nir()
-    timings_s: dict[str, float] = {}
-    progress("Aligning", 0, 1)
-    with _timed(timings_s, "align"):
-        aligner = Aligner(
-            shot, calibration=calibration, distance_m=options.distance_m, refine=options.refine
-        )
-        pair, alignment = corrections.on(aligner.pair()), aligner.report()
-        needs = METHODS[options.method].needs
-        transient = aligner.transient() if needs == "transient" else None
-    with _timed(timings_s, "verdict"):
-        verdict = judge_aligned(pair, alignment)
-    if verdict.level == "unusable" and not options.force:
-        raise UnusablePairError(" ".join((*verdict.reasons, "--force decomposes it anyway.")))
-    with _timed(timings_s, "solve"):
-        result = decompose_pair(
-            pair,
-            method=options.method,
-            seed=options.seed,
-            device=options.device,
-            reference=corrections.reference,
-            transient=transient,
-            nir=nir,
-            settings=options.settings,
-            progress=progress,
-        )
+    solved = solve_shot(shot, options, progress)
+    pair, result, verdict = solved.pair, solved.result, solved.verdict
     progress("Writing", 0, 1)
     record = ResultRecord(
         **identity.model_dump(),
@@ -110,10 +81,10 @@ def _decompose(
         ),
         forced=verdict.level == "unusable",
         quality=verdict,
-        alignment=alignment,
+        alignment=solved.alignment,
         concerns=shot.concerns,
         versions=_versions(),
-        timings=timings_s,
+        timings=solved.timings_s,
         loss_history=result.loss_history,
     )
     return write_result(out, pair, result, record)
@@ -180,13 +151,6 @@ def _joined(for_run: Corrections, kept: Corrections, shot: Shot) -> Corrections:
         reference=for_run.reference or kept.reference,
         mask=np.logical_or.reduce(masks) if masks else None,
     )
-
-
-@contextmanager
-def _timed(timings_s: dict[str, float], stage: str) -> Iterator[None]:
-    start_s = time.perf_counter()
-    yield
-    timings_s[f"{stage}_s"] = round(time.perf_counter() - start_s, 3)
 
 
 @cache

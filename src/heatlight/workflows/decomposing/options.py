@@ -31,12 +31,12 @@ class DecomposeOptions:
     method: str = DEFAULT_METHOD
     seed: int = 0
     device: str = "auto"
-    calibration: Calibration | Path | None = None  # replaces the shot's own
+    calibration: Calibration | str | Path | None = None  # replaces the shot's own
     distance_m: float | None = None  # replaces the shot's own
-    mask: Mask | Path | None = None  # true, or white, where the heat is not from light
-    hints: Hints | Path | None = None  # points of one material, or under one light
+    mask: Mask | str | Path | None = None  # true, or white, where the heat is not from light
+    hints: Hints | str | Path | None = None  # points of one material, or under one light
     reference: Reference | str | None = None  # a patch of known albedo, as "X,Y,W,H=0.18"
-    nir: Pixels | Path | None = None  # for the nir method, on the photograph's pixels
+    nir: Pixels | str | Path | None = None  # for the nir method, on the photograph's pixels
     refine: bool = True  # correct the alignment from the images
     force: bool = False  # decompose a pair that the verdict refuses
     settings: Any = None  # replaces the method's own, for an ablation

@@ -8,8 +8,6 @@ import cv2
 import numpy as np
 
 from heatlight.decompose.paper.labels import (
-    ALBEDO_EDGE,
-    SHADING_EDGE,
     edge_labels,
     point_pair_labels,
 )
@@ -80,10 +78,7 @@ class SessionDataset:
         points = np.zeros((self._point_pairs, 2, 2), np.int64)
         labels = np.zeros(self._point_pairs, np.int8)
         if pair is not None and self._point_pairs:
-            found = point_pair_labels(pair)
-            chosen = np.random.default_rng(0).permutation(len(found.is_shading))[: len(labels)]
-            points[: len(chosen)] = np.stack([found.brighter_xy, found.darker_xy], axis=1)[chosen]
-            labels[: len(chosen)] = np.where(found.is_shading[chosen], SHADING_EDGE, ALBEDO_EDGE)
+            points, labels = point_pair_labels(pair).rows(len(labels), np.random.default_rng(0))
         return {"point_pairs": points, "point_pair_labels": labels}
 
     def _fitted_pair(self, pair: AlignedPair) -> AlignedPair:

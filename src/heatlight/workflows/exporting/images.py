@@ -154,7 +154,8 @@ def _exif(prepared: PreparedShot, serials: list[str], privacy: Privacy) -> Image
 
 
 def _scale_of(shot_id: str, record: ResultRecord) -> str:
-    return record.scale if record.scale == "absolute" else shot_id
+    own = record.consistency.group if record.consistency else shot_id
+    return record.scale if record.scale == "absolute" else own
 
 
 def _drop_location(path: Path) -> None:

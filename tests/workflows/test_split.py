@@ -1,0 +1,101 @@
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import heatlight
+from heatlight.decompose.metrics import si_mse
+from heatlight.errors import InputError, UnusablePairError
+from heatlight.imaging.colour import srgb_preview, srgb_to_linear
+from heatlight.imaging.writing import write_png, write_tiff
+from tests.decompose.courtyard import Courtyard
+
+SCENE = Courtyard(0, px_per_unit=200)
+VISIBLE = srgb_preview(SCENE.pair().visible, white=1)
+THERMAL = cv2.resize(SCENE.pair().thermal, (120, 96), interpolation=cv2.INTER_AREA)
+
+
+def split(visible=VISIBLE, thermal=THERMAL, **options):
+    return heatlight.split(visible, thermal, **{"method": "direct", "refine": False} | options)
+
+
+plain = cache(split)
+
+
+def test_it_aligns_judges_and_decomposes():
+    shifted = np.roll(THERMAL, 2, axis=1)
+    found, photograph = split(thermal=shifted, refine=True), srgb_to_linear(VISIBLE / 255)
+    assert (found.verdict.level, found.confidence.shape) == ("good", (160, 200))
+    assert abs(found.alignment.shift_px[0]) == pytest.approx(2 * 200 / 120, abs=0.7)
+    assert (
+        si_mse(found.albedo, SCENE.surfaces.albedo) < si_mse(photograph, SCENE.surfaces.albedo) / 2
+    )
+    assert np.median(np.abs(found.albedo * found.shading - photograph)) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("visible", "thermal"),
+    [
+        (VISIBLE.transpose(2, 0, 1), THERMAL[None]),
+        (Image.fromarray(VISIBLE).convert("RGBA"), THERMAL[..., None].astype(float)),
+        (VISIBLE / 255, np.dstack([THERMAL] * 3)),
+        (srgb_to_linear(VISIBLE / 255), np.ma.masked_invalid(THERMAL)),
+    ],
+    ids=["channels first", "a picture", "0 to 1", "linear"],
+)
+def test_each_form_of_the_images_gives_one_result(visible, thermal):
+    np.testing.assert_allclose(split(visible, thermal).albedo, plain().albedo, atol=0.01)
+
+
+def test_files_give_it_too(tmp_path):
+    write_png(first := tmp_path / "a.png", VISIBLE)
+    write_tiff(second := tmp_path / "b.tiff", THERMAL)
+    np.testing.assert_array_equal(split(str(first), second).albedo, plain().albedo)
+
+
+@pytest.mark.slow
+def test_tensors_give_tensors_with_channels_first():
+    import torch
+
+    visible = (torch.from_numpy(VISIBLE).permute(2, 0, 1) / 255).requires_grad_()
+    found = split(visible, torch.from_numpy(THERMAL))
+    np.testing.assert_allclose(found.albedo.permute(1, 2, 0), plain().albedo, atol=0.01)
+    assert (found.shading.shape, found.confidence.shape) == ((3, 160, 200), (1, 160, 200))
+    heat = torch.from_numpy(THERMAL - 293).bfloat16()
+    assert split(visible[None], heat[None, None], method="retinex").shading.shape == (
+        1,
+        3,
+        160,
+        200,
+    )
+
+
+def test_corrections_are_keywords():
+    mask = np.zeros((1, 160, 200), bool)
+    mask[:, 100:] = True
+    found = split(mask=mask, reference="90,3,8,8=0.5")
+    assert found.is_absolute
+    assert np.median(found.albedo[3:11, 90:98]) == pytest.approx(0.5, abs=0.01)
+    assert not found.confidence[100:].any()
+
+
+def test_a_pair_that_cannot_work_is_refused_unless_forced():
+    noise = np.random.default_rng(0).normal(size=THERMAL.shape)
+    with pytest.raises(UnusablePairError):
+        split(thermal=noise)
+    assert split(thermal=noise, force=True).verdict.level == "unusable"
+
+
+@pytest.mark.parametrize(
+    ("visible", "cause"),
+    [
+        (np.stack([VISIBLE] * 2), "Loop over a batch"),
+        ({}, "array of numbers"),
+        ("a.png", "two arrays"),
+    ],
+)
+def test_what_is_not_one_image_is_named(visible, cause):
+    with pytest.raises(InputError, match=cause):
+        split(visible)
