@@ -3,6 +3,7 @@
 It needs Playwright, and `chromium` on PATH. The browser shares the computer with the server.
 """
 
+import secrets
 import shutil
 import statistics
 import sys
@@ -33,6 +34,14 @@ COUNT_DRAWS = """async (seconds) => {
   canvas.drawImage = draw;
   return counts;
 }"""
+TIME_NEXT_PICTURE = """() => {
+  let start;
+  addEventListener("pointerdown", () => (start = performance.now()), { once: true });
+  window.nextPictureS = new Promise((resolve) => {
+    const picture = document.getElementById("right-picture");
+    picture.onload = () => resolve((performance.now() - start) / 1e3);
+  });
+}"""
 UNTIL_SHOWN = """async (count) => {
   const shown = () => document.querySelectorAll(".card img[src], #wipe img[src]").length;
   while (shown() < count) await new Promise((resolve) => setTimeout(resolve, 5));
@@ -45,7 +54,7 @@ def live(browser, folder, visible_px, thermal_px, seconds):
     rig = RigConfig.model_validate({"sim": sim | {"new_scene_each_shot": False}})
     print("Cameras of {}x{} and {}x{}:".format(*visible_px, *thermal_px))
     with open_page(folder, rig) as page:
-        alone_s = shot_s(page.state.instrument.shutter)
+        alone_s = shot_s(page.state)
         tab = browser.new_page(viewport={"width": 1366, "height": 768})
         tab.goto(page.url)
         for previews in ("on", "off"):
@@ -57,23 +66,39 @@ def live(browser, folder, visible_px, thermal_px, seconds):
                 f"and {rates.get('albedo', 0):.1f} previews"
             )
             tab.keyboard.press("p")
-        watched_s = shot_s(page.state.instrument.shutter)
+        watched_s = shot_s(page.state)
         print(
             f"  press to saved: {alone_s:.2f} s with no browser, {watched_s:.2f} s with one, "
             f"ratio {watched_s / alone_s:.2f}"
         )
+        print(f"  second click of a hint to its quick result: {correction_s(tab, page.url):.2f} s")
         tab.close()
 
 
-def shot_s(shutter):
+def correction_s(tab, url):
+    tab.goto(f"{url}#review")
+    tab.get_by_label("Right layer").select_option("quick-albedo")
+    tab.get_by_role("button", name="Same material").click()
+    tab.locator("#right-picture[alt=quick-albedo][src]").wait_for()
     times_s = []
+    for repeat in range(REPEATS):
+        tab.locator("#wipe").click(position={"x": 40, "y": 40 + 30 * repeat})
+        tab.evaluate(TIME_NEXT_PICTURE)
+        tab.locator("#wipe").click(position={"x": 200, "y": 40 + 30 * repeat})
+        times_s.append(tab.evaluate("nextPictureS"))
+    return statistics.median(times_s)
+
+
+def shot_s(state):
+    shutter, times_s = state.instrument.shutter, []
     for _ in range(REPEATS):
         start_s = time.perf_counter()
-        shutter.press(ShotPlan())
+        press = shutter.press(secrets.token_hex(8), ShotPlan())
         while shutter.is_shooting():
             time.sleep(0.005)
         times_s.append(time.perf_counter() - start_s)
-        assert shutter.attempts[0].shot_id, shutter.attempts[0].reasons
+        press = state.outcome(press.id, "shot", was_accepted=True)
+        assert press.saved_id, press.reasons
         time.sleep(3)
     return statistics.median(times_s)
 

@@ -1,23 +1,63 @@
 import shutil
+import sys
+import threading
+from contextlib import closing
 from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
 
 from tests.needs import require
+from tests.viewer.process import ViewProcess
 from tests.viewer.serving import PATIENCE_S, serving, small_rig
 
 SCREENS = {
     "laptop": {"viewport": {"width": 1280, "height": 720}},
     "phone": {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True},
+    "sideways": {"viewport": {"width": 844, "height": 390}, "is_mobile": True, "has_touch": True},
 }
+# Live pictures are most of what a browser and a server spend, and few tests look at them.
+NO_PICTURES = """{
+  const real = fetch, none = async () => Response.json({ jpegs: {}, problem: "Not wanted." });
+  window.fetch = (url, options) => /^.api.(live|preview)/.test(url) ? none() : real(url, options);
+}"""
+
+
+@pytest.fixture
+def hold(monkeypatch):
+    """`hold(owner, name)` makes calls of that function wait, until `.release` is set."""
+    gate = SimpleNamespace(reached=threading.Event(), release=threading.Event())
+
+    def install(owner, name):
+        original = getattr(owner, name)
+
+        def held(*arguments, **keywords):
+            gate.reached.set()
+            gate.release.wait(PATIENCE_S)
+            return original(*arguments, **keywords)
+
+        monkeypatch.setattr(owner, name, held)
+        return gate
+
+    yield install
+    gate.release.set()
+
+
+@pytest.fixture
+def view(tmp_path):
+    if sys.platform == "win32":
+        pytest.skip("needs POSIX signals")
+    with closing(ViewProcess(tmp_path)) as process:
+        yield process
 
 
 @pytest.fixture
 def served(tmp_path):
     with serving(tmp_path / "day", small_rig({"reconnect_s": 0.2})) as (page, api):
         day = page.state.instrument.day
-        yield SimpleNamespace(url=page.url, api=api, day=day, simulator=day.rig.simulator)
+        yield SimpleNamespace(
+            url=page.url, state=page.state, api=api, day=day, simulator=day.rig.simulator
+        )
 
 
 # For one module only: Playwright keeps an event loop running in the main thread.
@@ -41,13 +81,16 @@ def expect(browser):
 
 @pytest.fixture
 def open_tab(browser):
-    """`open_tab(url, screen)` is a page whose `errors` holds what its console complained of."""
+    """`open_tab(url, screen)` is a browser of its own. `errors` holds its console's complaints."""
     contexts = []
 
-    def opened(url, screen="laptop"):
+    def opened(url, screen="laptop", *, pictures=False):
         contexts.append(browser.new_context(**SCREENS[screen]))
         contexts[-1].set_default_timeout(1000 * PATIENCE_S)
+        if not pictures:
+            contexts[-1].add_init_script(NO_PICTURES)
         tab = contexts[-1].new_page()
+        tab.on("dialog", lambda dialog: dialog.accept())  # leaving with an unsaved note
         tab.errors = []
         tab.on("console", lambda line: line.type == "error" and tab.errors.append(line.text))
         tab.on("pageerror", lambda error: tab.errors.append(str(error)))

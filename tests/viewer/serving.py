@@ -1,5 +1,6 @@
 """A real server on loopback, and what its tests do to it."""
 
+import secrets
 import socket
 import time
 from contextlib import contextmanager
@@ -44,15 +45,26 @@ class Api(httpx.Client):
     def rig(self):
         return self.read("status")["instrument"]
 
-    def shoot(self, **form):
-        assert self.send_form("shoot", **form).json() == {"started": True}
-        return self.outcome()
+    def press(self, press_id=None, **form):
+        form = {"run": self.read("status")["run"]} | form
+        return self.send_form(f"presses/{press_id or secrets.token_hex(4)}", **form).json()
 
-    def outcome(self):
-        until(
-            lambda: [a for a in self.rig()["attempts"][:1] if a["state"] not in ("taking", "saved")]
-        )
-        return self.rig()["attempts"][0]
+    def shoot(self, **form):
+        return self.outcome(self.press(**form)["id"])
+
+    def outcome(self, press_id):
+        def ended():
+            press = self.send_form(f"presses/{press_id}/outcome").json()
+            return press["state"] not in ("taking", "saved") and press
+
+        return until(ended)
+
+    def write(self, shot_id, field, text):
+        version = self.read(f"shots/{shot_id}")[field]["version"]
+        return self.send_form(f"shots/{shot_id}/{field}", text=text, version=version).json()
+
+    def calibrator(self):
+        return self.rig()["calibrator"]
 
     def live(self, *layers, path="live", **params):
         return until(lambda: (got := self.read(path, layer=layers, **params))["number"] and got)

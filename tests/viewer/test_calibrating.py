@@ -1,5 +1,7 @@
 """Calibrating from the page, and which calibration the next shot carries."""
 
+from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -15,14 +17,20 @@ FITTING = Calibration.same_view(visible_size_px=(160, 120), thermal_size_px=(80,
 STALE = Calibration.same_view(visible_size_px=(320, 240), thermal_size_px=(80, 64))
 
 
-def calibrate_to(calibration, api, monkeypatch):
-    outcome = SimpleNamespace(calibration=calibration, in_force=True, summary=[])
-    monkeypatch.setattr(LiveCalibration, "survey", lambda self: None)
+def act(api, action):
+    return api.post(f"calibration/{action}", json={"id": api.calibrator()["id"]})
+
+
+def calibrate_to(calibration, page_state, api, monkeypatch):
+    outcome = SimpleNamespace(calibration=calibration, in_force=True, path=Path("made.json"))
     monkeypatch.setattr(LiveCalibration, "finish", lambda self, out: outcome)
+    monkeypatch.setattr(live_calibrator, "summarise", lambda calibration: [])
     api.send_form("calibration/start", board="9x6")
-    api.send_form("calibration/finish")
-    until(lambda: api.rig()["calibrator"]["stage"] == "done")
-    return api.rig()["calibrator"]
+    calibrator = page_state.instrument.calibrator
+    calibrator.state = replace(calibrator.state, can_finish=True)
+    act(api, "finish")
+    until(lambda: api.calibrator()["stage"] == "done")
+    return api.calibrator()
 
 
 def test_calibration_refuses_a_wrong_board_and_too_few_poses(served):
@@ -30,17 +38,18 @@ def test_calibration_refuses_a_wrong_board_and_too_few_poses(served):
     assert "not a board size" in api.post("calibration/start", json={"board": "big"}).text
     api.send_form("calibration/start", board="9 x 6", square="")
     assert "under way" in api.post("calibration/start", json={"board": "9x6"}).text
-    assert "at least 3 are needed" in api.post("calibration/finish").text
-    assert api.rig()["calibrator"]["stage"] == "collecting"
-    api.send_form("calibration/cancel")
-    assert api.rig()["calibrator"]["stage"] == "idle"
+    assert "at least 3 are needed" in act(api, "finish").text
+    assert "is over" in api.post("calibration/cancel", json={"id": "an earlier one"}).text
+    assert api.calibrator()["stage"] == "collecting"
+    act(api, "cancel")
+    assert api.calibrator()["stage"] == "idle"
 
 
 def test_a_poor_calibration_does_not_replace_a_better_one(served, monkeypatch):
     exact = served.day.rig.calibration
     quality = Quality(verdict="poor", held_out_px={}, held_out_thermal_px=4, coverage=0.1)
     poor = exact.model_copy(update={"quality": quality, "origin": "boards"})
-    assert calibrate_to(poor, served.api, monkeypatch)["in_use"] is False
+    assert calibrate_to(poor, served.state, served.api, monkeypatch)["in_use"] is False
     assert served.day.rig.calibration is exact
 
 
@@ -49,10 +58,10 @@ def test_a_calibration_of_another_size_is_reported_until_it_is_replaced(tmp_path
     save_calibration(STALE, path)
     rig = small_rig().model_copy(update={"calibration": path})
     with serving(tmp_path / "day", rig) as (page, api):
-        assert "made for 320x240" in api.rig()["calibration_problem"]
-        assert api.shoot()["shot_id"] == "shot-00001"
-        assert calibrate_to(FITTING, api, monkeypatch)["in_use"]
-        assert api.rig()["calibration_problem"] is None
+        assert "made for 320x240" in api.read("status")["problems"][0]
+        assert api.shoot()["saved_id"] == "shot-00001"
+        assert calibrate_to(FITTING, page.state, api, monkeypatch)["in_use"]
+        assert api.read("status")["problems"] == []
         assert page.state.instrument.day.rig.calibration == FITTING
     with pytest.raises(CalibrationError), serving(tmp_path / "day", rig, calibration=path):
         pass
@@ -70,11 +79,14 @@ def test_the_saved_calibration_is_in_use_after_a_restart(tmp_path, is_named):
 
 def test_a_board_of_unknown_size_takes_no_distance_but_infinity(served, monkeypatch):
     given = []
-    monkeypatch.setattr(
-        live_calibrator, "LiveCalibration", lambda board, distance_m: given.append(distance_m) or 1
-    )
-    for distance, square in (("3", "40"), ("3", ""), ("inf", "")):
-        served.api.send_form("distance", distance=distance)
-        served.api.send_form("calibration/start", board="9x6", square=square)
-        served.api.send_form("calibration/cancel")
+
+    def made(board, distance_m, **_):
+        given.append(distance_m)
+        return LiveCalibration(board)
+
+    monkeypatch.setattr(live_calibrator, "LiveCalibration", made)
+    for number, (distance, square) in enumerate((("3", "40"), ("3", ""), ("inf", ""))):
+        served.api.send_form("calibration/start", board="9x6", square=square, distance=distance)
+        until(lambda number=number: given[number:])
+        act(served.api, "cancel")
     assert given == [3, None, float("inf")]

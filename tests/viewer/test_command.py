@@ -6,13 +6,10 @@ import socket
 import subprocess
 import sys
 
-import cv2
-import numpy as np
 import pytest
 
 from heatlight.storage.writer import SessionWriter
-from heatlight.viewer.server import FieldPage
-from tests.storage.shots import SMALL_RIG, save_shots
+from tests.storage.shots import SMALL_RIG
 from tests.viewer.serving import PATIENCE_S, Api, raw_request, request_text
 
 
@@ -47,19 +44,6 @@ def test_a_second_writer_is_refused(cli, tmp_path):
         assert cli("view", tmp_path, "--rig", "sim", "--port", 0).status == 1
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="127.0.0.2 is loopback on Linux only")
-def test_the_phone_gets_a_link_and_its_qr_code(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(FieldPage, "wait", lambda self: None)
-    save_shots(tmp_path, 1)
-    outcome = cli("view", tmp_path, "--port", 0, "--phone", "--address", "127.0.0.2")
-    link = outcome.stdout.split()[-1]
-    assert link.startswith("http://127.0.0.2:")
-    drawn = [line for line in outcome.stderr.splitlines() if set(line) <= set("█▀▄ ")]
-    light = [[c in half for c in line] for line in drawn for half in ("█▀", "█▄")][:-1]
-    picture = np.kron(np.pad(light, 2, constant_values=True), np.full((6, 6), 255)).astype("u1")
-    assert cv2.QRCodeDetectorAruco().detectAndDecode(picture)[0] == link
-
-
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
@@ -73,7 +57,7 @@ def test_ending_it_saves_the_shot_under_way_despite_a_stalled_browser(tmp_path, 
             url = json.loads("".join(process.stdout.readline() for _ in range(4)))["url"]
             half_sent = request_text("POST", "/api/distance", headers={"content-length": 50})
             with raw_request(url, half_sent), Api(url) as api:
-                api.send_form("shoot")
+                api.press()
                 process.send_signal(ending)
                 stdout, stderr = process.communicate(timeout=PATIENCE_S)
         finally:

@@ -2,6 +2,7 @@
 
 import socket
 import sys
+from collections import defaultdict
 from types import SimpleNamespace
 
 import httpx
@@ -15,7 +16,7 @@ from heatlight.viewer.network import phone_address
 from tests.storage.shots import save_shots
 from tests.viewer.serving import raw_request, request_text, serving
 
-NOTE_PATH = "/api/shots/shot-00001/annotation"
+NOTE_PATH = "/api/shots/shot-00001/rejection"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="127.0.0.2 is loopback on Linux only")
 
 
@@ -53,7 +54,7 @@ def test_every_route_but_the_page_needs_its_header(page, client):
     guarded = [(method, path) for path in routes for method in routes[path] if "/api/" in path]
     assert {path for _, path in guarded} == set(routes) - {"/", "/static/{name}"}
     for method, path in guarded:
-        url = page.url + path[1:].format(shot_id="shot-00001", layer="thermal")
+        url = page.url + path[1:].format_map(defaultdict(lambda: "shot-00001"))
         assert client.request(method, url, json={}).status_code == 403, path
 
 
@@ -61,7 +62,9 @@ def test_every_route_but_the_page_needs_its_header(page, client):
 def test_another_origin_is_refused_and_granted_nothing(page, client, origin):
     for method in ("OPTIONS", "POST"):
         headers = {"origin": origin, PAGE_HEADER: "1"}
-        response = client.request(method, page.url + NOTE_PATH[1:], headers=headers, json={})
+        response = client.request(
+            method, page.url + NOTE_PATH[1:], headers=headers, json={"rejected": True}
+        )
         assert response.status_code == 403
         assert not any(name.startswith("access-control") for name in response.headers)
     assert page.state.review.session.annotations() == {}
@@ -87,22 +90,6 @@ def test_a_path_reaches_no_other_file(page, path):
 def test_without_the_phone_option_it_listens_on_one_address(page):
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.2", httpx.URL(page.url).port)).close()
-
-
-@on_linux
-def test_a_phone_needs_the_token(tmp_path, client):
-    with serving(save_shots(tmp_path, 1).path, phone=True, address="127.0.0.2") as (page, _):
-        root, token = page.phone_url.split("?token=")
-        shot = f"{root}api/shots/shot-00001/thumbnail"
-        assert len(token) >= 22
-        assert client.get(page.phone_url).status_code == 200
-        assert client.get(shot, headers={PAGE_HEADER: token}).status_code == 200
-        assert client.get(page.url).status_code == 200
-        for wrong in ("", "1", token[:-1], "é"):
-            assert client.get(root, params={"token": wrong}).status_code == 401
-            assert client.get(shot, headers={PAGE_HEADER: wrong.encode()}).status_code == 401
-        assert client.get(root).status_code == 401
-        assert client.get(shot, headers={"host": "localhost", PAGE_HEADER: "1"}).status_code == 403
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
 """Live view, the shutter and calibration, through the server."""
 
 import base64
+import json
 import math
-import threading
 from contextlib import ExitStack
-from types import SimpleNamespace
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -13,46 +13,24 @@ import pytest
 from heatlight.errors import DiskFullError
 from heatlight.storage.session import Annotation, Session
 from heatlight.viewer.live import frame as live_frame
-from heatlight.viewer.live.shutter import ShutterRelease
 from heatlight.workflows.capturing import field_day as capture
-from heatlight.workflows.capturing.plan import ShotPlan
 from tests.viewer.serving import PATIENCE_S, raw_request, request_text, serving, small_rig, until
-
-
-@pytest.fixture
-def hold(monkeypatch):
-    """`hold(owner, name)` makes calls of that function wait, until `.release` is set."""
-    gate = SimpleNamespace(reached=threading.Event(), release=threading.Event())
-
-    def install(owner, name):
-        original = getattr(owner, name)
-
-        def held(*arguments, **keywords):
-            gate.reached.set()
-            gate.release.wait(PATIENCE_S)
-            return original(*arguments, **keywords)
-
-        monkeypatch.setattr(owner, name, held)
-        return gate
-
-    yield install
-    gate.release.set()
 
 
 def test_a_shot_is_saved_labelled_and_mirrored(tmp_path):
     options = {"mirror": tmp_path / "copy", "distance_m": 3.0}
     with serving(tmp_path / "day", small_rig(), **options) as (_, api):
         first = api.shoot(note="north wall", tags="sun, brick,")
-        api.send_form("distance", distance=" inf")
-        api.shoot()
-        api.send_form("distance", distance="2,5")
+        api.shoot(distance=" inf")
         for wrong in ("-1", "nan", "far", "1,000"):
-            assert "distance" in api.post("distance", json={"distance": wrong}).json()["error"]
-        assert api.rig()["distance"] == "2.5"
-        api.send_form("shots/shot-00002/annotation", rejected=True)
+            assert "Distance" in api.send_form("distance", distance=wrong).json()["problem"]
+            refused = api.shoot(distance=wrong)
+            assert (refused["state"], refused["saved_id"]) == ("failed", None)
+        assert api.rig()["distance"] == "3"
+        api.send_form("shots/shot-00002/rejection", rejected=True)
         copy = Session.open(tmp_path / "copy")
         until(lambda: len(copy.shot_ids()) == len(copy.annotations()) == 2)
-        assert first["shot_id"] == "shot-00001"
+        assert first["saved_id"] == "shot-00001"
         assert [copy.read_shot(each).distance_m for each in copy.shot_ids()] == [3.0, math.inf]
         assert copy.annotations() == {
             "shot-00001": Annotation("north wall", ("sun", "brick")),
@@ -63,7 +41,7 @@ def test_a_shot_is_saved_labelled_and_mirrored(tmp_path):
 def test_a_bad_shot_is_saved_and_called_a_retake_with_its_reason(served):
     served.simulator.cover_lens()
     attempt = served.api.shoot()
-    assert (attempt["state"], attempt["shot_id"]) == ("retake", "shot-00001")
+    assert (attempt["state"], attempt["saved_id"]) == ("retake", "shot-00001")
     assert "lens cap" in " ".join(attempt["reasons"])
 
 
@@ -74,50 +52,79 @@ def test_a_shot_that_cannot_be_saved_says_so_and_frees_the_shutter(served, monke
     with monkeypatch.context() as patch:
         patch.setattr(served.day.writer, "save", full)
         attempt = served.api.shoot()
-    assert (attempt["state"], attempt["shot_id"]) == ("failed", None)
+    assert (attempt["state"], attempt["saved_id"]) == ("failed", None)
     assert attempt["reasons"] == ["The disk is full. Free some space."]
-    assert served.api.shoot()["shot_id"] == "shot-00001"
+    assert served.api.shoot()["saved_id"] == "shot-00001"
 
 
-def test_a_shot_that_fails_at_once_frees_the_shutter():
-    def refuse(**_):
-        raise DiskFullError("The disk is full. Free some space.")
-
-    day = SimpleNamespace(listener=None, shoot=refuse, record_failure=lambda error: None)
-    for _ in range(20):
-        shutter = ShutterRelease(day)
-        shutter.press(ShotPlan())
-        shutter.close()
-        assert shutter.attempts[0].state == "failed"
+def test_a_shot_that_fails_at_once_frees_the_shutter(served, monkeypatch):
+    monkeypatch.setattr(served.day, "take", lambda *_, **__: 1 / 0)
+    for _ in range(10):
+        press = served.api.shoot()
+        assert press["state"] == "failed"
+        assert "ZeroDivisionError" in press["reasons"][0]
 
 
 def test_slow_checks_of_earlier_shots_delay_no_shot(served, hold):
     gate = hold(capture, "_check")
     for _ in range(3):
-        assert served.api.send_form("shoot").json() == {"started": True}
-        until(lambda: served.api.rig()["attempts"][0]["shot_id"])
-    assert [attempt["state"] for attempt in served.api.rig()["attempts"]] == ["saved"] * 3
+        assert served.api.press()["state"] == "taking"
+        until(lambda: served.api.rig()["presses"][0]["saved_id"])
+    assert [press["state"] for press in served.api.rig()["presses"]] == ["saved"] * 3
     gate.release.set()
+    served.api.outcome(served.api.rig()["presses"][0]["id"])
 
 
-def test_during_a_shot_nothing_is_drawn_and_a_second_press_does_nothing(served, hold):
+def test_during_a_shot_nothing_is_drawn_and_a_second_press_is_refused(served, hold):
     gate = hold(served.day.rig, "take_shot")
-    served.api.send_form("shoot")
-    assert served.api.send_form("shoot").json() == {"started": False}
+    served.api.press("first")
+    assert served.api.press("second")["state"] == "failed"
+    assert served.api.press("first")["state"] == "taking"  # the same press, sent twice
     assert served.api.read("live", layer="visible")["problem"] == "Taking a shot."
     assert served.api.read("preview", layer="albedo")["jpegs"] == {}
     gate.release.set()
-    served.api.outcome()
+    served.api.outcome("first")
+    assert served.api.press("second")["state"] == "failed"
     assert served.day.session.shot_ids() == ["shot-00001"]
+
+
+def test_a_press_that_was_called_lost_or_is_from_an_earlier_run_is_never_taken(served):
+    assert "never reached" in served.api.outcome("late")["reasons"][0]
+    assert served.api.press("late")["state"] == "failed"
+    assert "restarted" in served.api.press(run="earlier")["reasons"][0]
+    assert served.api.rig()["presses"] == []
+    forgotten = served.api.send_form("presses/gone/outcome", was_accepted=True).json()
+    assert forgotten["state"] == "unknown"
 
 
 def test_a_browser_that_closes_as_it_shoots_loses_nothing(served, hold):
     gate = hold(served.day.rig, "take_shot")
-    with raw_request(served.url, request_text("POST", "/api/shoot", body='{"note": "kept"}')):
+    body = json.dumps({"run": served.state.run, "note": "kept"})
+    with raw_request(served.url, request_text("POST", "/api/presses/a", body=body)):
         assert gate.reached.wait(PATIENCE_S)
     gate.release.set()
     until(served.day.session.annotations)
     assert served.day.session.annotations() == {"shot-00001": Annotation("kept")}
+
+
+def test_a_session_that_is_gone_is_not_made_again_by_a_press(served, tmp_path):
+    (tmp_path / "day").rename(tmp_path / "away")
+    assert "is gone" in served.api.shoot()["reasons"][0]
+    assert "is gone" in served.api.post("calibration/start", json={"board": "9x6"}).text
+    assert not (tmp_path / "day").exists()
+    (tmp_path / "away").rename(tmp_path / "day")
+    assert served.api.shoot()["saved_id"] == "shot-00001"
+
+
+def test_a_magnified_thermal_picture_has_its_own_range(served):
+    pair = served.day.rig.live_pair(timeout_s=PATIENCE_S)
+    pixels = np.full((64, 80), 35_315, np.uint16)
+    pixels[16:48, 20:60] = 29_315
+    frame = live_frame.LiveFrame(
+        1, replace(pair, thermal=replace(pair.thermal, pixels_dn=pixels)), None
+    )
+    assert frame.meters(is_magnified=False)["thermal"].span.value == "20.0 to 80.0"
+    assert frame.meters(is_magnified=True)["thermal"].span.value == "20.0 to 20.0"
 
 
 def test_stalled_browsers_and_a_stuck_preview_hold_up_neither_stream_nor_shot(served, hold):
@@ -127,18 +134,18 @@ def test_stalled_browsers_and_a_stuck_preview_hold_up_neither_stream_nor_shot(se
         for text in (
             request_text("GET", "/api/preview?layer=albedo") * 50,
             request_text("GET", "/api/live?layer=visible&layer=overlay") * 500,
-            request_text("POST", "/api/shoot", headers={"content-length": 50}),
+            request_text("POST", "/api/presses/a", headers={"content-length": 50}),
         ):
             browsers.enter_context(raw_request(served.url, text))
         assert gate.reached.wait(PATIENCE_S)
         assert served.api.live("visible", after=first["number"])["jpegs"] != first["jpegs"]
-        assert served.api.shoot()["shot_id"] == "shot-00001"
+        assert served.api.shoot()["saved_id"] == "shot-00001"
         # Now with every one of the server's threads stuck behind that preview.
         for _ in range(45):
             text = request_text("GET", "/api/preview?layer=albedo")
             browsers.enter_context(raw_request(served.url, text))
-        served.api.send_form("shoot")
-        until(lambda: len(served.day.session.shot_ids()) == 2)
+        served.api.send_form("presses/b", run=served.state.run)
+        assert served.api.outcome("b")["saved_id"] == "shot-00002"
         gate.release.set()
 
 
@@ -184,7 +191,7 @@ def test_the_overlay_and_labels_follow_the_calibration(served):
     knocked = served.simulator.calibration()
 
     def pictures(calibration):
-        frame = live_frame.LiveFrame(1, pair, calibration, None)
+        frame = live_frame.LiveFrame(1, pair, calibration)
         return frame.jpeg("overlay"), frame.jpeg("edges")
 
     assert pictures(exact) == pictures(exact.model_copy())
@@ -196,4 +203,4 @@ def test_decomposing_leaves_the_last_room_to_shots(served, monkeypatch):
     served.api.shoot()
     monkeypatch.setattr(served.day.writer, "free_bytes", lambda: 1000)
     assert "kept for shots" in served.api.post("shots/shot-00001/decompose", json={}).text
-    assert served.api.read("status")["decomposing"] == {}
+    assert served.api.read("status")["jobs"] == []

@@ -1,7 +1,6 @@
 """The page itself, in Chromium."""
 
 import re
-import sys
 import threading
 from contextlib import contextmanager
 from functools import partial
@@ -13,40 +12,21 @@ import pytest
 from heatlight.calibration.files import load_calibration
 from heatlight.storage.session import Annotation, Session
 from tests.storage.shots import save_shots
+from tests.viewer.looking import check_readable
 from tests.viewer.serving import BOARD_SIZES, serving, small_rig, until
 
 pytestmark = pytest.mark.slow
-
-MARKUP = "<img src=x onerror=alert(1)><b id=injected>"
-LEAST_CONTRAST = """() => {
-  const numbers = (colour) => colour.match(/[\\d.]+/g).map(Number);
-  const light = (colour) => numbers(colour).slice(0, 3).reduce((sum, value, index) =>
-    sum + [0.2126, 0.7152, 0.0722][index] * ((value / 255 + 0.055) / 1.055) ** 2.4, 0.05);
-  const ground = (node) => {
-    const colour = getComputedStyle(node).backgroundColor;
-    return numbers(colour)[3] === 0 ? ground(node.parentElement) : colour;
-  };
-  const hasText = (node) => [...node.childNodes].some((child) => child.data?.trim());
-  const shown = [...document.querySelectorAll("*")].filter((n) => n.offsetParent && hasText(n));
-  const ratios = shown.map((node) => light(getComputedStyle(node).color) / light(ground(node)));
-  return Math.min(...ratios.map((ratio) => Math.max(ratio, 1 / ratio)));
-}"""
-
-
-def check_readable(tab):
-    assert tab.evaluate("document.documentElement.scrollWidth") <= tab.viewport_size["width"]
-    assert tab.evaluate(LEAST_CONTRAST) >= 7
 
 
 @pytest.mark.parametrize("screen", ["laptop", "phone"])
 def test_calibrate_shoot_decompose_tag_and_review(tmp_path, open_tab, expect, screen):
     with serving(tmp_path, small_rig(**BOARD_SIZES)) as (page, _):
-        tab, requested = open_tab("about:blank", screen), []
+        tab, requested = open_tab("about:blank", screen, pictures=True), []
         tab.on("request", lambda request: requested.append(request.url))
         tab.goto(page.url)
 
         def press(role, name):
-            control = tab.get_by_role(role, name=name)
+            control = tab.get_by_role(role, name=name).first
             control.tap() if screen == "phone" else control.click()
 
         press("link", "Calibrate")
@@ -56,7 +36,12 @@ def test_calibrate_shoot_decompose_tag_and_review(tmp_path, open_tab, expect, sc
         expect(tab.locator("#coverage-text")).to_have_text(re.compile("[1-9][0-9]%"))
         expect(tab.locator("#guidance")).to_have_text(re.compile("calibration. The next shot uses"))
         expect(tab.locator("#calibration-summary")).to_contain_text("Held-out error")
+        expect(tab.locator("#in-use-text")).to_contain_text("poses of a 9x6 chessboard")
         check_readable(tab)
+        press("link", "Open its report")
+        expect(tab.locator("#report-picture")).not_to_have_js_property("naturalWidth", 0)
+        expect(tab.locator("#report-summary")).to_contain_text("Held-out error")
+        press("button", "Close")
 
         press("link", "Live")
         expect(tab.locator("#tiles .picture:visible")).to_have_count(6)
@@ -72,7 +57,7 @@ def test_calibrate_shoot_decompose_tag_and_review(tmp_path, open_tab, expect, sc
         expect(tab.locator("#right-picture")).to_have_attribute("alt", "thermal")
         tab.get_by_label("Method").select_option("direct")
         press("button", "Decompose")
-        expect(tab.locator("#job")).to_be_visible()
+        expect(tab.locator(".job")).to_be_visible()
         expect(tab.locator("#right-picture")).to_have_attribute("alt", "albedo")
         tab.get_by_label("Left layer").select_option("confidence")
         expect(tab.locator("#left-picture")).to_have_js_property("naturalWidth", 320)
@@ -99,7 +84,7 @@ def test_calibrate_shoot_decompose_tag_and_review(tmp_path, open_tab, expect, sc
 
 def test_the_keyboard_alone_shoots_and_reviews(tmp_path, open_tab, expect):
     with serving(tmp_path, small_rig()) as (page, api):
-        tab = open_tab(page.url)
+        tab = open_tab(page.url, pictures=True)
         keys = tab.keyboard
         expect(tab.locator("#shutter")).to_be_visible()
         tab.locator("#next-note").press_sequentially("a r 2")  # neither shoots nor leaves
@@ -121,7 +106,7 @@ def test_the_keyboard_alone_shoots_and_reviews(tmp_path, open_tab, expect):
         expect(tab.locator("#pixel")).to_contain_text("53, 40")
         tab.locator("#wipe").press("Shift+ArrowLeft")
         expect(tab.locator("#pixel")).to_contain_text("33, 40")
-        assert len(api.rig()["attempts"]) == 2
+        assert len(api.rig()["presses"]) == 2
         assert tab.errors == []
     assert Session.open(tmp_path).annotations() == {
         "shot-00001": Annotation("a r 2", rejected=True),
@@ -131,7 +116,8 @@ def test_the_keyboard_alone_shoots_and_reviews(tmp_path, open_tab, expect):
 
 def test_a_lost_camera_a_stalled_stream_and_a_lost_server_all_show(tmp_path, open_tab, expect):
     with serving(tmp_path, small_rig()) as (page, _):
-        tab, simulator = open_tab(page.url), page.state.instrument.day.rig.simulator
+        tab = open_tab(page.url, pictures=True)
+        simulator = page.state.instrument.day.rig.simulator
         veil = tab.locator("#tiles [data-layer=thermal] .veil")
         expect(tab.locator(".meter").last).to_contain_text("°C")
         simulator.unplug("thermal")
@@ -147,15 +133,15 @@ def test_a_lost_camera_a_stalled_stream_and_a_lost_server_all_show(tmp_path, ope
     expect(veil).to_have_text("No connection")
     expect(tab.locator("#alarm")).to_contain_text("connection to heatlight is lost")
     tab.keyboard.press("Space")
-    expect(tab.locator("#release")).to_contain_text("The server does not answer")
+    expect(tab.locator("#release")).to_contain_text("Not takenNothing saved")
 
 
 def test_a_press_shows_at_once_and_takes_the_distance_being_typed(tmp_path, open_tab, expect):
-    with serving(tmp_path, small_rig()) as (page, api):
-        api.shoot()
+    with serving(tmp_path, small_rig()) as (page, _):
         tab, held = open_tab(page.url, "phone"), []
+        tab.locator("#shutter").tap()
         expect(tab.locator("#attempt")).to_contain_text("Saved shot-00001")
-        tab.route("**/api/shoot", lambda route: held.append(route))
+        tab.route("**/api/presses/*", lambda route: held.append(route))
         tab.locator("#distance").press_sequentially("7")
         tab.locator("#shutter").dispatch_event("click")  # as on iOS, the focus stays where it is
         expect(tab.locator("#attempt")).to_have_text("Hold stillStarting")
@@ -172,7 +158,7 @@ def test_rejecting_hits_the_shot_shown_after_a_lost_connection(tmp_path, open_ta
         tab.route("**/api/**", lambda route: route.abort())
         expect(tab.locator("#alarm")).to_be_visible()
         tab.locator(".card").last.click()
-        expect(tab.locator("#review-message")).to_have_text("The server does not answer.")
+        expect(tab.locator("#review-message")).to_have_text("heatlight does not answer.")
         tab.unroute("**/api/**")
         expect(tab.locator("#shot-name")).to_have_text("shot-00001")
         tab.get_by_role("button", name="Reject").click()
@@ -193,20 +179,6 @@ def test_a_note_typed_while_the_server_is_away_is_saved_when_it_returns(tmp_path
     assert session.annotations()["shot-00001"].note == "typed in the dark"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="127.0.0.2 is loopback on Linux only")
-def test_notes_and_names_stay_text_on_a_phone_with_a_token(tmp_path, open_tab, expect):
-    session = save_shots(tmp_path / MARKUP, 1, source_name=MARKUP)
-    session.annotate("shot-00001", note=MARKUP, tags=[MARKUP])
-    with serving(session.path, phone=True, address="127.0.0.2") as (page, _):
-        tab = open_tab(page.phone_url, "phone")
-        for place in ("#session", ".card", "#shot-facts"):
-            expect(tab.locator(place)).to_contain_text(MARKUP)
-        expect(tab.locator("#note")).to_have_value(MARKUP)
-        expect(tab.locator("#injected")).to_have_count(0)
-        check_readable(tab)
-        assert tab.errors == []
-
-
 @contextmanager
 def another_site(folder):
     handler = partial(SimpleHTTPRequestHandler, directory=folder)
@@ -217,22 +189,23 @@ def another_site(folder):
 
 
 def test_another_site_can_neither_shoot_nor_see_a_shot(tmp_path, open_tab):
-    tries = """async (url) => {
-      const [shot, shoot] = [`${url}api/shots/shot-00001/thumbnail`, `${url}api/shoot`];
+    tries = """async ([url, run]) => {
+      const [shot, shoot] = [`${url}api/shots/shot-00001/thumbnail`, `${url}api/presses/a`];
+      const body = JSON.stringify({ run });
       const add = (tag, fields) => new Promise((resolve) => document.body.append(Object.assign(
         document.createElement(tag),
         { onload: () => resolve("loaded"), onerror: () => resolve("failed"), ...fields })));
       const ask = (to, options) => fetch(to, options).then((r) => r.status, () => "failed");
       const headers = { "x-heatlight": "1", "content-type": "application/json" };
       await Promise.all([url, shot].map((src) => add("iframe", { src })));
-      await ask(shoot, { method: "POST", body: "{}", headers, mode: "no-cors" });
+      await ask(shoot, { method: "POST", body, headers, mode: "no-cors" });
       return [await add("img", { src: shot }), await ask(shot, { headers }),
-              await ask(shoot, { method: "POST", body: "{}", headers })];
+              await ask(shoot, { method: "POST", body, headers })];
     }"""
     with serving(tmp_path / "day", small_rig()) as (page, api), another_site(tmp_path) as site:
         api.shoot()
         tab = open_tab(site)
-        assert tab.evaluate(tries, page.url) == ["failed"] * 3
+        assert tab.evaluate(tries, [page.url, page.state.run]) == ["failed"] * 3
         assert [frame.url.startswith(page.url) for frame in tab.frames] == [False] * 3
-        assert len(api.rig()["attempts"]) == 1
-        assert open_tab(page.url).evaluate(tries, page.url)[1:] == [200, 200]
+        assert len(api.rig()["presses"]) == 1
+        assert open_tab(page.url).evaluate(tries, [page.url, page.state.run])[1:] == [200, 200]

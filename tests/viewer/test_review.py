@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 
 from heatlight.capture.sim.rendering import render_scene
@@ -12,7 +13,7 @@ from heatlight.capture.sim.settings import SMALL
 from heatlight.model.calibration import Calibration
 from heatlight.model.shot import Take
 from heatlight.storage.result import read_result
-from heatlight.storage.session import MAX_NOTE_CHARACTERS, Session
+from heatlight.storage.session import MAX_NOTE_CHARACTERS, Annotation, Session
 from heatlight.storage.writer import SessionWriter
 from heatlight.viewer.review.gallery import PAGE_SHOTS
 from tests.storage.shots import flip_byte, make_shot, save_shots, snapshot
@@ -34,13 +35,45 @@ def test_review_follows_a_capture_and_rejecting_deletes_nothing(tmp_path):
         for seed in range(3):
             writer.save(make_shot(seed))
         before = snapshot(tmp_path / "shots")
-        api.send_form("shots/shot-00001/annotation", note="Façade, north", tags="sun, wall")
-        api.send_form("shots/shot-00001/annotation", rejected=True)
+        api.write("shot-00001", "note", "Façade, north")
+        api.write("shot-00001", "tags", "sun, wall")
+        api.send_form("shots/shot-00001/rejection", rejected=True)
         assert listed(api) == [3, 2, 1]
         assert listed(api, show="kept") == [3, 2]
         assert listed(api, show="rejected") == listed(api, search="FAÇADE sun") == [1]
         assert snapshot(tmp_path / "shots") == before
-        assert "--rig" in api.post("shoot", json={}).json()["error"]
+        assert "No rig" in api.get("live?layer=visible").json()["error"]
+
+
+def test_a_change_to_an_old_version_is_refused_and_one_sent_twice_is_not(tmp_path):
+    session = save_shots(tmp_path, 1)
+    with serving(tmp_path) as (_, api):
+
+        def write(field, text):
+            return api.send_form(f"shots/shot-00001/{field}", text=text, version=empty).json()
+
+        empty = api.read("shots/shot-00001")["note"]["version"]
+        for _ in range(2):
+            assert write("note", "first")["is_saved"]
+            assert write("tags", " a,b ,a,")["now"]["text"] == "a, b"
+        refused = write("note", "second")
+    assert (refused["is_saved"], refused["now"]["text"]) == (False, "first")
+    assert session.annotations() == {"shot-00001": Annotation("first", ("a", "b"))}
+    assert len(session.notes.read()) == 2
+
+
+def test_the_neighbour_of_an_unlisted_shot_is_beside_it_and_may_be_on_another_page(tmp_path):
+    save_shots(tmp_path, PAGE_SHOTS + 3).annotate("shot-00003", rejected=True)
+    with serving(tmp_path) as (_, api):
+
+        def neighbour(number, step):
+            return api.read(f"shots/shot-{number:05}/neighbour", step=step, show="kept")
+
+        assert (
+            neighbour(3, "older") == neighbour(4, "older") == {"shot_id": "shot-00002", "page": 1}
+        )
+        assert neighbour(3, "newer") == {"shot_id": "shot-00004", "page": 0}
+        assert neighbour(1, "older") is neighbour(PAGE_SHOTS + 3, "newer") is None
 
 
 def test_a_page_of_the_gallery_opens_only_its_own_shots(tmp_path, monkeypatch):
@@ -80,9 +113,9 @@ def test_a_folder_name_in_another_encoding_breaks_no_answer(tmp_path):
 def test_the_longest_note_fits_a_request_and_a_longer_one_is_explained(tmp_path):
     session = save_shots(tmp_path, 1)
     with serving(tmp_path) as (_, api):
-        api.send_form("shots/shot-00001/annotation", note="\x01" * MAX_NOTE_CHARACTERS)
-        refused = api.post("shots/shot-00001/annotation", json={"note": "x" * 200_000})
-    assert refused.json()["error"].startswith("Check the note.")
+        api.write("shot-00001", "note", "\x01" * MAX_NOTE_CHARACTERS)
+        refused = api.post("shots/shot-00001/note", json={"text": "x" * 200_000, "version": ""})
+    assert refused.json()["error"].startswith("The note and tags may have 100,000")
     assert session.annotations()["shot-00001"].note == "\x01" * MAX_NOTE_CHARACTERS
 
 
@@ -110,17 +143,19 @@ def test_decomposing_reports_progress_and_refuses_a_bad_pair_unless_forced(tmp_p
         writer.save(replace(shot, thermal=Take(np.full_like(shot.thermal.pixels_dn, 30_000))))
 
     def decompose(shot_id, **form):
-        ended = api.read("status")["jobs_ended"]
         api.send_form(f"shots/{shot_id}/decompose", method="direct", **form)
-        first = api.read("status")
-        until(lambda: api.read("status")["jobs_ended"] > ended)
-        return first["decomposing"], api.read(f"shots/{shot_id}/details")
+        first = jobs("waiting", "running")
+        until(lambda: not jobs("waiting", "running"))
+        return first, api.read(f"shots/{shot_id}/details")
+
+    def jobs(*states):
+        return [job["shot_id"] for job in api.read("status")["jobs"] if job["state"] in states]
 
     with serving(tmp_path) as (_, api):
         assert "Decompose it first" in api.get("shots/shot-00001/layers/albedo").text
         progress, details = decompose("shot-00001")
         assert list(progress) == ["shot-00001"]
-        assert details["layers"][-3:] == ["albedo", "shading", "confidence"]
+        assert details["layers"][3:6] == ["albedo", "shading", "confidence"]
         albedo = read_result(writer.session.latest_result("shot-00001")).albedo
         shown = readings(api, "shot-00001", 100, 20)["Albedo"][0].split()
         np.testing.assert_allclose(np.array(shown, float), albedo[20, 100], rtol=0.01)
@@ -128,6 +163,48 @@ def test_decomposing_reports_progress_and_refuses_a_bad_pair_unless_forced(tmp_p
         _, details = decompose("shot-00002")
         assert details["is_refused"]
         assert "albedo" not in details["layers"]
-        assert list(api.read("status")["not_decomposed"]) == ["shot-00002"]
+        assert jobs("failed") == ["shot-00002"]
+        assert "--" not in api.read("status")["jobs"][-1]["problem"]
         assert "albedo" in decompose("shot-00002", force=True)[1]["layers"]
-        assert api.read("status")["not_decomposed"] == {}
+        assert jobs("failed") == []
+        assert [card["result"] for card in api.read("shots")["cards"]] == ["forced", "good"]
+
+
+def test_a_correction_that_is_stale_or_gives_no_result_is_not_kept(tmp_path):
+    with SessionWriter(tmp_path) as writer:
+        writer.save(render_scene(0, SMALL).shot)
+    with serving(tmp_path) as (_, api):
+
+        def correct(tool, *points, version="", **form):
+            form |= {"tool": tool, "points": points, "version": version}
+            return api.post("shots/shot-00001/corrections", json=form).json()
+
+        for refusal, words in (
+            (correct("same-light", (5, 5), (5, 5)), "one point"),
+            (correct("same-light", (5, 5), (160, 5)), "off the image"),
+            (correct("mask", (80, 60), radius_px=200), "whole picture"),
+            (correct("reference", (0, 0), (150, 110), albedo="0.18"), "The patch is not"),
+            (correct("reference", (0, 0), (3, 3), albedo="18"), "Patch's albedo"),
+        ):
+            assert words in refusal["error"]
+        assert writer.session.corrections_stamps() == {}
+        version = correct("mask", (80, 60), radius_px=5)["version"]
+        assert "another window" in correct("restore")["error"]
+        assert writer.session.corrections_stamps() == {"shot-00001": version}
+
+
+@pytest.mark.slow
+def test_cancelling_a_running_job_ends_its_process_and_the_next_job_runs(tmp_path):
+    with SessionWriter(tmp_path) as writer:
+        writer.save(render_scene(0, SMALL).shot)
+    others = set(psutil.Process().children())
+    with serving(tmp_path) as (_, api):
+        first = api.send_form("shots/shot-00001/decompose").json()
+        api.send_form("shots/shot-00001/decompose", method="retinex")
+        (worker,) = until(lambda: set(psutil.Process().children()) - others)
+        api.send_form(f"jobs/{first['id']}/cancel")
+        assert not worker.is_running()
+        until(lambda: [job["state"] for job in api.read("status")["jobs"]] == ["cancelled", "done"])
+    assert [read_result(each).method for each in writer.session.results("shot-00001")] == [
+        "retinex"
+    ]

@@ -34,9 +34,9 @@ def shrink_quickly(image: Pixels, longest_side_px: int) -> Pixels:
     return image
 
 
-def quick_srgb(linear: FloatImage) -> ByteImage:
+def quick_srgb(linear: FloatImage, *, white: float | None = None) -> ByteImage:
     """`srgb_preview` of an RGB image with no negative values, through a table."""
-    white = percentiles(linear[::8, ::8], [99.5])[0] or 1.0
+    white = white or percentiles(linear[::8, ::8], [99.5])[0] or 1.0
     return cv2.LUT(cv2.convertScaleAbs(cv2.sqrt(linear), alpha=255 / white**0.5), _SRGB_OF_ROOT)
 
 

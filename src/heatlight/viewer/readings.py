@@ -8,12 +8,14 @@ import numpy as np
 from heatlight.imaging.colour import linear_to_srgb, percentiles
 from heatlight.imaging.develop import CLIPPED_LEVEL
 from heatlight.imaging.focus import sharpness
+from heatlight.imaging.quick_look import centre_crop
 from heatlight.imaging.radiometry import ZERO_CELSIUS_K, to_kelvin
 from heatlight.model.arrays import Pixels
 from heatlight.model.camera_info import CameraInfo
 from heatlight.rigs.light.metering import sample_levels
 
 _BINS = 64
+_DARK_LEVEL = 0.02  # of white, which a hundredth of the frame must reach
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +46,15 @@ def visible_meter(pixels_dn: Pixels, camera: CameraInfo) -> Meter:
     )
 
 
-def thermal_meter(pixels_dn: Pixels, camera: CameraInfo) -> Meter:
-    sample = pixels_dn[::4, ::4]
+def is_too_dark(pixels_dn: Pixels, camera: CameraInfo) -> bool:
+    if not camera.white_level_dn:
+        return False
+    return bool(np.mean(sample_levels(pixels_dn[::3, ::3], camera) >= _DARK_LEVEL) < 0.01)
+
+
+def thermal_meter(pixels_dn: Pixels, camera: CameraInfo, shown_share: float = 1.0) -> Meter:
+    """`shown_share` is the width of the middle part that the picture shows."""
+    sample = centre_crop(pixels_dn, shown_share)[::4, ::4]
     low, high = percentiles(sample, [0.5, 99.5])
     coldest, hottest = thermal_reading(low, camera), thermal_reading(high, camera)
     white_dn = camera.white_level_dn

@@ -75,8 +75,11 @@ def open_page(
                 thread=thread,
             )
         finally:
-            server.should_exit = True
-            thread.join()
+            try:
+                state.finish_presses()
+            finally:
+                server.should_exit = True
+                thread.join()
 
 
 class _Server(uvicorn.Server):

@@ -1,155 +1,108 @@
-"""All that the field page works with: a session to review and, if there is one, a rig."""
+"""All that the field page works with: a session to review and, if there is one, a rig.
 
-import threading
-from collections.abc import Iterator, Sequence
+Whatever a window may hold an old view of has a name, which the window sends back: the session, this
+run of the server, each press, calibration and job, and each version of a note or of corrections.
+"""
+
+import secrets
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from heatlight.errors import DiskFullError, UsageError
-from heatlight.model.calibration import Calibration
+from heatlight.errors import DiskFullError, HeatlightError, UsageError
 from heatlight.model.distance import check_distance
 from heatlight.model.progress import Progress, no_progress
 from heatlight.rigs.config.rig_file import RigConfig, load_rig
-from heatlight.rigs.streams.status import RigStatus
 from heatlight.storage.session import Session
-from heatlight.viewer.live.calibrator import CalibratorState, LiveCalibrator
-from heatlight.viewer.live.pictures import LiveViewer
-from heatlight.viewer.live.shutter import Attempt, ShutterRelease
+from heatlight.viewer.forms import PressForm
+from heatlight.viewer.identity import require_present, revision, session_key
+from heatlight.viewer.live.calibration_in_use import CalibrationInUse
+from heatlight.viewer.live.instrument import Instrument, InstrumentStatus
+from heatlight.viewer.live.presses import Press, PressKind, PressLog
 from heatlight.viewer.review.gallery import Review
+from heatlight.viewer.review.jobs import Job, Jobs
+from heatlight.viewer.review.notes import Notes
 from heatlight.workflows.calibrating.calibrate import DEFAULT_PATH
-from heatlight.workflows.capturing.background import BackgroundDecomposer
-from heatlight.workflows.capturing.field_day import (
-    LOW_ROOM_SHOTS,
-    FieldDay,
-    open_field_day,
-)
+from heatlight.workflows.capturing.field_day import MirrorChoice, open_field_day
 from heatlight.workflows.capturing.reports import CaptureListener
 from heatlight.workflows.decomposing.options import DecomposeOptions
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class InstrumentStatus:
-    name: str
-    cameras: RigStatus
-    calibration: str  # its verdict, its origin if it has no verdict, or "none"
-    distance: str  # for the next shots: metres, "inf", or "" for the calibration's own
-    free_bytes: int
-    shots_that_fit: int | None
-    low_on_room: bool
-    mirror_problem: str | None
-    calibration_problem: str | None
-    attempts: tuple[Attempt, ...]
-    calibrator: CalibratorState
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class PageStatus:
-    session: str
+    run: str
+    session_key: str
+    session: str  # its folder's name
+    revision: str
     shots: int
-    decomposing: dict[str, tuple[str, int, int]]
-    not_decomposed: dict[str, str]
-    jobs_ended: int  # when it rises, there may be a new result
+    problems: tuple[str, ...]  # for the banner
+    jobs: tuple[Job, ...]
     instrument: InstrumentStatus | None
 
 
-class Instrument:
-    """A field day's rig, to be watched, fired and calibrated from other threads."""
-
-    def __init__(self, day: FieldDay, distance_m: float | None, calibration_path: Path) -> None:
-        self.day = day
-        self._distance_m = distance_m
-        self.shutter = ShutterRelease(day)
-        self.viewer = LiveViewer(day.rig, self.shutter.is_shooting, lambda: self.distance_m)
-        self.calibrator = LiveCalibrator(day.rig, self.viewer, calibration_path)
-
-    @property
-    def distance_m(self) -> float | None:
-        """The working distance. Setting None goes back to the rig file's."""
-        return self._distance_m or self.day.rig.config.distance_m
-
-    @distance_m.setter
-    def distance_m(self, distance_m: float | None) -> None:
-        check_distance(distance_m)
-        self._distance_m = distance_m
-
-    def status(self) -> InstrumentStatus:
-        day, room = self.day, self.day.shots_that_fit()
-        return InstrumentStatus(
-            name=day.rig.config.name,
-            cameras=day.rig.status(),
-            calibration=_standing(day.rig.calibration),
-            distance=f"{self.distance_m:g}" if self.distance_m else "",
-            free_bytes=day.writer.free_bytes(),
-            shots_that_fit=room,
-            low_on_room=room is not None and room < LOW_ROOM_SHOTS,
-            mirror_problem=day.writer.mirror_problem,
-            calibration_problem=self.calibrator.problem,
-            attempts=self.shutter.attempts,
-            calibrator=self.calibrator.state,
-        )
-
-    def close(self) -> None:
-        self.shutter.close()
-        self.calibrator.close()
-
-
-def _standing(calibration: Calibration | None) -> str:
-    if calibration is None:
-        return "none"
-    return calibration.quality.verdict if calibration.quality else calibration.origin
-
-
 class PageState:
-    def __init__(self, session: Session, instrument: Instrument | None) -> None:
+    def __init__(self, session: Session, presses: PressLog, instrument: Instrument | None) -> None:
+        self.run = secrets.token_hex(8)
+        self.session = session
+        self.session_key = session_key(session)
+        self.session_name = session.path.resolve().name
         self.review = Review(session)
-        self._session = session
+        self.notes = Notes(session, instrument.day if instrument else session)
+        self.jobs = Jobs(session.path)
+        self._presses = presses
         self._instrument = instrument
-        self._decomposer = BackgroundDecomposer(session.path, DecomposeOptions())
-        self._jobs_begun = 0
-        self._queueing = threading.Lock()
 
     @property
     def instrument(self) -> Instrument:
         if self._instrument is None:
-            raise UsageError("No rig is open. Run `heatlight view` again with --rig.")
+            raise UsageError("No rig is open: heatlight was started only to review this session.")
         return self._instrument
 
     def status(self) -> PageStatus:
-        with self._queueing:
-            jobs_begun, decomposing = self._jobs_begun, self._decomposer.progress.copy()
+        instrument, shots = self._instrument, 0
+        problems = instrument.problems() if instrument else []
+        try:
+            require_present(self.session)
+            shots = len(self.session.shot_ids())
+        except HeatlightError as error:
+            problems.insert(0, str(error))
         return PageStatus(
-            session=self._session.path.resolve().name,
-            shots=len(self._session.shot_ids()),
-            decomposing=decomposing,
-            not_decomposed=self._decomposer.failures.copy(),
-            jobs_ended=jobs_begun - len(decomposing),
-            instrument=self._instrument.status() if self._instrument else None,
+            run=self.run,
+            session_key=self.session_key,
+            session=self.session_name,
+            jobs=self.jobs.all(),  # before the revision, so that a finished job's result is in it
+            revision=revision(self.session),
+            shots=shots,
+            problems=tuple(problems),
+            instrument=instrument.status() if instrument else None,
         )
 
-    def annotate(
-        self,
-        shot_id: str,
-        *,
-        note: str | None = None,
-        tags: Sequence[str] | None = None,
-        rejected: bool | None = None,
-    ) -> None:
-        keeper = self._instrument.day if self._instrument else self._session
-        keeper.annotate(shot_id, note=note, tags=tags, rejected=rejected)
+    def press(self, press_id: str, form: PressForm) -> Press:
+        if form.run != self.run:
+            reason = "heatlight had just been restarted. Press again."
+            return self._presses.refuse(press_id, form.kind, reason)
+        return self.instrument.press(press_id, form)
 
-    def decompose(self, shot_id: str, options: DecomposeOptions) -> None:
-        """Queue a shot for a process of low priority, unless it is queued."""
-        self._session.shot_path(shot_id)
-        if self._instrument and self._instrument.status().low_on_room:
+    def outcome(self, press_id: str, kind: PressKind, *, was_accepted: bool) -> Press:
+        press = self._presses.outcome(press_id, kind, was_accepted=was_accepted)
+        if self._instrument:
+            self._instrument.shutter.note_told(press)
+        return press
+
+    def decompose(self, shot_id: str, options: DecomposeOptions) -> Job:
+        version = self.review.card(shot_id).version
+        if self._instrument and self._instrument.is_low_on_room:
             raise DiskFullError("The disk's last room is kept for shots. Free some space first.")
-        with self._queueing:
-            if shot_id not in self._decomposer.progress:
-                self._decomposer.submit(shot_id, options)
-                self._jobs_begun += 1
+        return self.jobs.add(shot_id, version, options)
+
+    def finish_presses(self) -> None:
+        """While the server still answers, so that a window hears how its press ended."""
+        if self._instrument:
+            self._instrument.shutter.close()
 
     def close(self) -> None:
-        self._decomposer.close()
+        self.jobs.close()
 
 
 @contextmanager
@@ -158,28 +111,29 @@ def open_state(
     rig: str | Path | RigConfig | None = None,
     *,
     calibration: str | Path | None = None,
-    mirror: str | Path | None = None,
+    mirror: MirrorChoice = None,
     distance_m: float | None = None,
     listener: CaptureListener | None = None,
     progress: Progress = no_progress,
 ) -> Iterator[PageState]:
-    """With a rig, the session is created or resumed, and locked. Without, it is only read.
+    """With a rig, the session is created or resumed, and locked. Without, no shot is added.
 
     Leaving the block waits for a shot that is under way, and abandons decompositions.
     """
     check_distance(distance_m)
     with ExitStack() as stack:
         if rig is None:
-            options = {"calibration": calibration, "mirror": mirror, "distance": distance_m}
+            options = {"calibration": calibration, "mirror": mirror or None, "distance": distance_m}
             if given := [name for name, value in options.items() if value is not None]:
                 raise UsageError(f"--{given[0]} is for new shots. Add --rig, or leave it out.")
-            state = PageState(Session.open(session), None)
+            opened = Session.open(session)
+            state = PageState(opened, PressLog(opened), None)
         else:
             config = rig if isinstance(rig, RigConfig) else load_rig(rig)
             day = stack.enter_context(
                 open_field_day(
                     session,
-                    config.model_copy(update={"calibration": None}),  # the calibrator reads it
+                    config.model_copy(update={"calibration": None}),  # `in_use` reads it
                     calibration=calibration,
                     mirror=mirror,
                     listener=listener or CaptureListener(),
@@ -187,8 +141,18 @@ def open_state(
                 )
             )
             saved_path = config.calibration or day.session.path / DEFAULT_PATH
-            instrument = stack.enter_context(closing(Instrument(day, distance_m, saved_path)))
+            in_use = CalibrationInUse(day.rig, Path(calibration) if calibration else None)
             if calibration is None:
-                instrument.calibrator.use_saved()
-            state = PageState(day.session, instrument)
+                in_use.use_saved(saved_path)
+            presses = PressLog(day.session)
+            presses.settle_all()
+            instrument = Instrument(
+                day,
+                presses,
+                in_use,
+                rig_name="" if isinstance(rig, RigConfig) else rig,
+                calibration_out=saved_path,
+                distance_m=distance_m,
+            )
+            state = PageState(day.session, presses, stack.enter_context(closing(instrument)))
         yield stack.enter_context(closing(state))

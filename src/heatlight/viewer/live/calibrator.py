@@ -1,35 +1,48 @@
-"""Calibrating a rig that is in use, a step each time that its watcher asks for one."""
+"""Calibrating a rig that is in use. A thread of its own searches and fits, so no request waits."""
 
 import math
+import secrets
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from heatlight.calibration.files import load_calibration
 from heatlight.calibration.fit.solve import LEAST_PAIRS
+from heatlight.calibration.summary import summarise
+from heatlight.calibration.survey import circle_layouts
 from heatlight.errors import HeatlightError, UsageError
 from heatlight.model.arrays import Points, Size
 from heatlight.model.board import Board
-from heatlight.model.calibration import Calibration, Grade
+from heatlight.model.calibration import Grade
 from heatlight.rigs.rig import Rig
+from heatlight.storage.session import Session
+from heatlight.viewer.identity import page_folder, require_present
+from heatlight.viewer.live.calibration_in_use import CalibrationInUse
+from heatlight.viewer.live.frame import LiveFrame
 from heatlight.viewer.live.pictures import LiveViewer
+from heatlight.viewer.live.poses import BoardSetup, KeptPoses
+from heatlight.viewer.wording import failure_message
 from heatlight.workflows.calibrating.calibrate import check_destination
-from heatlight.workflows.calibrating.live import simulated_helper
-from heatlight.workflows.calibrating.steps import STILL_FOR_S, LiveCalibration
+from heatlight.workflows.calibrating.steps import STILL_FOR_S, LiveCalibration, LiveStep
 
 Shape = list[list[float]]  # points, as shares of their picture's width and height
+Stage = Literal["idle", "collecting", "paused", "solving", "failed", "done"]
+_WATCHED_FOR_S = 2.0
+_IDLE_S = 0.1
+_SEARCH_END_S = 5.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CalibratorState:
-    stage: Literal["idle", "collecting", "solving", "done", "failed"] = "idle"
+    id: str = ""  # of this calibration, which a window must name to finish or cancel it
+    stage: Stage = "idle"  # "paused" and "failed" keep their poses
     message: str = ""  # what to do now, or what went wrong
+    board: str = ""
     pairs_taken: int = 0
     pairs_wanted: int = 0
     can_finish: bool = False
@@ -44,130 +57,219 @@ class CalibratorState:
 class BoardLook:
     """The frames that were searched, and the board's points in them."""
 
+    number: int = 0
     jpegs: dict[str, bytes] = field(default_factory=dict)
     points: dict[str, Shape] = field(default_factory=dict)
     taken: bool = False
-    problem: str | None = None
+
+
+class _DroppedError(Exception):
+    """The thread's calibration is no longer the one under way."""
 
 
 class LiveCalibrator:
-    def __init__(self, rig: Rig, viewer: LiveViewer, out: Path) -> None:
-        self.state = CalibratorState()
-        self.problem: str | None = None  # why the saved calibration is not in use
-        self._rig, self._viewer, self._out = rig, viewer, out
-        self._live: LiveCalibration | None = None
-        self._next_pose: Callable[[], None] = lambda: None
-        self._turn = threading.RLock()
-        self._solver = ThreadPoolExecutor(1, thread_name_prefix="calibrate")
+    """The poses on disk are the calibration: each thread starts by reading them."""
 
-    def use_saved(self) -> None:
-        """One that no longer fits is only reported, since this is where it gets replaced."""
-        try:
-            if self._out.exists():
-                self._use(load_calibration(self._out))
-        except HeatlightError as error:
-            self.problem = f"The saved calibration is not in use. {error}"
+    def __init__(
+        self, rig: Rig, viewer: LiveViewer, in_use: CalibrationInUse, session: Session, out: Path
+    ) -> None:
+        self.state = CalibratorState()
+        self.latest_path: Path | None = None  # of the last calibration made, in use or not
+        self._rig, self._viewer, self._in_use = rig, viewer, in_use
+        self._session, self._out = session, out
+        self._kept = KeptPoses(page_folder(session) / "poses")
+        self._changing = threading.RLock()
+        self._thread: threading.Thread | None = None
+        self._look, self._watched_s = BoardLook(), -math.inf
+        self._setup = self._kept.setup()
+        if self._setup and (kept := len(self._kept)):
+            self.state = CalibratorState(
+                id=secrets.token_hex(8),
+                stage="paused",
+                message="The poses from before heatlight stopped are kept. "
+                "Use them only if neither camera has been moved or refocused since.",
+                board=str(self._setup.board),
+                pairs_taken=kept,
+                can_finish=kept >= LEAST_PAIRS,
+            )
 
     def start(self, board: Board, *, distance_m: float | None = None) -> None:
-        with self._turn:
-            if self.state.stage in ("collecting", "solving"):
+        with self._changing:
+            if self.state.stage not in ("idle", "done"):
                 raise UsageError("A calibration is under way. Finish or cancel it first.")
             if self._rig.info("visible").backend == "replay":
                 raise UsageError(
                     "Nobody can hold a board up to a replay rig. "
-                    "Calibrate from its files with `heatlight calibrate --rig`."
+                    "Calibrate from its files with the `heatlight calibrate` command."
                 )
+            require_present(self._session)
             check_destination(self._out)
             has_scale = board.square_mm or distance_m == math.inf
-            self._live = LiveCalibration(board, distance_m=distance_m if has_scale else None)
-            self.state = CalibratorState(stage="collecting", message="Looking for the board.")
-            self._next_pose = simulated_helper(self._rig, board)
-            self._next_pose()
+            self._setup = BoardSetup(board=board, distance_m=distance_m if has_scale else None)
+            self._kept.discard()
+            self.state = CalibratorState(id=secrets.token_hex(8), board=str(board))
+            self._go("collecting", "Looking for the board.")
 
-    def look(self) -> BoardLook:
-        """Search the next frames, keep them if the pose is still and new, and solve when done."""
-        with self._turn:
-            if self._live is None:
-                return BoardLook()
-            try:
-                earlier = self._viewer.frame()
-                time.sleep(1.4 * STILL_FOR_S)
-                frame = self._viewer.frame(after=earlier.number)
-                self._next_pose()
-                step = self._live.offer(frame.pair, earlier=earlier.pair)
-            except HeatlightError as error:
-                return BoardLook(problem=str(error))
-            visible_px = frame.pair.visible_camera.size_px
-            self.state = CalibratorState(
-                stage="collecting",
-                message=step.message,
-                pairs_taken=step.pairs_taken,
-                pairs_wanted=step.pairs_wanted,
-                can_finish=step.pairs_taken >= LEAST_PAIRS,
-                coverage=step.coverage,
-                outlines=[_shape(outline, visible_px) for outline in step.outlines_xy],
-            )
-            if step.done:
-                self.finish()
-            return BoardLook(
-                jpegs={"visible": frame.jpeg("visible"), "thermal": frame.jpeg("thermal")},
-                points={
-                    "visible": _shape(step.visible_xy, visible_px),
-                    "thermal": _shape(step.thermal_xy, frame.pair.thermal_camera.size_px),
-                },
-                taken=step.taken,
-            )
+    def resume(self, calibration_id: str) -> None:
+        with self._changing:
+            if self._stage_of(calibration_id) in ("paused", "failed"):
+                self._go("collecting", "Looking for the board.")
 
-    def finish(self) -> None:
-        """Start to solve with the poses so far. Too few are refused, and the collecting goes on."""
-        with self._turn:
-            if live := self._live:
-                live.survey()
-                self._stop(replace(self.state, stage="solving", message="Fitting the poses."))
-                self._solver.submit(self._solve, live)
+    def finish(self, calibration_id: str) -> None:
+        """Fit the poses so far. Too few are refused, and the collecting goes on."""
+        with self._changing:
+            if (stage := self._stage_of(calibration_id)) in ("solving", "done"):
+                return
+            if not self.state.can_finish:
+                raise UsageError(
+                    f"{self.state.pairs_taken} poses are taken, and at least {LEAST_PAIRS} are "
+                    "needed. Show the board to both cameras."
+                )
+            if stage == "collecting":
+                self.state = replace(self.state, stage="solving", message="Fitting the poses.")
+            else:
+                self._go("solving", "Fitting the poses.")
 
-    def cancel(self) -> None:
-        with self._turn:
-            if self._live:
-                self._stop(CalibratorState())
+    def cancel(self, calibration_id: str) -> None:
+        """At once, whatever the search is doing. The poses are discarded."""
+        with self._changing:
+            if self._stage_of(calibration_id) in ("collecting", "paused", "failed"):
+                self.state = CalibratorState()
+                self._kept.discard()
+                self._rig.person().prompt("show_scene")
+
+    def look(self, *, after: int = 0) -> BoardLook:
+        """The newest search, unless it is number `after`. No pose is taken unwatched."""
+        self._watched_s = time.monotonic()
+        return BoardLook() if self._look.number == after else self._look
 
     def close(self) -> None:
-        """Wait for a fit that is under way, so that it is saved."""
-        self._solver.shutdown()
+        """Wait for a fit that is under way, so that it is saved. Poses stay on disk."""
+        with self._changing:
+            if not (is_solving := self.state.stage == "solving"):
+                self.state = CalibratorState()
+        if self._thread:
+            self._thread.join(None if is_solving else _SEARCH_END_S)
 
-    def _stop(self, state: CalibratorState) -> None:
-        self._live, self.state = None, state
-        self._rig.person().prompt("show_scene")
+    def _stage_of(self, calibration_id: str) -> Stage:
+        if not calibration_id or calibration_id != self.state.id:
+            raise UsageError("That calibration is over. Another window may have ended it.")
+        return self.state.stage
 
-    def _use(self, calibration: Calibration) -> bool:
-        """Unless it is poor, and the one in use is not."""
-        present = self._rig.calibration
-        if present and _is_poor(calibration) and not _is_poor(present):
-            return False
-        self._rig.calibration, self.problem = calibration, None
-        return True
+    def _go(self, stage: Stage, message: str) -> None:
+        self.state = replace(self.state, stage=stage, message=message)
+        self._look = BoardLook()
+        work = self.state.id, self._setup
+        self._thread = threading.Thread(target=self._run, args=work, name="calibrate", daemon=True)
+        self._thread.start()
 
-    def _solve(self, live: LiveCalibration) -> None:
+    def _run(self, name: str, setup: BoardSetup) -> None:
         try:
-            outcome = live.finish(self._out)
-            made = outcome.calibration
-            in_use = (outcome.in_force or not self._rig.calibration) and self._use(made)
+            live = LiveCalibration(setup.board, distance_m=setup.distance_m)
+            self._restore(name, live, setup.board)
+            self._collect(name, live, setup)
+            self._solve(name, live)
         except Exception as error:  # even a bug must show, and free the calibrator
-            message = str(error) if isinstance(error, HeatlightError) else repr(error)
-            self.state = replace(self.state, stage="failed", message=message)
-            return
-        self.state = replace(
-            self.state,
+            with self._changing:
+                if self.state.id == name:
+                    self._update(name, stage="failed", message=failure_message(error))
+                    self._rig.person().prompt("show_scene")
+
+    def _update(self, name: str, **fields: Any) -> None:
+        """Ends the calling thread's work if its calibration was cancelled."""
+        with self._changing:
+            if self.state.id != name:
+                raise _DroppedError
+            self.state = replace(self.state, **fields)
+
+    def _restore(self, name: str, live: LiveCalibration, board: Board) -> None:
+        sizes_px = self._rig.info("visible").size_px, self._rig.info("thermal").size_px
+        step = None
+        for earlier, pair in self._kept.pairs():
+            if (pair.visible_camera.size_px, pair.thermal_camera.size_px) != sizes_px:
+                raise HeatlightError("The kept poses are of another picture size. Discard them.")
+            for _ in circle_layouts(board):  # each search tries one
+                if (step := live.offer(pair, earlier=earlier)).taken:
+                    break
+        if step:
+            self._update(name, **_counts(step, sizes_px[0]))
+
+    def _collect(self, name: str, live: LiveCalibration, setup: BoardSetup) -> None:
+        pose_numbers = count(live.pairs_taken)
+
+        def next_pose() -> None:
+            with self._changing:
+                self._update(name)
+                self._rig.person().hold_board(next(pose_numbers), square_mm=setup.board.square_mm)
+
+        next_pose()
+        while self.state.id == name and self.state.stage == "collecting":
+            if frames := self._two_frames():
+                earlier, frame = frames
+                next_pose()
+                self._show(name, live.offer(frame.pair, earlier=earlier.pair), frame, setup)
+            else:
+                time.sleep(_IDLE_S)
+        self._update(name)
+
+    def _two_frames(self) -> tuple[LiveFrame, LiveFrame] | None:
+        """None while nobody watches or a camera is lost, which the page says by itself."""
+        if time.monotonic() - self._watched_s < _WATCHED_FOR_S:
+            with suppress(HeatlightError):
+                earlier = self._viewer.frame()
+                time.sleep(1.4 * STILL_FOR_S)
+                return earlier, self._viewer.frame(after=earlier.number)
+        return None
+
+    def _show(self, name: str, step: LiveStep, frame: LiveFrame, setup: BoardSetup) -> None:
+        visible_px = frame.pair.visible_camera.size_px
+        look = BoardLook(
+            number=frame.number,
+            jpegs={"visible": frame.jpeg("visible"), "thermal": frame.jpeg("thermal")},
+            points={
+                "visible": _shape(step.visible_xy, visible_px),
+                "thermal": _shape(step.thermal_xy, frame.pair.thermal_camera.size_px),
+            },
+            taken=step.taken,
+        )
+        with self._changing:
+            self._update(name)
+            self._look = look
+            if step.taken:
+                require_present(self._session)
+                self._kept.add(setup, frame.pair)
+            self._update(name, **_counts(step, visible_px))
+            if step.taken and step.done:
+                self._update(name, stage="solving", message="Fitting the poses.")
+            elif self.state.stage == "collecting":
+                self._update(name, message=step.message)
+
+    def _solve(self, name: str, live: LiveCalibration) -> None:
+        self._rig.person().prompt("show_scene")
+        require_present(self._session)
+        outcome = live.finish(self._out)
+        made, self.latest_path = outcome.calibration, outcome.path
+        is_wanted = outcome.in_force or not self._rig.calibration
+        in_use = is_wanted and self._in_use.use(made, outcome.path)
+        self._kept.discard()
+        self._update(
+            name,
             stage="done",
             message="The next shot uses it." if in_use else "The earlier one stays in use.",
             verdict=made.quality.verdict if made.quality else None,
             in_use=in_use,
-            summary=tuple(outcome.summary),
+            summary=(*summarise(made), f"It is saved as {outcome.path.name}."),
         )
 
 
-def _is_poor(calibration: Calibration) -> bool:
-    return calibration.quality is not None and calibration.quality.verdict == "poor"
+def _counts(step: LiveStep, visible_px: Size) -> dict[str, Any]:
+    return {
+        "pairs_taken": step.pairs_taken,
+        "pairs_wanted": step.pairs_wanted,
+        "can_finish": step.pairs_taken >= LEAST_PAIRS,
+        "coverage": step.coverage,
+        "outlines": [_shape(outline, visible_px) for outline in step.outlines_xy],
+    }
 
 
 def _shape(points_xy: Points | None, size_px: Size) -> Shape:

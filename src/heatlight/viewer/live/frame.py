@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Literal
 
-import cv2
 import numpy as np
 
-from heatlight.calibration.mapping import inside, thermal_from_visible, thermal_pixel_px
+from heatlight.calibration.mapping import thermal_pixel_px
+from heatlight.calibration.upsample import ThermalWarp
 from heatlight.decompose.methods import decompose_pair
 from heatlight.decompose.paper.labels import ALBEDO_EDGE, SHADING_EDGE, edge_labels
-from heatlight.imaging.colour import grey, srgb_preview
+from heatlight.imaging.colour import grey
 from heatlight.imaging.overlay import edge_overlay
 from heatlight.imaging.quick_look import (
     centre_crop,
@@ -25,7 +25,7 @@ from heatlight.model.calibration import Calibration
 from heatlight.model.decomposition import Decomposition
 from heatlight.model.pair import AlignedPair
 from heatlight.rigs.streams.live import LivePair
-from heatlight.viewer.readings import Meter, thermal_meter, visible_meter
+from heatlight.viewer.readings import Meter, is_too_dark, thermal_meter, visible_meter
 
 StreamLayer = Literal[
     "visible", "thermal", "overlay", "overlay-small", "visible-centre", "thermal-centre"
@@ -41,91 +41,107 @@ _EDGE_RGB = {SHADING_EDGE: (0, 80, 220), ALBEDO_EDGE: (225, 85, 0)}  # as in the
 
 
 class LiveFrame:
-    def __init__(
-        self, number: int, pair: LivePair, calibration: Calibration | None, distance_m: float | None
-    ) -> None:
+    def __init__(self, number: int, pair: LivePair, calibration: Calibration | None) -> None:
         self.number = number
         self.pair = pair
         self._calibration = calibration or Calibration.same_view(
             visible_size_px=size_of(pair.visible.pixels_dn),
             thermal_size_px=size_of(pair.thermal.pixels_dn),
         )
-        self._distance_m = distance_m
-        self._jpegs: dict[tuple[str, int], bytes] = {}
+        self._jpegs: dict[tuple[str, int, float | None], bytes] = {}
         self._developed: dict[tuple[float, int], tuple[ByteImage, Mask]] = {}
+        self._aligned: dict[float | None, AlignedPair] = {}
+        self._decomposed: dict[float | None, Decomposition] = {}
 
-    def jpeg(self, layer: StreamLayer | PreviewLayer, side_px: int = STREAM_PX) -> bytes:
+    def jpeg(
+        self,
+        layer: StreamLayer | PreviewLayer,
+        side_px: int = STREAM_PX,
+        distance_m: float | None = None,
+    ) -> bytes:
         """A stream's picture is at most `side_px` long. Previews have one size."""
+        small_px = max(side_px // 2, _LEAST_OVERLAY_PX)
         makers: dict[str, Callable[[], ByteImage]] = {
             "visible": lambda: _with_clipping(*self._develop(1.0, side_px)),
             "thermal": lambda: self._thermal(1.0, side_px),
-            "overlay": lambda: self._overlay(side_px, side_px),
-            "overlay-small": lambda: self._overlay(side_px, max(side_px // 2, _LEAST_OVERLAY_PX)),
+            "overlay": lambda: self._overlay(side_px, side_px, distance_m),
+            "overlay-small": lambda: self._overlay(side_px, small_px, distance_m),
             "visible-centre": lambda: _with_clipping(*self._develop(_CENTRE_SHARE, side_px)),
             "thermal-centre": lambda: self._thermal(_CENTRE_SHARE, side_px),
-            "edges": self._edges,
-            "albedo": lambda: srgb_preview(self._layers.albedo),
-            "shading": lambda: srgb_preview(self._layers.shading),
+            "edges": lambda: _edges(self._align(distance_m)),
+            "albedo": lambda: _preview(self._decompose(distance_m).albedo),
+            "shading": lambda: _preview(self._decompose(distance_m).shading),
         }
-        if (layer, side_px) not in self._jpegs:
-            self._jpegs[layer, side_px] = quick_jpeg(makers[layer]())
-        return self._jpegs[layer, side_px]
+        if (key := (layer, side_px, distance_m)) not in self._jpegs:
+            self._jpegs[key] = quick_jpeg(makers[layer]())
+        return self._jpegs[key]
 
-    @cached_property
-    def meters(self) -> dict[str, Meter]:
-        pair = self.pair
+    def meters(self, *, is_magnified: bool) -> dict[str, Meter]:
+        """The thermal range is the picture's own. Exposure is always the whole frame's."""
+        pair, share = self.pair, _CENTRE_SHARE if is_magnified else 1.0
         return {
             "visible": visible_meter(pair.visible.pixels_dn, pair.visible_camera),
-            "thermal": thermal_meter(pair.thermal.pixels_dn, pair.thermal_camera),
+            "thermal": thermal_meter(pair.thermal.pixels_dn, pair.thermal_camera, share),
         }
 
     @cached_property
-    def _aligned(self) -> AlignedPair:
-        pair = self.pair
-        visible, clipped = develop_quickly(pair.visible.pixels_dn, pair.visible_camera, _PREVIEW_PX)
-        thermal, seen = self._warped_thermal(size_of(visible))
-        shrink = visible.shape[1] / self._calibration.visible_size_px[0]
-        return AlignedPair(
-            visible=visible,
-            thermal=thermal,
-            seen=seen,
-            clipped=clipped,
-            thermal_pixel_px=thermal_pixel_px(self._calibration) * shrink,
-        )
+    def is_too_dark(self) -> bool:
+        return is_too_dark(self.pair.visible.pixels_dn, self.pair.visible_camera)
 
-    @cached_property
-    def _layers(self) -> Decomposition:
-        return decompose_pair(self._aligned, method="direct")
+    def _align(self, distance_m: float | None) -> AlignedPair:
+        if distance_m not in self._aligned:
+            frame, camera = self.pair.visible, self.pair.visible_camera
+            visible, clipped = develop_quickly(frame.pixels_dn, camera, _PREVIEW_PX)
+            thermal, seen = self._warped_thermal(size_of(visible), distance_m)
+            shrink = visible.shape[1] / self._calibration.visible_size_px[0]
+            self._aligned[distance_m] = AlignedPair(
+                visible=visible,
+                thermal=thermal,
+                seen=seen,
+                clipped=clipped,
+                thermal_pixel_px=thermal_pixel_px(self._calibration) * shrink,
+            )
+        return self._aligned[distance_m]
+
+    def _decompose(self, distance_m: float | None) -> Decomposition:
+        if distance_m not in self._decomposed:
+            self._decomposed[distance_m] = decompose_pair(self._align(distance_m), method="direct")
+        return self._decomposed[distance_m]
 
     def _develop(self, share: float, side_px: int) -> tuple[ByteImage, Mask]:
         if (share, side_px) not in self._developed:
             pixels_dn = centre_crop(self.pair.visible.pixels_dn, share)
             linear, clipped = develop_quickly(pixels_dn, self.pair.visible_camera, side_px)
-            self._developed[share, side_px] = quick_srgb(linear), clipped
+            # Stretched, a capped lens's noise would pass for a picture.
+            picture = quick_srgb(linear, white=1.0 if self.is_too_dark else None)
+            self._developed[share, side_px] = picture, clipped
         return self._developed[share, side_px]
 
     def _thermal(self, share: float, side_px: int) -> ByteImage:
         pixels_dn = centre_crop(self.pair.thermal.pixels_dn, share)
         return quick_thermal(shrink_quickly(pixels_dn, side_px))
 
-    def _overlay(self, side_px: int, shown_px: int) -> ByteImage:
+    def _overlay(self, side_px: int, shown_px: int, distance_m: float | None) -> ByteImage:
         photograph = shrink_quickly(self._develop(1.0, side_px)[0], shown_px)
-        return edge_overlay(photograph, *self._warped_thermal(size_of(photograph)))
+        return edge_overlay(photograph, *self._warped_thermal(size_of(photograph), distance_m))
 
-    def _edges(self) -> ByteImage:
-        labels = edge_labels(self._aligned)
-        pale = (165 + 0.35 * grey(quick_srgb(self._aligned.visible))).astype(np.uint8)
-        picture = np.dstack([pale] * 3)
-        for label, colour in _EDGE_RGB.items():
-            picture[labels == label] = colour
-        return picture
-
-    def _warped_thermal(self, size_px: Size) -> tuple[FloatImage, Mask]:
+    def _warped_thermal(self, size_px: Size, distance_m: float | None) -> tuple[FloatImage, Mask]:
         """By the calibration alone, so that the overlay shows a knock and does not hide it."""
-        source_xy, seen = _warp(_Same(self._calibration), self._distance_m, size_px)
-        thermal = self.pair.thermal.pixels_dn.astype(np.float32)
-        warped = cv2.remap(thermal, source_xy, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        return warped, seen
+        warp = _warp(_Same(self._calibration), distance_m, size_px)
+        return warp.apply(self.pair.thermal.pixels_dn, quick=True)
+
+
+def _preview(layer: FloatImage) -> ByteImage:
+    return quick_srgb(np.maximum(layer if layer.ndim == 3 else np.dstack([layer] * 3), 0))
+
+
+def _edges(pair: AlignedPair) -> ByteImage:
+    labels = edge_labels(pair)
+    pale = (165 + 0.35 * grey(quick_srgb(pair.visible))).astype(np.uint8)
+    picture = np.dstack([pale] * 3)
+    for label, colour in _EDGE_RGB.items():
+        picture[labels == label] = colour
+    return picture
 
 
 class _Same:
@@ -142,13 +158,8 @@ class _Same:
 
 
 @lru_cache(maxsize=8)
-def _warp(key: _Same, distance_m: float | None, size_px: Size) -> tuple[FloatImage, Mask]:
-    calibration = key.calibration
-    grid_xy = np.dstack(np.meshgrid(*map(np.arange, size_px)))
-    visible_xy = (grid_xy + 0.5) * np.divide(calibration.visible_size_px, size_px) - 0.5
-    source_xy = thermal_from_visible(calibration, visible_xy, distance_m=distance_m)
-    seen = inside(source_xy, calibration.thermal_size_px)
-    return np.nan_to_num(source_xy).astype(np.float32), seen
+def _warp(key: _Same, distance_m: float | None, size_px: Size) -> ThermalWarp:
+    return ThermalWarp(key.calibration, distance_m=distance_m, size_px=size_px)
 
 
 def _with_clipping(picture: ByteImage, clipped: Mask) -> ByteImage:

@@ -1,29 +1,51 @@
 """One stored shot, opened for a close look: its layers, its facts and its pixel values."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+import threading
+from dataclasses import dataclass, field
+from typing import Literal, get_args
 
 import numpy as np
 
 from heatlight.decompose.table import METHODS
-from heatlight.errors import UsageError
+from heatlight.errors import InputError, SessionError, UsageError
 from heatlight.imaging.colour import srgb_preview, thermal_preview
 from heatlight.imaging.overlay import edge_overlay
 from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.imaging.writing import encode_picture
-from heatlight.model.arrays import ByteImage, Size, size_of
+from heatlight.model.arrays import ByteImage, Mask, Size, size_of
+from heatlight.model.corrections import Corrections
+from heatlight.model.decomposition import Decomposition
+from heatlight.model.hints import Hints
+from heatlight.model.reference import Reference
 from heatlight.storage.result import read_result
 from heatlight.storage.session import Session
 from heatlight.viewer.readings import Reading, colour_reading, thermal_reading
+from heatlight.workflows.decomposing.preview import quick_result
 from heatlight.workflows.exporting.source import prepare_shot
 
-Layer = Literal["photograph", "thermal", "alignment", "albedo", "shading", "confidence"]
+ResultLayer = Literal["albedo", "shading", "confidence"]
+Layer = Literal["photograph", "thermal", "alignment", ResultLayer, "quick-albedo", "quick-shading"]
 _PICTURE_PX = 1600
+_MASK_PX = 800
+_MOST_MARKS = 500  # of each kind; a file of hints may hold far more than can be drawn
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Marks:
+    """A shot's corrections, to be drawn over it."""
+
+    version: str
+    same_material: list[list[int]] = field(default_factory=list)  # x0, y0, x1, y1
+    same_light: list[list[int]] = field(default_factory=list)
+    reference: Reference | None = None
+    mask_png: bytes | None = None  # white where masked
+    problem: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ShotDetails:
+    version: str
     size_px: Size
     layers: tuple[Layer, ...]
     methods: tuple[str, ...]  # those that can decompose it in seconds
@@ -31,25 +53,39 @@ class ShotDetails:
     is_refused: bool  # it is decomposed only if forced
     reasons: tuple[str, ...]
     facts: tuple[Reading, ...]
+    problem: str | None  # with its result
+    is_up_to_date: bool  # it has a result, made with the corrections that it has now
+    marks: Marks
 
 
 class OpenShot:
     """Aligned as its latest result was, so that every layer has the same pixels."""
 
     def __init__(self, session: Session, shot_id: str) -> None:
-        self._prepared = prepared = prepare_shot(session, shot_id)
-        self._pair = prepared.pair
-        self._result = read_result(prepared.result) if prepared.result else None
+        self._session, self._is_damaged = session, False
+        try:
+            prepared = prepare_shot(session, shot_id)
+            self._result = read_result(prepared.result) if prepared.result else None
+        except InputError:  # the shot's own faults are raised again
+            prepared = prepare_shot(session, shot_id, results=())
+            self._result, self._is_damaged = None, True
+        self._prepared, self._pair = prepared, prepared.pair
+        self.size_px = size_of(prepared.pair.visible)
+        self._quick: tuple[str | None, Decomposition] | None = None
+        self._solving = threading.Lock()
 
-    def details(self) -> ShotDetails:
-        shot, verdict = self._prepared.shot, self._prepared.verdict
-        results: tuple[Layer, ...] = ("albedo", "shading", "confidence") if self._result else ()
+    def details(self, version: str) -> ShotDetails:
+        shot, verdict, record = self._prepared.shot, self._prepared.verdict, self._prepared.record
+        absent = () if self._result else get_args(ResultLayer)
         at_hand = (None, "transient") if shot.transient else (None,)
         concerns = [concern.message for concern in shot.concerns]
         retake = any(concern.retake for concern in shot.concerns)
+        marks = self._marks()
+        is_up_to_date = record is not None and (record.corrections or "") == marks.version
         return ShotDetails(
-            size_px=size_of(self._pair.visible),
-            layers=("photograph", "thermal", "alignment", *results),
+            version=version,
+            size_px=self.size_px,
+            layers=tuple(layer for layer in get_args(Layer) if layer not in absent),
             methods=tuple(
                 name
                 for name, method in METHODS.items()
@@ -59,15 +95,25 @@ class OpenShot:
             is_refused=verdict.level == "unusable",
             reasons=(*verdict.reasons, *concerns, *self._prepared.alignment.notes),
             facts=self._facts(),
+            problem=self._result_problem(is_up_to_date),
+            is_up_to_date=is_up_to_date,
+            marks=marks,
         )
+
+    def quick_result(self, corrections: Corrections | None = None) -> Decomposition:
+        """By default, with the corrections that the session keeps for the shot."""
+        corrections = corrections or self._session.corrections(self._prepared.shot_id)
+        with self._solving:
+            if not self._quick or self._quick[0] != corrections.stamp():
+                self._quick = corrections.stamp(), quick_result(self._pair, corrections)
+            return self._quick[1]
 
     def jpeg(self, layer: Layer) -> bytes:
         return encode_picture(self._picture(layer), ".jpg")
 
-    def readings(self, x: int, y: int) -> list[Reading]:
-        """Every layer's value at one visible pixel."""
-        pair, result, shot = self._pair, self._result, self._prepared.shot
-        width, height = size_of(pair.visible)
+    def readings(self, x: int, y: int, *, quick: bool = False) -> list[Reading]:
+        """Every layer's value at one visible pixel; with `quick`, from the quick result."""
+        pair, shot, (width, height) = self._pair, self._prepared.shot, self.size_px
         if not (0 <= x < width and 0 <= y < height):
             raise UsageError(f"({x}, {y}) is outside this {width}x{height} shot. Point at it.")
         unit = "linear RGB, clipped" if pair.clipped is not None and pair.clipped[y, x] else ""
@@ -76,31 +122,64 @@ class OpenShot:
             readings.append(thermal_reading(float(pair.thermal[y, x]), shot.thermal_camera))
         else:
             readings.append(Reading("Thermal", "not seen by the thermal camera"))
-        if result:
+        if result := self.quick_result() if quick else self._result:
+            across, down = size_of(result.albedo)
+            at = y * down // height, x * across // width
+            names = ("Quick albedo", "Quick shading") if quick else ("Albedo", "Shading")
+            scale = "reflectance" if result.is_absolute else "relative"
             readings += [
-                colour_reading("Albedo", result.albedo[y, x], "relative"),
-                colour_reading("Shading", result.shading[y, x], "relative"),
-                Reading("Confidence", f"{result.confidence[y, x]:.2f}", "of 1"),
+                colour_reading(names[0], result.albedo[at], scale),
+                colour_reading(names[1], result.shading[at], "relative"),
+                Reading("Confidence", f"{result.confidence[at]:.2f}", "of 1"),
             ]
         return readings
+
+    def _result_problem(self, is_up_to_date: bool) -> str | None:
+        if self._is_damaged:
+            return "A file of this shot's result is missing or damaged. Decompose it again."
+        if not (record := self._prepared.record):
+            return None
+        if record.quality.level == "unusable":
+            return "This result was forced from a pair that was refused. Do not rely on it."
+        if not is_up_to_date:
+            return "The result was made with other corrections. Decompose again to use these."
+        return None
+
+    def _marks(self) -> Marks:
+        version = self._session.corrections_stamp(self._prepared.shot_id) or ""
+        try:
+            kept = self._session.read_corrections(version)
+        except SessionError:
+            problem = "The files of this shot's corrections are damaged. Clear them to start again."
+            return Marks(version=version, problem=problem)
+        hints, mask = kept.hints or Hints(), _shrunk(kept.mask, _MASK_PX)
+        return Marks(
+            version=version,
+            same_material=hints.light[-_MOST_MARKS:].tolist(),
+            same_light=hints.paint[-_MOST_MARKS:].tolist(),
+            reference=kept.reference,
+            mask_png=None if mask is None else encode_picture(mask.astype("u1") * 255, ".png"),
+        )
 
     def _picture(self, layer: Layer) -> ByteImage:
         pair = self._pair
         if layer == "photograph":
             return srgb_preview(shrink_to_fit(pair.visible, _PICTURE_PX))
         if layer in ("thermal", "alignment"):
-            thermal, seen = shrink_to_fit(pair.thermal, _PICTURE_PX), pair.seen
-            if seen is not None:
-                seen = shrink_to_fit(seen.astype(np.float32), _PICTURE_PX) > 0.5
+            thermal, seen = (
+                shrink_to_fit(pair.thermal, _PICTURE_PX),
+                _shrunk(pair.seen, _PICTURE_PX),
+            )
             if layer == "thermal":
                 return thermal_preview(thermal, seen)
             return edge_overlay(self._picture("photograph"), thermal, seen)
-        if self._result is None:
+        result = self.quick_result() if layer.startswith("quick-") else self._result
+        if result is None:
             raise UsageError(f"{self._prepared.shot_id} has no {layer} yet. Decompose it first.")
-        image = shrink_to_fit(getattr(self._result, layer), _PICTURE_PX)
+        image = shrink_to_fit(getattr(result, layer.removeprefix("quick-")), _PICTURE_PX)
         if layer == "confidence":
             return (np.clip(image, 0, 1) * 255).astype(np.uint8)
-        return srgb_preview(image)
+        return _chequered(srgb_preview(image), _shrunk(pair.seen, max(image.shape[:2])))
 
     def _facts(self) -> tuple[Reading, ...]:
         shot, distance_m = self._prepared.shot, self._prepared.distance_m
@@ -118,3 +197,17 @@ class OpenShot:
         if self._result:
             facts.append(Reading("Method", self._result.method))
         return tuple(facts)
+
+
+def _shrunk(mask: Mask | None, longest_side_px: int) -> Mask | None:
+    return None if mask is None else shrink_to_fit(mask.astype(np.float32), longest_side_px) > 0.5
+
+
+def _chequered(picture: ByteImage, seen: Mask | None) -> ByteImage:
+    """Where the thermal camera saw nothing, the shadows stay, so no result is shown."""
+    if seen is not None:
+        rows, columns = np.nonzero(~seen)
+        side_px = max(picture.shape[:2]) // 60 + 1
+        greys = np.where((rows // side_px + columns // side_px) % 2, 160, 200).astype(np.uint8)
+        picture[rows, columns] = greys if picture.ndim == 2 else greys[:, None]
+    return picture

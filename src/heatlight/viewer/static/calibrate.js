@@ -1,28 +1,73 @@
 // The Calibrate view. Points are drawn on the very frames in which they were found.
 
-import { byId, capitalised, list, say } from "./dom.js";
-import { decodeJpegs, get, post, repeat } from "./server.js";
+import { byId, capitalised, list, say, showPicture } from "./dom.js";
+import { decodeJpegs, get, post, repeat, Silence } from "./server.js";
+import { onStart, onStatus, rememberFields, server } from "./state.js";
 import { coverFor, Tile } from "./tile.js";
 
+const IDLE = "Warm the board, enter its size and start. Each still, new pose is taken by itself.";
 const view = byId("calibrate-view");
 const form = byId("board");
-const tiles = [...byId("board-tiles").children].map((figure) => new Tile(figure, { staleMs: 3000 }));
+const tiles = [...byId("board-tiles").children].map((figure) => new Tile(figure, { staleMs: 4000 }));
 let state = { stage: "idle", outlines: [] };
+let refusal = null;
+let lookNumber = 0;
 
-const send = (action, fields) => post(`calibration/${action}`, fields).then(
-  () => say(byId("board-error"), ""),
-  (error) => say(byId("board-error"), error.message),
-);
+onStart(({ instrument }) => {
+  const board = instrument?.calibration.board;
+  if (!board) return;
+  byId("board-size").value = `${board.columns}x${board.rows}`;
+  byId("board-square").value = board.square_mm ?? "";
+  byId("board-pattern").value = board.pattern;
+});
+rememberFields("board-size", "board-square", "board-pattern");
+
+// A refusal is true of one state of the form and of the calibration, and goes when that does.
+const situation = () => JSON.stringify([server.status?.run, state.id, state.stage, state.pairs_taken, fields()]);
+const fields = () => ({ ...Object.fromEntries(new FormData(form)), distance: byId("distance").value });
+
+async function send(action, form) {
+  refusal = null;
+  try {
+    await post(`calibration/${action}`, form);
+  } catch (error) {
+    if (!(error instanceof Silence)) refusal = { text: error.message, situation: situation() };
+  }
+  showRefusal();
+}
+
+function showRefusal() {
+  if (refusal?.situation !== situation()) refusal = null;
+  say(byId("board-error"), refusal?.text);
+}
+
+form.oninput = showRefusal;
 form.onsubmit = (event) => {
   event.preventDefault();
-  send("start", Object.fromEntries(new FormData(form)));
+  send("start", fields());
 };
-for (const action of ["finish", "cancel"]) byId(action).onclick = () => send(action);
+for (const action of ["resume", "finish", "cancel"]) byId(action).onclick = () => send(action, { id: state.id });
 
-repeat(() => !view.hidden, async () => {
+for (const which of ["in-use", "latest"]) {
+  byId(`${which}-report`).onclick = async (event) => {
+    event.preventDefault();
+    showPicture(byId("report-picture"), null);
+    list(byId("report-summary"), which === "latest" ? state.summary : server.status?.instrument.calibration.summary ?? []);
+    say(byId("report-error"), "");
+    byId("report").showModal();
+    await get(`calibration/reports/${which}`).then(
+      (blob) => showPicture(byId("report-picture"), blob),
+      (error) => say(byId("report-error"), error.message),
+    );
+  };
+}
+byId("report-close").onclick = () => byId("report").close();
+
+repeat(() => !view.hidden && server.status, async () => {
   const isCollecting = state.stage === "collecting";
-  const look = await (isCollecting ? post("calibration/look") : get("live?layer=visible&layer=thermal", 10000));
-  if (!look.jpegs.visible) return 200;
+  const look = await get(isCollecting ? `calibration/look?after=${lookNumber}` : "live?layer=visible&layer=thermal", 10000);
+  if (!look.jpegs.visible) return 100;
+  if (isCollecting) lookNumber = look.number;
   const bitmaps = await decodeJpegs(look.jpegs, tiles.map((tile) => tile.layer));
   tiles.forEach((tile, index) => {
     const points = look.points?.[tile.layer] ?? [];
@@ -30,7 +75,7 @@ repeat(() => !view.hidden, async () => {
     const outlines = tile.layer === "visible" ? state.outlines : [];
     tile.draw(bitmaps[index], (...canvas) => mark(...canvas, outlines, points, look.taken));
   });
-  return isCollecting ? 0 : 60;
+  return 60;
 });
 
 function mark(context, width, height, outlines, points, isTaken) {
@@ -51,24 +96,40 @@ function mark(context, width, height, outlines, points, isTaken) {
   }
 }
 
-export function update(status) {
+onStatus((status) => {
   const rig = status?.instrument;
   for (const tile of tiles) tile.cover(coverFor(tile.layer, rig));
-  if (!rig) return;
+  for (const button of view.querySelectorAll("#board button, #collecting button")) button.disabled = !rig;
+  if (!rig) return say(byId("guidance"), "Waiting for heatlight. The poses so far are kept.");
   state = rig.calibrator;
-  const { stage, verdict, message } = state;
+  showRefusal();
+  showProgress(state);
+  showInUse(rig.calibration);
+});
+
+function showProgress({ stage, verdict, message, summary, board, pairs_taken: taken, ...state }) {
   const guidance = byId("guidance");
   guidance.className = verdict ?? (stage === "failed" ? "failed" : "");
-  say(guidance, stage === "idle" ? "Warm the board, enter its size and start. Each still, new pose is taken by itself."
-    : verdict ? `${capitalised(verdict)} calibration. ${message}` : message);
-  list(byId("calibration-summary"), state.summary);
-  form.hidden = stage === "collecting" || stage === "solving";
+  say(guidance, stage === "idle" ? IDLE : verdict ? `${capitalised(verdict)} calibration. ${message}` : message);
+  list(byId("calibration-summary"), summary);
+  byId("latest-report").hidden = stage !== "done";
+  form.hidden = !["idle", "done"].includes(stage);
   byId("collected").hidden = stage === "idle";
-  byId("collecting").hidden = stage !== "collecting";
+  byId("collecting").hidden = !form.hidden || stage === "solving";
+  byId("resume").hidden = stage === "collecting";
   byId("finish").disabled = !state.can_finish;
-  const wanted = stage === "collecting" ? state.pairs_wanted : state.pairs_taken;
-  Object.assign(byId("poses"), { max: wanted || 1, value: state.pairs_taken });
-  say(byId("poses-text"), wanted ? `${state.pairs_taken} of ${wanted}` : "0");
+  say(byId("cancel"), stage === "collecting" ? "Cancel" : "Discard");
+  say(byId("board-name"), board);
+  const wanted = stage === "collecting" ? state.pairs_wanted : taken;
+  Object.assign(byId("poses"), { max: wanted || 1, value: taken });
+  say(byId("poses-text"), wanted > taken ? `${taken} of ${wanted}` : `${taken}`);
   byId("coverage").value = state.coverage;
   say(byId("coverage-text"), `${Math.round(100 * state.coverage)}%`);
+}
+
+function showInUse({ standing, description, has_report: hasReport }) {
+  byId("in-use-standing").className = `badge ${standing === "none" ? "bad" : standing}`;
+  say(byId("in-use-standing"), capitalised(standing));
+  say(byId("in-use-text"), description);
+  byId("in-use-report").hidden = !hasReport;
 }

@@ -30,3 +30,18 @@ export function showReadings(parent, readings) {
 }
 
 export const isTyping = (event) => event.target.matches?.("input:not([type=range]), textarea, select");
+
+export function link(text, href) {
+  const made = element("a", "", text);
+  made.setAttribute("href", href);
+  return made;
+}
+
+export const isPressed = (id) => byId(id).getAttribute("aria-pressed") === "true";
+
+// The picture that was there stays until this one is ready.
+export function showPicture(image, blob) {
+  URL.revokeObjectURL(image.src);
+  if (blob) image.src = URL.createObjectURL(blob);
+  else image.removeAttribute("src");
+}

@@ -1,16 +1,18 @@
 // The Live view's pictures, and the state of the rig.
 
-import { byId, isTyping, say, showReadings } from "./dom.js";
+import { distanceProblem, soundDistance } from "./distance.js";
+import { byId, isPressed, isTyping, list, say, showReadings } from "./dom.js";
 import { Meter } from "./meter.js";
 import { decodeJpegs, get, repeat } from "./server.js";
+import { onStatus, server } from "./state.js";
 import { coverFor, Tile } from "./tile.js";
 
 const PREVIEWS = ["edges", "albedo", "shading"];
 const METER_EVERY_MS = 200;
+const EDGES_EVERY_MS = 700; // they cost about as much as the albedo
 const [SIDE_STEP_PX, LONGEST_SIDE_PX] = [128, 640];
 const view = byId("live-view");
 const grid = byId("tiles");
-const isPressed = (id) => byId(id).getAttribute("aria-pressed") === "true";
 
 const tiles = [...grid.children].map((figure) => {
   const staleMs = PREVIEWS.includes(figure.dataset.layer) ? 4000 : 1000;
@@ -19,20 +21,24 @@ const tiles = [...grid.children].map((figure) => {
   tile.picture.onclick = () => enlarge(tile);
   return tile;
 });
+tiles[2].figure.title = byId("cyan-legend").textContent;
 const meters = { visible: new Meter(tiles[0].figure), thermal: new Meter(tiles[1].figure) };
 let enlarged = null;
 let frameNumber = 0;
 let meteredAt = 0;
-let drawing = null;
+let edgesAt = 0;
+let isTooDark = false;
+const drawing = {}; // for each of the two streams
 
 function enlarge(tile) {
   enlarged = tile === enlarged ? null : tile;
   grid.classList.toggle("solo", Boolean(enlarged));
   for (const each of tiles) each.figure.classList.toggle("chosen", each === enlarged);
+  grid.parentElement.scrollTop = 0;
 }
 
 const shown = (isPreview) =>
-  view.hidden ? [] : (enlarged ? [enlarged] : tiles).filter((tile) => PREVIEWS.includes(tile.layer) === isPreview);
+  view.hidden || !server.status ? [] : (enlarged ? [enlarged] : tiles).filter((tile) => PREVIEWS.includes(tile.layer) === isPreview);
 
 function variant({ layer }) {
   if (layer === "overlay" && !enlarged) return "overlay-small";
@@ -45,15 +51,17 @@ function sidePx({ picture }) {
   return Math.min(steps * SIDE_STEP_PX, LONGEST_SIDE_PX);
 }
 
-async function fetchPictures(path, wanted) {
+async function fetchPictures(path, wanted, options = {}) {
   const names = wanted.map(variant);
-  const answer = await get(path + names.map((layer) => `&layer=${layer}`).join(""), 10000);
+  const query = new URLSearchParams([...Object.entries({ ...options, distance: soundDistance }), ...names.map((name) => ["layer", name])]);
+  const answer = await get(`${path}?${query}`, 10000);
+  if (answer.number) isTooDark = answer.is_too_dark;
   if (answer.problem) return answer;
   // The server makes the next frame while this one is drawn, but never gets further ahead.
-  await drawing;
-  drawing = decodeJpegs(answer.jpegs, names).then((bitmaps) => {
+  await drawing[path];
+  drawing[path] = decodeJpegs(answer.jpegs, names).then((bitmaps) => {
     wanted.forEach((tile, index) => tile.draw(bitmaps[index]));
-    for (const band in answer.meters) meters[band].show(answer.meters[band]);
+    for (const band in answer.meters) meters[band].show(answer.meters[band], band === "visible" && isTooDark);
   }).catch(console.error);
   return answer;
 }
@@ -61,15 +69,18 @@ async function fetchPictures(path, wanted) {
 repeat(() => shown(false).length, async () => {
   const isMetered = performance.now() - meteredAt > METER_EVERY_MS;
   const wanted = shown(false);
-  const query = `after=${frameNumber}&metered=${isMetered}&side_px=${sidePx(wanted[0])}`;
-  const answer = await fetchPictures(`live?${query}`, wanted);
+  const answer = await fetchPictures("live", wanted, { after: frameNumber, metered: isMetered, side_px: sidePx(wanted[0]) });
   if (answer.problem) return 100;
   frameNumber = answer.number;
   if (isMetered) meteredAt = performance.now();
 });
 
-repeat(() => isPressed("previews") && shown(true).length, async () =>
-  (await fetchPictures("preview?", shown(true))).problem ? 200 : 0);
+repeat(() => isPressed("previews") && shown(true).length, async () => {
+  const withEdges = enlarged || performance.now() - edgesAt > EDGES_EVERY_MS;
+  const answer = await fetchPictures("preview", shown(true).filter(({ layer }) => withEdges || layer !== "edges"));
+  if (answer.problem) return 200;
+  if (withEdges) edgesAt = performance.now();
+});
 
 for (const id of ["magnify", "previews"]) {
   byId(id).onclick = () => byId(id).setAttribute("aria-pressed", !isPressed(id));
@@ -81,11 +92,11 @@ addEventListener("keydown", (event) => {
   else if (/^[1-6]$/.test(event.key)) enlarge(tiles[event.key - 1]);
 });
 
-export function update(status) {
+onStatus((status) => {
   const rig = status?.instrument;
   for (const tile of tiles) {
-    const isOff = PREVIEWS.includes(tile.layer) && !isPressed("previews");
-    tile.cover(isOff ? { text: "Previews are off" } : coverFor(tile.layer, rig));
+    const pause = !isPressed("previews") ? "Previews are off" : isTooDark && "Too dark";
+    tile.cover(pause && PREVIEWS.includes(tile.layer) ? { text: pause } : coverFor(tile.layer, rig));
   }
   const isLive = rig && Object.keys(meters).every((band) => rig.cameras[band].state === "live");
   for (const tile of tiles.slice(0, 2)) {
@@ -93,11 +104,24 @@ export function update(status) {
     say(tile.aside, camera?.state === "live" ? `${camera.frame_rate_hz.toFixed(1)} fps` : camera?.state);
     if (!isLive) meters[tile.layer].clear();
   }
-  say(byId("overlay-aside"), rig?.calibration === "none" ? "uncalibrated" : "heat edges");
+  list(byId("warnings"), rig ? warnings(rig) : []);
   showReadings(byId("rig-facts"), rig ? facts(rig) : []);
+});
+
+// What would spoil a shot taken now. It stays beside the shutter on every screen.
+function warnings({ cameras, calibration: { standing }, low_on_room: isLowOnRoom }) {
+  return [
+    isTooDark && "Too dark. Is the lens cap on?",
+    distanceProblem() && "Correct the distance.",
+    cameras.light_unsettled && "The light has just changed. Wait.",
+    cameras.drift_k_per_min !== null && "The thermal camera is warming up.",
+    standing === "none" && "The rig is not calibrated.",
+    standing === "poor" && "The calibration is poor.",
+    isLowOnRoom && "The disk is nearly full.",
+  ].filter(Boolean);
 }
 
-function facts({ cameras, calibration, ...rig }) {
+function facts({ cameras, calibration: { standing: calibration }, ...rig }) {
   const fact = (name, value, unit, tone) => ({ name, value, unit, tone });
   const ms = (name, seconds, digits) =>
     seconds === null ? fact(name, "–") : fact(name, (1000 * seconds).toFixed(digits), "ms");

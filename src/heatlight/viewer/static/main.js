@@ -1,18 +1,18 @@
-// Views, keys, and the status that tells every part what to show.
+// Views, keys, and the banner.
 
-import * as calibrate from "./calibrate.js";
+import "./calibrate.js";
+import "./colour.js";
 import { byId, isTyping, say } from "./dom.js";
-import * as live from "./live.js";
+import "./live.js";
 import * as review from "./review.js";
-import { get, Refusal, repeat } from "./server.js";
-import * as shutter from "./shutter.js";
+import "./shutter.js";
+import { onStatus, server, watchServer } from "./state.js";
 
-const STATUS_EVERY_MS = 300;
-const PATIENCE_MS = 5000;
 const links = [...document.querySelectorAll("nav a")];
 let hasRig = null;
 
 function route() {
+  if (hasRig === null) return;
   const [asked, shotId] = location.hash.slice(1).split("/");
   const name = hasRig ? (["calibrate", "review"].includes(asked) ? asked : "live") : "review";
   for (const link of links) {
@@ -24,38 +24,33 @@ function route() {
   if (name === "review") review.enter(/^shot-\d+$/.test(shotId) ? shotId : null);
 }
 
-function alarm(text) {
-  say(byId("alarm"), text);
-  byId("alarm").hidden = !text;
-}
-
-function show(status) {
+onStatus((status) => {
+  const problems = status?.problems ?? [server.problem];
+  say(byId("alarm-text"), problems.join(" "));
+  byId("alarm").hidden = !problems.length;
+  byId("other-session").hidden = !server.isOnOtherSession;
+  if (!status) return;
   const { session, shots, instrument: rig } = status;
   document.title = `${session} · heatlight`;
   say(byId("session"), [session, rig?.name, `${shots} shot${shots === 1 ? "" : "s"}`].filter(Boolean).join("  ·  "));
-  const mirror = rig?.mirror_problem && `The mirror is not complete. ${rig.mirror_problem}`;
-  alarm([rig?.cameras.visible.problem, rig?.cameras.thermal.problem, mirror, rig?.calibration_problem].filter(Boolean).join(" "));
-}
-
-repeat(() => true, async () => {
-  const status = await get("status", PATIENCE_MS).catch((error) => {
-    const lost = "The connection to heatlight is lost. Saved shots are safe. Check that it is still running.";
-    alarm(error instanceof Refusal ? error.message : lost);
-    return null;
-  });
-  if (status) show(status);
-  for (const part of [live, shutter, calibrate, review]) part.update(status);
-  if (status && hasRig !== Boolean(status.instrument)) {
-    hasRig = Boolean(status.instrument);
+  if (hasRig !== Boolean(rig)) {
+    hasRig = Boolean(rig);
     route();
   }
-  return status ? STATUS_EVERY_MS : 1000;
 });
+watchServer();
 
+byId("other-session").onclick = () => {
+  history.replaceState(null, "", location.pathname + location.search);
+  location.reload();
+};
 addEventListener("hashchange", route);
 addEventListener("keydown", (event) => {
+  // A held Enter would press the focused button again and again.
+  if (event.repeat && event.key === "Enter" && event.target.matches("button")) event.preventDefault();
   if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
-  if (isTyping(event)) return event.key === "Escape" && event.target.blur();
+  if (event.key === "Escape") return event.target.blur();
+  if (isTyping(event) || document.querySelector("dialog[open]")) return;
   const isMatch = (control) => control.dataset.key === event.key.toLowerCase() && control.offsetParent;
   [...document.querySelectorAll("[data-key]")].find(isMatch)?.click();
 });

@@ -1,6 +1,6 @@
 // A camera's histogram, clipping and focus, under its picture.
 
-import { element, say } from "./dom.js";
+import { byId, element, say } from "./dom.js";
 
 const [WIDTH, HEIGHT] = [256, 30];
 const PEAK_HOLD_MS = 10000;
@@ -12,16 +12,16 @@ export class Meter {
     [this.histogram, this.focus] = ["Histogram", "Focus"].map((ariaLabel) =>
       Object.assign(element("canvas"), { width: WIDTH, height: HEIGHT, role: "img", ariaLabel }));
     this.exposureText = element("span", "exposure");
-    this.focusText = element("span", "focus");
+    this.focusText = Object.assign(element("span", "focus"), { title: byId("focus-legend").textContent });
     figure.append(element("div", "meter", this.histogram, this.focus, this.exposureText, this.focusText));
   }
 
-  show({ histogram, span, clipped_share: clipped, sharpness }) {
+  show({ histogram, span, clipped_share: clipped, sharpness }, isTooDark) {
     const tallest = Math.max(...histogram, 1);
     bars(this.histogram, histogram.map((count) => Math.sqrt(count / tallest)), "#4a473f");
-    const clipping = clipped === null ? "" : `${(100 * clipped).toFixed(1)}% clipped`;
+    const clipping = isTooDark ? "Too dark" : clipped === null ? "" : `${(100 * clipped).toFixed(1)}% clipped`;
     say(this.exposureText, [(clipped || !span) && clipping, span && `${span.value} ${span.unit}`].filter(Boolean).join(", "));
-    this.exposureText.classList.toggle("error", clipped >= 0.01);
+    this.exposureText.classList.toggle("error", isTooDark || clipped >= 0.01);
     this.#showFocus(sharpness);
   }
 
@@ -46,7 +46,7 @@ export class Meter {
     }
     context.stroke();
     const [value, best] = [sharpness, peak].map((share) => Math.round(100 * share));
-    say(this.focusText, sharpness === null ? "Focus: no edges" : `Focus ${value}, peak ${best}`);
+    say(this.focusText, sharpness === null ? "No edges to focus on" : `Focus ${value}, best ${best}`);
   }
 }
 

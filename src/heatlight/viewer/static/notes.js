@@ -1,24 +1,44 @@
-// A shot's note, tags and rejection. What is typed is kept here until the server has saved it.
+// A shot's note, tags and rejection. What is typed is a draft, which the browser stores until the
+// server has saved it. A draft names the version that it was made from, so it overwrites no other.
 
-import { byId, say } from "./dom.js";
-import { post, repeat } from "./server.js";
+import { byId, element, fill, link, say } from "./dom.js";
+import { post, Refusal, repeat } from "./server.js";
+import { browserMemory, newId, onStart, onStatus, server } from "./state.js";
 
-const PAUSE_MS = 800;
-const unsaved = new Map(); // shot id to changed fields
+const PAUSE_MS = 600;
+const RETRY_MS = 1500;
+const TEXTS = { note: "\n", tags: ", " }; // with what joins two of each
+// { id, shot, field, value, version }, with `sent` until that is answered, and `theirs` in a conflict.
+let drafts = [];
 let shotId = null;
+let versions = {}; // of the texts on show
 let dueAt = 0;
+let failure = "";
+let hasSaved = false;
 
-export const hooks = { onSaved() {} };
+// A card that was asked for before the latest save is older than what is on show.
+export let saves = 0;
 
-export const isShowing = (id) => id === shotId;
+const draftOf = (field) => drafts.find((draft) => draft.shot === shotId && draft.field === field);
+const store = (draft) => browserMemory.write(`draft/${draft.id}`, draft);
 
-export function show(id, { note, tags, rejected }) {
-  const fields = { note, tags: tags.join(", "), rejected, ...unsaved.get(id) };
-  shotId = id;
-  byId("note").value = fields.note;
-  byId("tags").value = fields.tags;
-  showRejected(fields.rejected);
-  if (!unsaved.size) report("");
+function drop(draft) {
+  drafts = drafts.filter((each) => each !== draft);
+  browserMemory.write(`draft/${draft.id}`, null);
+}
+
+export function show(card) {
+  const isAnother = card.shot_id !== shotId;
+  if (isAnother) [shotId, versions, hasSaved] = [card.shot_id, {}, false];
+  for (const field in TEXTS) {
+    const draft = draftOf(field);
+    if (draft && byId(field).value !== draft.value) byId(field).value = draft.value;
+    if (draft || versions[field] === card[field].version) continue;
+    byId(field).value = card[field].text;
+    versions[field] = card[field].version;
+  }
+  showRejected(draftOf("rejected")?.value ?? card.rejected);
+  report();
 }
 
 function showRejected(rejected) {
@@ -26,46 +46,100 @@ function showRejected(rejected) {
   byId("reject").setAttribute("aria-pressed", rejected);
 }
 
-function report(text, isError = false) {
-  say(byId("note-state"), text);
-  byId("note-state").classList.toggle("error", isError);
-}
-
-function change(fields, pauseMs) {
-  unsaved.set(shotId, { ...unsaved.get(shotId), ...fields });
+function change(field, value, pauseMs) {
+  if (!draftOf(field)) drafts.push({ id: newId(), shot: shotId, field, version: versions[field] });
   dueAt = performance.now() + pauseMs;
-  report("Saving…");
+  store(Object.assign(draftOf(field), { value }));
+  report();
 }
 
-for (const field of ["note", "tags"]) {
-  byId(field).oninput = () => change({ [field]: byId(field).value }, PAUSE_MS);
+for (const field in TEXTS) {
+  byId(field).oninput = () => change(field, byId(field).value, PAUSE_MS);
   byId(field).onchange = () => (dueAt = 0);
 }
 for (const [id, rejected] of [["keep", false], ["reject", true]]) {
   byId(id).onclick = () => {
     showRejected(rejected);
-    change({ rejected }, 0);
+    change("rejected", rejected, 0);
   };
 }
 
+const sendable = () => drafts.filter((draft) => !draft.theirs);
 let saving = Promise.resolve();
 const save = () => (saving = saving.then(saveAll));
 
 async function saveAll() {
-  for (const [id, fields] of [...unsaved]) {
-    try {
-      await post(`shots/${id}/annotation`, fields);
-    } catch (error) {
-      dueAt = performance.now() + 3000;
-      report(`The changes to ${id} are not saved yet. ${error.message}`, true);
-      continue;
-    }
-    if (unsaved.get(id) === fields) unsaved.delete(id);
-    if (!unsaved.size) report(fields.rejected ? "Saved. Rejecting deletes nothing." : "Saved.");
-    hooks.onSaved();
+  let trouble = "";
+  for (const draft of sendable()) {
+    await send(draft).catch((error) => {
+      if (error instanceof Refusal) delete draft.sent;
+      trouble = error.message;
+      dueAt = performance.now() + RETRY_MS;
+    });
   }
+  failure = trouble;
+  report();
 }
 
-repeat(() => unsaved.size && performance.now() >= dueAt, save);
+// A change whose answer was lost is sent again first: it may have made the version now on disk.
+async function send(draft) {
+  const { shot, field, version } = draft;
+  draft.sent ??= draft.value;
+  store(draft);
+  const answer = await (field in TEXTS ? post(`shots/${shot}/${field}`, { text: draft.sent, version })
+    : post(`shots/${shot}/rejection`, { rejected: draft.sent }));
+  const isWhole = draft.sent === draft.value;
+  delete draft.sent;
+  saves++;
+  if (answer?.is_saved === false) return store(Object.assign(draft, { theirs: answer.now }));
+  draft.version = answer?.now.version;
+  if (draft === draftOf(field)) {
+    hasSaved = true;
+    // A draft from before a reload may be saved before it was ever shown.
+    if (field in TEXTS && byId(field).value === draft.value) versions[field] = draft.version;
+  }
+  if (isWhole) drop(draft);
+  else store(draft);
+}
+
+const conflict = () => Object.keys(TEXTS).map(draftOf).find((draft) => draft?.theirs);
+
+for (const choice of ["both", "mine", "theirs"]) {
+  byId(`keep-${choice}`).onclick = () => {
+    const draft = conflict();
+    const { field, value: mine, theirs: { text: theirs, version } } = draft;
+    const both = [theirs, mine].filter(Boolean).join(TEXTS[field]);
+    delete draft.theirs;
+    draft.version = version;
+    change(field, byId(field).value = { both, mine, theirs }[choice], 0);
+  };
+}
+
+function report() {
+  const [clash, isUnsaved] = [conflict(), drafts.some((draft) => draft.shot === shotId)];
+  const trouble = server.status ? failure : "It is kept in this browser until heatlight is back.";
+  const text = clash ? "Not saved." : isUnsaved ? (trouble ? `This is not saved yet. ${trouble}` : "Saving…")
+    : !hasSaved ? "" : byId("reject").ariaPressed === "true" ? "Saved. Rejecting deletes nothing." : "Saved.";
+  say(byId("note-state"), text);
+  byId("note-state").classList.toggle("error", Boolean(clash || (isUnsaved && trouble)));
+  byId("conflict").hidden = !clash;
+  if (clash) {
+    say(byId("conflict-field"), clash.field);
+    say(byId("conflict-text"), clash.theirs.text || "(nothing)");
+  }
+  reportOutOfSight(trouble);
+}
+
+function reportOutOfSight(trouble) {
+  const isInSight = (draft) => draft.shot === shotId && !byId("review-view").hidden && !server.isOnOtherSession;
+  const stuck = drafts.filter((draft) => (draft.theirs || trouble) && !isInSight(draft));
+  const describe = ({ shot, field, value }) =>
+    element("span", "", link(shot, `#review/${shot}`), field in TEXTS ? ` (“${value}”) ` : " ");
+  fill(byId("unsaved"), stuck.length ? ["Not saved yet, and kept in this browser: ", ...stuck.map(describe)] : []);
+}
+
+onStart(() => (drafts = browserMemory.readAll("draft/")));
+onStatus(report);
+repeat(() => server.status && sendable().length && performance.now() >= dueAt, save);
 document.addEventListener("visibilitychange", save); // a phone may never wake this page again
-addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
+addEventListener("beforeunload", (event) => drafts.length && event.preventDefault());

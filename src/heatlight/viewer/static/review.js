@@ -1,110 +1,105 @@
-// The Review view: which shot is open, its facts, and its decomposition.
+// The Review view: which shot is open, kept up to date with whatever changes it.
 
+import * as corrections from "./corrections.js";
 import { byId, capitalised, isTyping, list, say, showReadings } from "./dom.js";
 import * as gallery from "./gallery.js";
+import * as jobs from "./jobs.js";
 import * as notes from "./notes.js";
-import { get, post } from "./server.js";
+import { get, Refusal, repeat } from "./server.js";
+import { server } from "./state.js";
 import * as wipe from "./wipe.js";
 
+const LOOK_AGAIN_MS = 2000; // a change inside a result's folder is not in the session's revision
 const view = byId("review-view");
 const message = (text) => say(byId("review-message"), text);
-const reloadGallery = () => gallery.load().catch((error) => message(error.message));
-const goTo = (id) => id && location.replace(`#review/${id}`);
 let shotId = null;
-let details = null;
-let last = null; // the status before this one
-let refusal = "";
+let opened = null; // the shot and version whose details are on show
+let lookedAt = { time: 0, revision: null };
 let turn = 0;
 
-notes.hooks.onSaved = reloadGallery;
-
-export async function enter(id) {
-  if (id && id === shotId) return reloadGallery();
-  if (id) return Promise.all([open(id), reloadGallery()]);
-  await reloadGallery();
-  if (view.hidden) return;
-  if (gallery.firstShot()) goTo(gallery.firstShot());
-  else if (!shotId) message("This session has no shots yet.");
-}
-
-async function open(id) {
-  const mine = ++turn;
-  const isAnother = id !== shotId;
-  shotId = id;
-  details = null;
-  refusal = "";
+export function enter(id) {
+  if (!id && shotId) return location.replace(`#review/${shotId}`);
+  if (!id || id === shotId) return;
+  [shotId, opened] = [id, null];
   gallery.select(id);
-  if (isAnother) {
-    wipe.hide();
-    byId("shot").hidden = true;
-    message(`Opening ${id}…`);
-  }
+  wipe.hide();
+  byId("shot").hidden = true;
+  message(`Opening ${id}…`);
+  look();
+}
+
+function goTo(id) {
+  if (!id || view.hidden) return;
+  history.replaceState(null, "", `#review/${id}`);
+  enter(id);
+}
+
+// Only what has changed is touched, so that nothing moves under a note that is being typed.
+async function look() {
+  const [mine, id, saves] = [++turn, shotId, notes.saves];
+  lookedAt = { time: performance.now(), revision: server.status?.revision };
+  let card = null;
   try {
-    const card = await get(`shots/${id}`);
+    card = await get(`shots/${id}`);
     if (mine !== turn) return;
-    if (isAnother || !notes.isShowing(id)) notes.show(id, card.annotation);
-    showFacts(card);
-    const answer = await get(`shots/${id}/details`);
+    if (saves === notes.saves) notes.show(card);
+    else if (byId("shot").hidden) return look();
+    if (byId("shot").hidden) showFacts(card, null);
+    if (opened === `${id} ${card.version}`) return;
+    const details = await get(`shots/${id}/details`);
     if (mine !== turn) return;
-    details = answer;
+    opened = `${id} ${card.version}`;
     message("");
+    showFacts(card, details);
     wipe.show(id, details);
-    showFacts(card);
+    corrections.show(id, details);
   } catch (error) {
-    if (mine === turn) message(error.message);
+    if (mine !== turn || (opened && !(error instanceof Refusal))) return;
+    opened = null;
+    wipe.hide();
+    message(error.message);
   }
 }
 
-function showFacts({ shot_id: id, taken_at: takenAt }) {
-  const [method, badge] = [byId("method"), byId("shot-quality")];
-  const before = method.value;
+function showFacts({ shot_id: id, taken_at: takenAt }, details) {
+  const badge = byId("shot-quality");
   byId("shot").hidden = false;
   say(byId("shot-name"), id);
   badge.className = `badge ${details?.quality}`;
   say(badge, details && capitalised(details.quality));
   list(byId("shot-reasons"), details?.reasons ?? []);
-  const methods = details?.methods ?? [before || "ddip"];
-  method.replaceChildren(...methods.map((name) => new Option(name, name, false, name === before)));
+  say(byId("result-warning"), details?.problem);
   const taken = takenAt && new Date(takenAt).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   showReadings(byId("shot-facts"), [...(taken ? [{ name: "Taken", value: taken }] : []), ...(details?.facts ?? [])]);
-  showJob();
+  jobs.show(id, details);
 }
 
-function showJob() {
-  const job = last?.decomposing[shotId];
-  byId("job").hidden = !job;
-  byId("decompose").disabled = Boolean(details?.is_refused);
-  byId("force").hidden = !details?.is_refused;
-  say(byId("job-error"), job ? "" : refusal || last?.not_decomposed[shotId]);
-  if (!job) return;
-  const [stage, value, max] = job;
-  say(byId("job-text"), max > 1 ? `${stage}: ${value} of ${max}` : stage);
-  Object.assign(byId("job-progress"), { max: max || 1, value });
-}
+const isStale = () => server.status.revision !== lookedAt.revision || performance.now() - lookedAt.time > LOOK_AGAIN_MS;
+repeat(() => !view.hidden && server.status && shotId && isStale(), look);
 
-for (const id of ["decompose", "force"]) {
-  byId(id).onclick = async () => {
-    const form = { method: byId("method").value, force: id === "force" };
-    refusal = await post(`shots/${shotId}/decompose`, form).then(() => "", (error) => error.message);
-    showJob();
-  };
-}
+corrections.hooks.onChanged = look;
+gallery.hooks.onLoaded = (firstId) => {
+  if (shotId) return;
+  if (firstId) goTo(firstId);
+  else message(server.status?.shots ? "No shot matches." : "This session has no shots yet.");
+};
 
-addEventListener("keydown", async (event) => {
-  const step = { ArrowRight: 1, ArrowLeft: -1 }[event.key];
-  if (!step || view.hidden || event.defaultPrevented || event.altKey || event.metaKey) return;
-  if (!isTyping(event) && event.target.type !== "range") goTo(await gallery.neighbour(step).catch(() => null));
+// What lies above a field can grow, as when a result arrives. The field then stays where it was.
+const anchored = byId("note").closest("section");
+const offset = () => anchored.getBoundingClientRect().top - view.getBoundingClientRect().top + view.scrollTop + byId("shot").scrollTop;
+let lastOffset = 0;
+const growth = new ResizeObserver(() => {
+  const moved = offset() - lastOffset;
+  lastOffset += moved;
+  if (anchored.contains(document.activeElement)) for (const each of [view, byId("shot")]) each.scrollTop += moved;
 });
+for (const above of [byId("gallery"), byId("look"), anchored.previousElementSibling]) growth.observe(above);
 
-export function update(status) {
-  const before = last;
-  last = status;
-  showJob();
-  if (!status || before === status) return;
-  const hasResults = status.jobs_ended !== before?.jobs_ended;
-  if (hasResults && shotId) {
-    if (!view.hidden) open(shotId);
-    else shotId = null;
-  }
-  if (!view.hidden && (hasResults || status.shots !== before?.shots)) enter(shotId);
-}
+// In order, so that two quick presses move two shots.
+let moving = Promise.resolve();
+addEventListener("keydown", (event) => {
+  const step = { ArrowRight: "older", ArrowLeft: "newer" }[event.key];
+  if (!step || view.hidden || !shotId || event.defaultPrevented || event.altKey || event.metaKey) return;
+  if (isTyping(event) || event.target.type === "range") return;
+  moving = moving.then(() => gallery.neighbour(shotId, step)).then(goTo, () => {});
+});

@@ -1,80 +1,111 @@
 // The shutter button, and what became of each press.
 
-import { byId, element, fill, isTyping, list, say } from "./dom.js";
-import { post, Refusal } from "./server.js";
+import { byId, element, fill, link, list, say } from "./dom.js";
+import { isUnderWay, onPresses, ownPresses, press } from "./presses.js";
+import { post } from "./server.js";
+import { rememberFields, server, windowMemory } from "./state.js";
 
 const HEADLINES = {
-  taking: "Hold still", saved: "Checking", good: "Good", weak: "Weak",
-  unchecked: "Not checked", retake: "Retake", failed: "Not taken",
+  sent: "Hold still", taking: "Hold still", saved: "Checking", good: "Good", weak: "Weak", done: "Recorded",
+  unchecked: "Not checked", retake: "Retake", failed: "Not taken", unknown: "Not known",
 };
+const UNANSWERED = "heatlight stopped answering. This says what became of the press as soon as it is back.";
+const EARLIER_SHOWN = 3;
+const view = byId("live-view");
 const shutter = byId("shutter");
-const distance = byId("distance");
-const reasons = byId("release").appendChild(element("ul", "reasons"));
-let distanceSent = Promise.resolve();
-let attempts = [];
-let unsent = null; // a press that the status does not list, so that the last verdict cannot pass for its own
+const isRelease = ({ kind }) => kind === "shot" || kind === "burst";
+const runningBurst = () => server.status?.instrument?.presses.find((each) => each.kind === "burst" && isUnderWay(each));
 
-async function shoot() {
-  if ((unsent ?? attempts[0])?.state === "taking") return;
-  const after = attempts[0]?.number;
-  unsent = { state: "taking", after, progress: ["Starting", 0, 1] };
-  show();
-  distance.blur(); // sends what was typed: a tap does not move the focus in every browser
-  await distanceSent;
-  try {
-    await post("shoot", { note: byId("next-note").value, tags: byId("next-tags").value });
-  } catch (error) {
-    const doubt = error instanceof Refusal ? [] : ["Look in Review before you move the tripod."];
-    unsent = { state: "failed", after, reasons: [error.message, ...doubt] };
-    show();
-  }
+rememberFields("next-tags", "next-note", "distance", "take", "burst");
+
+// What the fields show goes with the press, so no shot can carry anything else.
+function shoot() {
+  const [kind, note, tags, distance, burst] = ["take", "next-note", "next-tags", "distance", "burst"].map((id) => byId(id).value);
+  press(kind, { note, tags, distance, burst });
 }
+
+// Space belongs to a control that has the focus, and the button says so.
+const takesSpace = (target) => target !== shutter && target.matches("button, input, select, textarea, summary");
+const showKey = () => say(byId("shutter-key"), takesSpace(document.activeElement) ? "Esc, then space" : "space bar");
+for (const type of ["focusin", "focusout"]) addEventListener(type, showKey);
 
 shutter.onclick = shoot;
 for (const type of ["keydown", "keyup"]) {
   addEventListener(type, (event) => {
-    if (event.key !== " " || byId("live-view").hidden || isTyping(event)) return;
+    if (event.key !== " " || view.hidden || takesSpace(event.target)) return;
     event.preventDefault();
     if (type === "keydown" && !event.repeat) shoot();
   });
 }
-for (const input of byId("live-view").querySelectorAll("input")) {
+for (const input of view.querySelectorAll("input")) {
   input.addEventListener("keydown", (event) => event.key === "Enter" && input.blur());
 }
-distance.onchange = () => {
-  distanceSent = post("distance", { distance: distance.value }).then(
-    () => say(byId("distance-error"), ""),
-    (error) => say(byId("distance-error"), `${error.message} The distance is unchanged.`),
-  );
-};
-
-export function update(status) {
-  const rig = status?.instrument;
-  shutter.setAttribute("aria-disabled", !rig || rig.attempts[0]?.state === "taking");
-  if (!rig) return;
-  attempts = rig.attempts;
-  if (document.activeElement !== distance) distance.value = rig.distance;
-  if (unsent && attempts[0]?.number !== unsent.after) unsent = null;
+byId("take").onchange = show;
+byId("stop-burst").onclick = () => runningBurst() && post(`presses/${runningBurst().id}/stop`).catch(() => {});
+byId("press-notice-close").onclick = () => {
+  markSeen();
   show();
-}
+};
+onPresses(show);
 
 function show() {
-  const [latest, ...earlier] = unsent ? [unsent, ...attempts] : attempts;
-  fill(byId("attempt"), latest ? describe(latest) : [element("strong", "", "Ready")]);
-  list(reasons, latest?.reasons ?? []);
-  const row = (attempt) =>
-    element("div", "", link(attempt), element("span", `badge ${attempt.state}`, HEADLINES[attempt.state]));
-  fill(byId("earlier-attempts"), earlier.slice(0, 2).map(row));
+  const rig = server.status?.instrument;
+  const own = ownPresses().filter(isRelease).map(asFarAsKnown);
+  const [latest] = own;
+  const isBurst = byId("take").value === "burst";
+  shutter.setAttribute("aria-disabled", !rig || rig.presses.some(isUnderWay) || isUnderWay(latest));
+  say(byId("shutter-name"), isBurst ? "Record" : "Shoot");
+  byId("burst-field").hidden = !isBurst;
+  byId("stop-burst").hidden = !runningBurst();
+  fill(byId("attempt"), latest ? describe(latest) : [element("strong", "", rig ? "Ready" : "Not ready")]);
+  byId("attempt").dataset.press = latest?.id ?? "";
+  list(byId("attempt-reasons"), latest?.reasons ?? []);
+  showEarlier(own, rig?.presses.filter(isRelease) ?? []);
+  showNotice(latest);
 }
 
-function describe(attempt) {
-  const headline = element("strong", attempt.state, HEADLINES[attempt.state]);
-  if (attempt.state !== "taking") return [headline, link(attempt)];
-  const [stage, value, max] = attempt.progress;
+// Without the server, a press that was under way is neither going on nor over.
+function asFarAsKnown(press) {
+  if (server.status) return press;
+  if (isUnderWay(press)) return { ...press, state: "unknown", reasons: [UNANSWERED] };
+  return press.state === "saved" ? { ...press, state: "unchecked" } : press;
+}
+
+function showEarlier(own, recent) {
+  const others = recent.filter(({ id }) => !own.some((each) => each.id === id));
+  const row = (press, whose) => {
+    const badge = element("span", `badge ${press.state}`, isUnderWay(press) ? "Taking" : HEADLINES[press.state]);
+    const why = press.saved_id ? [] : press.reasons.map((reason) => element("small", "", reason));
+    const made = element("div", "", element("span", "", whose, ...fate(press)), badge, ...why);
+    made.dataset.press = press.id;
+    return made;
+  };
+  fill(byId("earlier-attempts"), [
+    ...own.slice(1).filter((press, index) => index < EARLIER_SHOWN - 1 || press.state === "unknown").map((press) => row(press, "")),
+    ...others.slice(0, own.length ? 1 : EARLIER_SHOWN).map((press) => row(press, "Another window: ")),
+  ]);
+}
+
+const outcomeName = ({ id, state }) => `${id} ${state}`;
+const markSeen = () => windowMemory.write("seen", outcomeName(asFarAsKnown(ownPresses().find(isRelease))));
+
+// Bad news follows a user who has left the Live view.
+function showNotice(latest) {
+  const isBad = ["failed", "retake", "unknown", "unchecked"].includes(latest?.state);
+  if (isBad && !view.hidden) markSeen();
+  const isNews = isBad && windowMemory.read("seen") !== outcomeName(latest);
+  byId("press-notice").hidden = !isNews;
+  if (isNews) fill(byId("press-notice-text"), [`Your last press: ${HEADLINES[latest.state]}. `, ...fate(latest), ` ${latest.reasons[0] ?? ""}`]);
+}
+
+function describe(press) {
+  const headline = element("strong", press.state, HEADLINES[press.state]);
+  if (!isUnderWay(press)) return [headline, element("span", "", ...fate(press))];
+  const [stage, value, max] = press.progress;
   return [headline, element("b", "", stage), Object.assign(element("progress"), { max: max || 1, value })];
 }
 
-function link({ shot_id: id }) {
-  if (!id) return element("span", "", "Nothing saved");
-  return element("span", "", "Saved ", Object.assign(element("a", "", id), { href: `#review/${id}` }));
+function fate({ saved_id: id, state, kind }) {
+  if (id) return ["Saved ", kind === "shot" ? link(id, `#review/${id}`) : id];
+  return state === "failed" ? ["Nothing saved"] : [];
 }

@@ -53,6 +53,6 @@ export function coverFor(layer, rig) {
   const lost = ["visible", "thermal"].filter((band) => rig.cameras[band].state !== "live");
   if (lost.includes(layer)) return { text: `The ${layer} camera is lost`, isLost: true };
   if (lost.length) return { text: `Waiting for the ${lost[0]} camera` };
-  if (rig.attempts[0]?.state === "taking") return { text: `Taking a shot. ${rig.attempts[0].progress[0]}` };
-  return null;
+  const press = rig.presses.find(({ state }) => state === "taking");
+  return press ? { text: `Taking a ${press.kind.replace("-", " ")}` } : null;
 }

@@ -52,21 +52,29 @@ class BackgroundDecomposer:
             self.progress[shot_id] = (stage, done, total)
 
         try:
-            self.results[shot_id] = self._worker.call(
-                _decompose_stored, self._session_path, shot_id, options, progress=show
+            self.results[shot_id] = decompose_in_worker(
+                self._worker, self._session_path, shot_id, options, show
             )
         except CancelledError:
             pass
-        except (WorkerError, OSError, MemoryError) as error:
-            cause = "ran out of memory" if isinstance(error, MemoryError) else error
-            self.failures[shot_id] = (
-                f"The decomposing process stopped: {cause}. The shot is safe: run "
-                "`heatlight decompose SESSION` later."
-            )
         except HeatlightError as error:
             self.failures[shot_id] = str(error)
         finally:
             self.progress.pop(shot_id, None)
+
+
+def decompose_in_worker(
+    worker: Worker, session_path: Path, shot_id: str, options: DecomposeOptions, progress: Progress
+) -> Path:
+    """Return the result's folder. Closing the worker meanwhile raises `CancelledError`."""
+    try:
+        return worker.call(_decompose_stored, session_path, shot_id, options, progress=progress)
+    except (WorkerError, OSError, MemoryError) as error:
+        cause = "ran out of memory" if isinstance(error, MemoryError) else error
+        raise HeatlightError(
+            f"The decomposing process stopped: {cause}. The shot is safe: run "
+            "`heatlight decompose SESSION` later."
+        ) from error
 
 
 def _decompose_stored(

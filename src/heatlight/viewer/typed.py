@@ -1,0 +1,89 @@
+"""The page's fields, read as people type them. An error names the field as the page does."""
+
+import math
+import re
+import unicodedata
+
+from heatlight.errors import UsageError
+from heatlight.storage.session import MAX_NOTE_CHARACTERS
+
+_METRES = {
+    **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
+    **dict.fromkeys(("ft", "feet", "foot"), 0.3048),
+    **dict.fromkeys(("in", "inch", "inches"), 0.0254),
+    **{"km": 1000.0, "cm": 0.01, "mm": 0.001},
+}
+_SECONDS = {
+    **dict.fromkeys(("s", "sec", "second", "seconds"), 1.0),
+    **dict.fromkeys(("min", "minute", "minutes"), 60.0),
+}
+_QUOTED_CHARACTERS = 30
+
+
+def distance_m(typed: str) -> float | None:
+    """None for an empty field."""
+    if _plain(typed) in ("inf", "infinity", "infinite", "∞"):
+        return math.inf
+    return _amount(typed, "Distance", "metres, such as 4.5, or inf", {"": 1.0, **_METRES})
+
+
+def square_mm(typed: str) -> float | None:
+    """None for an empty field."""
+    units = {"": 1.0, **{unit: 1000 * metres for unit, metres in _METRES.items()}}
+    return _amount(typed, "Square", "millimetres, such as 25, or leave it empty", units)
+
+
+def burst_s(typed: str) -> float:
+    return _amount(typed, "Burst", "seconds, such as 10", {"": 1.0, **_SECONDS}, needed=True) or 0
+
+
+def albedo(typed: str) -> tuple[float, ...]:
+    """One value, or red, green and blue."""
+    advice = "a share such as 0.18 or 18%, or three for red, green and blue"
+    text = re.sub(r"\s+%", "%", _plain(typed))
+    parts = re.split(r"[\s,;]+" if "." in text or "%," in text else r",?[\s;]+", text)
+    if len(parts) not in (1, 3):
+        raise _refusal(typed, "Patch's albedo", advice)
+    units = {"": 1.0, "%": 0.01}
+    values = tuple(_amount(p, "Patch's albedo", advice, units, needed=True) or 0 for p in parts)
+    if max(values) > 1:
+        raise _refusal(typed, "Patch's albedo", advice)
+    return values
+
+
+def tags(typed: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, (tag.strip() for tag in typed.split(",")))))
+
+
+def check_length(*texts: str) -> None:
+    if sum(map(len, texts)) > MAX_NOTE_CHARACTERS:
+        raise UsageError(
+            f"The note and tags may have {MAX_NOTE_CHARACTERS:,} characters. Shorten them."
+        )
+
+
+def _amount(
+    typed: str, field: str, advice: str, units: dict[str, float], *, needed: bool = False
+) -> float | None:
+    text = _plain(typed)
+    if not text and not needed:
+        return None
+    found = re.fullmatch(r"([0-9]{1,9}[.,]?[0-9]{0,9}|[.,][0-9]{1,9}) ?([a-z%]*)", text)
+    if not found or found[2] not in units:
+        raise _refusal(typed, field, advice)
+    # Some phones' number pads have only a decimal comma.
+    if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", number := found[1]):
+        either = f"{number.replace(',', '')} or {number.replace(',', '.')}"
+        raise UsageError(f"{field}: “{number}” could mean {either}. Type one of those.")
+    if not (amount := float(number.replace(",", ".")) * units[found[2]]):
+        raise UsageError(f"{field} must be more than 0. Type {advice}.")
+    return amount
+
+
+def _plain(typed: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", typed).casefold().split())
+
+
+def _refusal(typed: str, field: str, advice: str) -> UsageError:
+    shown = typed.strip()[:_QUOTED_CHARACTERS]
+    return UsageError(f"{field} {f'cannot be “{shown}”' if shown else 'is empty'}. Type {advice}.")

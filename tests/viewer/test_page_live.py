@@ -1,0 +1,151 @@
+"""Live and Calibrate in Chromium: second windows, keys, small screens and wrong input."""
+
+import re
+
+import pytest
+
+from heatlight.rigs.config.rig_file import load_rig
+from heatlight.storage.session import Annotation
+from tests.storage.shots import SMALL_RIG
+from tests.viewer.looking import check_readable, wait_for
+from tests.viewer.serving import serving
+
+pytestmark = pytest.mark.slow
+MEAN_LEVEL = """(canvas) => {
+  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+  return data.reduce((sum, value, at) => sum + (at % 4 < 3) * value, 0) / (0.75 * data.length);
+}"""
+IS_WHOLLY_SEEN = """(node) => {
+  const { left, right, top, bottom } = node.getBoundingClientRect();
+  return [[left + 8, top + 2], [right - 8, bottom - 2]].every(
+    (point) => node.contains(document.elementFromPoint(...point)));
+}"""
+
+
+def test_of_two_browsers_that_press_together_only_one_is_told_saved(served, hold, open_tab, expect):
+    gate = hold(served.day.rig, "take_shot")
+    first, second = open_tab(served.url), open_tab(served.url, "phone")
+    for tab, note in ((first, "first"), (second, "second")):
+        tab.locator("#next-note").fill(note)
+    first.locator("#shutter").click()
+    wait_for(first, gate.reached.is_set)
+    second.locator("#shutter").click(force=True)
+    expect(second.locator("#attempt-reasons")).to_contain_text("another window")
+    gate.release.set()
+    expect(first.locator("#attempt")).to_contain_text("Saved shot-00001")
+    expect(second.locator("#earlier-attempts")).to_contain_text("Another window: Saved shot-00001")
+    expect(second.locator("#attempt")).to_have_text("Not takenNothing saved")
+    assert served.day.session.annotations() == {"shot-00001": Annotation("first")}
+
+
+def test_space_and_enter_do_what_the_button_says(served, open_tab, expect):
+    tab = open_tab(served.url)
+    keys, hint = tab.keyboard, tab.locator("#shutter-key")
+    tab.locator("#magnify").press("Space")
+    expect(tab.locator("#magnify")).to_have_attribute("aria-pressed", "true")
+    expect(hint).to_have_text("Esc, then space")
+    tab.locator("#next-note").press("Space")
+    expect(hint).to_have_text("Esc, then space")
+    expect(tab.locator("#attempt")).to_have_text("Ready")
+    keys.press("Escape")
+    expect(hint).to_have_text("space bar")
+    keys.press("Space")
+    expect(tab.locator("#attempt")).to_contain_text("Saved shot-00001")
+    tab.locator("#shutter").focus()
+    keys.down("Enter")
+    expect(tab.locator("#attempt")).to_contain_text("Saved shot-00002")
+    press_id = tab.locator("#attempt").get_attribute("data-press")
+    keys.down("Enter")  # a repeat
+    assert tab.locator("#attempt").get_attribute("data-press") == press_id
+
+
+def test_a_phone_shows_whole_pictures_with_their_warnings_both_ways_up(served, open_tab, expect):
+    tab = open_tab(served.url, "sideways", pictures=True)
+    tab.locator("#previews").tap()
+    visible, thermal = (tab.locator("#tiles .large .picture").nth(index) for index in (0, 1))
+    expect(tab.locator(".meter").last).to_contain_text("°C")
+    assert visible.locator("canvas").evaluate(MEAN_LEVEL) > 80
+    with tab.expect_response(re.compile("metered=true.*thermal-centre")) as magnified:
+        tab.locator("#magnify").tap()
+    assert "thermal" in magnified.value.json()["meters"]
+    served.simulator.cover_lens()
+    expect(tab.locator("#warnings")).to_contain_text("Too dark")
+    wait_for(tab, lambda: visible.locator("canvas").evaluate(MEAN_LEVEL) < 20)
+    for width, height in ((844, 390), (390, 844), (360, 640), (667, 375)):
+        tab.set_viewport_size({"width": width, "height": height})
+        for part in (visible, thermal, tab.locator("#warnings"), tab.locator("#magnify")):
+            assert part.evaluate(IS_WHOLLY_SEEN), (width, part)
+        expect(tab.locator("#shutter")).to_be_in_viewport(ratio=1)
+        small = thermal.bounding_box()
+        thermal.tap()
+        assert thermal.evaluate(IS_WHOLLY_SEEN), width
+        assert all(
+            thermal.bounding_box()[side] > 1.25 * small[side] for side in ("width", "height")
+        )
+        thermal.tap()
+        check_readable(tab)
+    served.simulator.show_scene()
+    expect(tab.get_by_text("Too dark. Is")).to_be_hidden()
+
+
+def test_a_vanished_session_shows_and_bad_news_follows_the_user(served, hold, open_tab, expect):
+    gate, folder = hold(served.day.rig, "take_shot"), served.day.session.path
+    tab = open_tab(served.url)
+    tab.locator("#shutter").click()
+    wait_for(tab, gate.reached.is_set)
+    tab.get_by_role("link", name="Calibrate").click()
+    folder.rename(folder.with_name("away"))
+    expect(tab.locator("#alarm")).to_contain_text("is gone, so nothing can be saved")
+    gate.release.set()
+    expect(tab.locator("#press-notice")).to_contain_text("Not taken. Nothing saved")
+    folder.with_name("away").rename(folder)
+    expect(tab.locator("#alarm")).to_be_hidden()
+    tab.get_by_role("button", name="Dismiss").click()
+    expect(tab.locator("#press-notice")).to_be_hidden()
+
+
+def test_a_dark_frame_a_grey_card_and_a_burst_need_no_terminal(tmp_path, open_tab, expect):
+    (rig_file := tmp_path / "mine.toml").write_text(SMALL_RIG)
+    with serving(tmp_path / "day", rig_file) as (page, _):
+        tab, session = open_tab(page.url + "#calibrate"), page.state.session
+        for name in ("dark-frame", "grey-card"):
+            tab.locator(f"#{name}").click()
+            expect(tab.locator(f"#{name}-outcome")).to_contain_text("kept in mine.toml")
+            expect(tab.locator(f"#{name}-in-use")).to_contain_text(name.replace("-", " "))
+        check_readable(tab)
+        assert load_rig(rig_file).visible.black_level_dn == pytest.approx(64, abs=1)
+        assert load_rig(rig_file).visible.white_balance[0] > 1.2
+
+        tab.get_by_role("link", name="Live").click()
+        tab.locator("#take").select_option("burst")
+        tab.locator("#next-note").fill("a cloud")
+        tab.locator("#burst").fill("0,2 s")
+        tab.get_by_role("button", name="Record").click()
+        expect(tab.locator("#attempt")).to_have_text("RecordedSaved burst-00001")
+        tab.locator("#burst").fill("10 min")
+        tab.get_by_role("button", name="Record").click()
+        expect(tab.locator("#attempt")).to_have_text("Hold stillBurst")
+        tab.get_by_role("button", name="Stop and keep").click()
+        expect(tab.locator("#attempt")).to_have_text("RecordedSaved burst-00002")
+        expect(tab.locator("#attempt-reasons")).to_contain_text("stopped early")
+        assert tab.errors == []
+    for name, is_whole in (("burst-00001", True), ("burst-00002", False)):
+        assert session.read_burst(name).summary.finished is is_whole
+        assert next(session.read_burst(name).frames("visible")).pixels_dn.shape == (120, 160)
+        assert session.annotations()[name].note == "a cloud"
+
+
+def test_a_refusal_goes_once_it_is_no_longer_true(served, open_tab, expect):
+    tab = open_tab(served.url + "#calibrate")
+    error, start = tab.locator("#board-error"), tab.get_by_role("button", name="Start calibrating")
+    tab.get_by_label("Square, mm").fill("big")
+    start.click()
+    expect(error).to_contain_text("Square cannot be “big”")
+    tab.get_by_label("Square, mm").fill("2.5 cm")
+    expect(error).to_be_hidden()
+    tab.get_by_label("Inner corners").fill("99x6")
+    start.click()
+    expect(error).to_contain_text("3 to 50 points a side")
+    served.api.send_form("calibration/start", board="7x5")  # as another window would
+    expect(tab.locator("#board-name")).to_have_text("7x5 chessboard")
+    expect(error).to_be_hidden()

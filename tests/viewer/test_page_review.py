@@ -1,0 +1,209 @@
+"""Review in Chromium: searching, second windows, jobs, results and corrections."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from heatlight.capture.sim.rendering import render_scene
+from heatlight.capture.sim.settings import SMALL
+from heatlight.model.shot import Take
+from heatlight.storage.result import read_record
+from heatlight.storage.session import Annotation
+from heatlight.storage.writer import SessionWriter
+from heatlight.viewer.review import jobs
+from heatlight.workflows.decomposing.one_shot import decompose_stored
+from heatlight.workflows.decomposing.options import DecomposeOptions
+from tests.storage.shots import make_shot, save_shots
+from tests.viewer.looking import check_readable, wait_for
+from tests.viewer.serving import serving
+
+pytestmark = pytest.mark.slow
+DIRECT = DecomposeOptions(method="direct", force=True)
+
+
+@pytest.fixture
+def scene_and_noise(tmp_path):
+    shot = render_scene(0, SMALL).shot
+    noise = np.random.default_rng(0).normal(30_000, 50, shot.thermal.pixels_dn.shape)
+    with SessionWriter(tmp_path) as writer:
+        writer.save(replace(shot, thermal=Take(noise.astype(np.uint16))))
+        writer.save(shot)
+    return writer.session
+
+
+@pytest.fixture
+def no_worker(monkeypatch):
+    """A new process would spend seconds on its imports."""
+    monkeypatch.setattr(
+        jobs, "decompose_in_worker", lambda _, *arguments: decompose_stored(*arguments)
+    )
+
+
+def test_search_and_the_arrows_follow_what_the_cards_show(tmp_path, open_tab, expect):
+    with SessionWriter(tmp_path) as writer:
+        for name in ("", "", "", "DJI_0042"):
+            writer.save(make_shot(source_name=name))
+    writer.session.annotate("shot-00001", tags=["hot"])
+    writer.session.annotate("shot-00002", note="Café", tags=["sun", "wall"])
+    with serving(tmp_path) as (page, _):
+        tab = open_tab(page.url)
+        names, search = tab.locator(".card .name"), tab.locator("#search")
+        for words, number in (("hot", 1), ("sun, wall", 2), ("dji_0042", 4), ("cafe", 2)):
+            search.fill(words)
+            expect(names).to_have_text([f"shot-0000{number}"])
+        search.press("Escape")
+        expect(search).to_have_value("")
+        expect(names).to_have_count(4)
+
+        tab.locator("#show").select_option("kept")
+        tab.locator(".card").nth(1).click()
+        expect(tab.locator("#shot-name")).to_have_text("shot-00003")
+        tab.get_by_role("button", name="Reject").click()
+        expect(names).to_have_count(3)
+        tab.keyboard.press("ArrowRight")
+        expect(tab.locator("#shot-name")).to_have_text("shot-00002")
+
+
+def test_a_second_window_follows_a_note_and_overwrites_none(tmp_path, open_tab, expect):
+    session = save_shots(tmp_path, 1)
+    with serving(tmp_path) as (page, _):
+        first, second = open_tab(page.url), open_tab(page.url, "phone")
+        expect(second.locator("#pixel")).to_contain_text("°C")
+        first.locator("#note").fill("one")
+        expect(second.locator("#note")).to_have_value("one")
+
+        second.route("**/api/**", lambda route: route.abort())
+        expect(second.locator("#alarm")).to_be_visible()
+        second.locator("#note").fill("one, second")
+        first.locator("#note").fill("one, first")
+        expect(first.locator("#note-state")).to_have_text("Saved.")
+        second.unroute("**/api/**")
+        expect(second.locator("#conflict-text")).to_have_text("one, first")
+        second.reload()
+        expect(second.locator("#conflict-text")).to_have_text("one, first")
+        expect(second.locator("#note")).to_have_value("one, second")
+        assert session.annotations() == {"shot-00001": Annotation("one, first")}
+        check_readable(second)
+        second.get_by_role("button", name="Keep both").click()
+        expect(first.locator("#note")).to_have_value("one, first\none, second")
+
+
+def test_a_lost_answer_does_not_set_a_window_against_itself(tmp_path, open_tab, expect):
+    session = save_shots(tmp_path, 1)
+    with serving(tmp_path) as (page, _):
+        tab = open_tab(page.url)
+        tab.route("**/note", lambda route: (route.fetch(), route.abort()), times=1)
+        tab.locator("#note").fill("one")
+        expect(tab.locator("#note-state")).to_contain_text("not saved yet")
+        tab.locator("#note").fill("one two")
+        expect(tab.locator("#note-state")).to_have_text("Saved.")
+    assert session.annotations()["shot-00001"].note == "one two"
+
+
+def test_results_made_elsewhere_appear_as_what_they_are(scene_and_noise, open_tab, expect):
+    session = scene_and_noise
+    with serving(session.path) as (page, _):
+        tab = open_tab(page.url)
+        badges = tab.locator(".card .badge")
+        expect(tab.locator("#right-picture")).to_have_attribute("alt", "thermal")
+        for name in session.shot_ids():
+            folder = decompose_stored(session.path, name, DIRECT)
+        expect(tab.locator("#right-picture")).to_have_attribute("alt", "albedo")
+        expect(badges).to_have_text(["Albedo", "Forced albedo"])
+        expect(badges).to_have_class(["badge good", "badge bad"])
+
+        (folder / "shading.tiff").unlink()
+        expect(tab.locator("#result-warning")).to_contain_text("missing or damaged")
+        expect(tab.locator("#right-picture")).to_have_attribute("alt", "thermal")
+        expect(tab.locator("#decompose")).to_be_enabled()
+        expect(badges.first).to_have_text("Result damaged")
+        check_readable(tab)
+        tab.locator(".card").last.click()
+        expect(tab.locator("#result-warning")).to_contain_text("forced")
+        check_readable(tab)
+
+
+@pytest.mark.usefixtures("no_worker")
+def test_jobs_queue_can_be_cancelled_and_end_without_moving_the_note(
+    scene_and_noise, hold, open_tab, expect
+):
+    gate = hold(jobs, "decompose_in_worker")
+    with serving(scene_and_noise.path) as (page, _):
+        tab = open_tab(page.url, "phone")
+        for method in ("direct", "retinex", "retinex"):
+            tab.get_by_label("Method").select_option(method)
+            tab.locator("#decompose").tap()
+            expect(tab.locator(".job").last).to_contain_text(method)
+        expect(tab.locator("#job-error")).to_contain_text("already being decomposed with retinex")
+        tab.locator(".job button").last.tap()
+        expect(tab.locator(".job")).to_have_text(["direct: StartingCancel"])
+        expect(tab.locator("#job-error")).to_be_hidden()
+
+        tab.locator("#note").fill("half a")
+        expect(tab.locator("#note-state")).to_have_text("Saved.")
+        tab.locator("#note").evaluate("(note) => note.scrollIntoView()")
+        tab.locator("#review-view").evaluate("(view) => view.scrollBy(0, -150)")
+        before = tab.locator("#note").bounding_box()["y"]
+        gate.release.set()
+        expect(tab.locator("#pixel")).to_contain_text("Albedo")
+        tab.keyboard.type(" note")
+        expect(tab.locator("#note")).to_have_value("half a note")
+        assert tab.locator("#note").bounding_box()["y"] == pytest.approx(before, abs=2)
+    assert [read_record(each).method for each in scene_and_noise.results("shot-00002")] == [
+        "direct"
+    ]
+
+
+@pytest.mark.usefixtures("no_worker")
+def test_corrections_are_drawn_kept_previewed_and_undone(scene_and_noise, open_tab, expect):
+    session, name = scene_and_noise, "shot-00002"
+    with serving(session.path) as (page, api):
+        tab = open_tab(page.url)
+        expect(tab.locator("#pixel")).to_contain_text("°C")
+
+        def point_at(x, y):
+            box = tab.locator("#wipe").bounding_box()
+            scale = box["width"] / 160
+            tab.mouse.move(box["x"] + (x + 0.5) * scale, box["y"] + (y + 0.5) * scale)
+
+        def use(tool, *points):
+            before = session.corrections_stamp(name)
+            tab.get_by_role("button", name=tool, exact=True).click()
+            for index, point in enumerate(points):
+                point_at(*point)
+                if tool.startswith("Same") or index == 0:
+                    tab.mouse.down()
+                if tool.startswith("Same") or index == len(points) - 1:
+                    tab.mouse.up()
+            wait_for(tab, lambda: session.corrections_stamp(name) != before)
+            expect(tab.locator("#tool-help")).not_to_have_text("Working…")
+            return session.corrections(name)
+
+        plain = api.get(f"shots/{name}/layers/quick-albedo").content
+        assert use("Same material", (20, 30), (80, 60)).hints.light.tolist() == [[20, 30, 80, 60]]
+        expect(tab.locator("#right-picture")).to_have_attribute("alt", "quick-albedo")
+        assert use("Same light", (5, 6), (9, 8)).hints.paint.tolist() == [[5, 6, 9, 8]]
+        mask = use("Mask", (30, 90), (60, 90)).mask
+        assert mask[90, 30:61].all()
+        assert not mask[:80].any()
+        assert use("Unmask", (45, 90)).mask[90, [31, 45, 59]].tolist() == [True, False, True]
+        assert api.get(f"shots/{name}/layers/quick-albedo").content != plain
+        assert str(use("Reference", (152, 66), (149, 63)).reference) == "149,63,4,4=0.18"
+        expect(tab.locator("#pixel")).to_contain_text(re.compile(r"albedo0\.1[6-9].*reflectance"))
+
+        tab.get_by_label("Method").select_option("direct")
+        tab.locator("#decompose").click()
+        expect(tab.locator("#right-picture")).to_have_attribute("alt", "albedo")
+        record = read_record(session.latest_result(name))
+        assert (record.scale, record.corrections) == ("absolute", session.corrections_stamp(name))
+        check_readable(tab)
+
+        tab.reload()
+        assert use("Undo").reference is None
+        expect(tab.locator("#result-warning")).to_contain_text("made with other corrections")
+        assert use("Clear").stamp() is None
+        assert use("Undo").mask is not None
+        assert np.array_equal(use("Undo").mask, mask)
+        assert tab.errors == []
