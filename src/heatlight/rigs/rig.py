@@ -81,7 +81,7 @@ class Rig:
         self._live = LiveView(self._visible, self._thermal)
         self._turn = threading.Lock()
         self._job: str | None = None
-        self._calibration = calibration
+        self._calibration = calibration or supply.first_calibration
         if config and config.visible.black_level_dn is not None:
             self._visible.black_level = (config.visible.black_level_dn, "rig file")
             self._visible.black_level_for = config.visible.black_level_for

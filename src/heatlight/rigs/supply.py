@@ -22,12 +22,13 @@ class CameraSupply:
 
     open_camera: Callable[[Band], Camera] | None = None  # None: a lost camera stays lost
     simulator: Simulator | None = None  # only so that users can reach it as `rig.simulator`
+    first_calibration: Calibration | None = None  # for a rig that is opened with none
 
     def person(self, human: Person) -> Person:
         return human
 
     def calibration(self) -> Calibration | None:
-        """The one that these cameras bring with them."""
+        """The present scene's own, for a rig that has none."""
         return None
 
     def labelled(self, shot: Shot) -> Shot:
@@ -43,15 +44,11 @@ class _Simulated(CameraSupply):
     simulator: Simulator
 
     def __init__(self, simulator: Simulator) -> None:
-        super().__init__(simulator.open_camera, simulator)
-        # Taken now, so that a later knock makes it wrong, as on a real rig.
-        self._calibration = simulator.calibration()
+        # The calibration is taken now, so that a later knock makes it wrong, as on a real rig.
+        super().__init__(simulator.open_camera, simulator, simulator.calibration())
 
     def person(self, human: Person) -> Person:
         return SimulatedPerson(self.simulator)
-
-    def calibration(self) -> Calibration:
-        return self._calibration
 
     def next_scene(self) -> bool:
         if moves_on := self.simulator.settings.new_scene_each_shot:
