@@ -35,15 +35,13 @@ class Notes:
 
     def read(self) -> list[NoteEntry]:
         """Every change, oldest first."""
-        # Copying another session over this one replaces notes.jsonl, but not our copy of it.
-        others = set(self._file.path.parent.glob(layout.NOTES_COPIES)) - {self._copy.path}
-        earlier = [e for path in sorted(others) for e in Journal(path, NoteEntry).read() if e.crc32]
+        earlier = [entry for copy in self._other_copies() for entry in copy.read() if entry.crc32]
         return earlier + self._file.parse(self._whole()[0])[0]
 
     def append(self, entries: Sequence[NoteEntry]) -> None:
         """Add changes, and mend whichever of the two files needs it."""
-        content, is_from_copy = self._whole()
-        if is_from_copy:
+        content, copy = self._whole()
+        if copy:
             _replace(self._file.path, content)
         self._file.append(entries)
         content = self._file.content()
@@ -71,21 +69,29 @@ class Notes:
     def check(self) -> None:
         """Raise `SessionError` also for damage that the copy makes up for."""
         self.require_whole()
-        if self._whole()[1]:
+        if copy := self._whole()[1]:
             raise SessionError(
                 f"{self._file.path} is cut short or damaged. Nothing is lost: "
-                f"copy {self._copy.path.name} over it."
+                f"copy {copy.name} over it."
             )
 
-    def _whole(self) -> tuple[bytes, bool]:
-        """The notes' bytes, and whether they are the copy's."""
-        copy = self._copy.content()  # first, since it is written second
+    def _other_copies(self) -> list[Journal[NoteEntry]]:
+        """Copying another session over this one replaces notes.jsonl, but not our copy of it."""
+        paths = set(self._file.path.parent.glob(layout.NOTES_COPIES)) - {self._copy.path}
+        return [Journal(path, NoteEntry) for path in sorted(paths)]
+
+    def _whole(self) -> tuple[bytes, Path | None]:
+        """The notes' bytes, and the copy that they come from if they are not the file's own."""
+        journals = [self._copy] if self._copy.path.exists() else self._other_copies()
+        copies = {each.path: each.content() for each in journals}  # first, as it is written second
         content = self._file.content()
-        if content == copy or len(copy) < len(content):
-            return content, False
-        entries, broken = self._file.parse(content)
-        is_garbled = bool(broken) and set(entries) <= set(self._file.parse(copy)[0])
-        return (copy, True) if copy.startswith(content) or is_garbled else (content, False)
+        for path, copy in copies.items():
+            if content != copy and len(copy) >= len(content):
+                entries, broken = self._file.parse(content)
+                is_garbled = bool(broken) and set(entries) <= set(self._file.parse(copy)[0])
+                if copy.startswith(content) or is_garbled:
+                    return copy, path
+        return content, None
 
 
 def merged_entries(ours: Sequence[NoteEntry], theirs: Sequence[NoteEntry]) -> list[NoteEntry]:

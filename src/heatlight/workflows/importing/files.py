@@ -74,7 +74,7 @@ def import_files(
             del shot  # or two shots would be in memory while the next is read
         if sources:
             progress("Importing", len(sources), len(sources))
-        writer.close(failed=not report.imported)
+        writer.close(failed=not (report.imported or report.already_present))
     return report
 
 
