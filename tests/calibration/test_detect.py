@@ -1,9 +1,11 @@
+import tracemalloc
+
 import cv2
 import numpy as np
 import pytest
 
 from heatlight.calibration.detect.finder import find_board, movement
-from heatlight.calibration.survey import size_hint
+from heatlight.calibration.other_boards import mistake, options_for, other_pattern
 from heatlight.capture.sim.rendering import render_board_pair, render_scene
 from heatlight.model.board import Board
 from heatlight.model.lens import Lens
@@ -157,7 +159,8 @@ def test_no_board_is_found_where_there_is_none():
     [
         (
             Board(7, 5),
-            "counted squares. Count the inner corners, where four squares meet: --board 6x4",
+            "counted squares. Count the inner corners, where four squares meet: "
+            "this board has 6x4. Try --board 6x4",
         ),
         (Board(5, 7), "--board 4x6"),
         (Board(5, 4), "Try --board 6x4"),
@@ -166,7 +169,61 @@ def test_no_board_is_found_where_there_is_none():
 def test_a_miscounted_board_is_not_found_and_the_right_count_is_given(pair, given, hint):
     sighting = find_board(pair.thermal, given)
     assert not sighting.grids
-    assert hint in size_hint([sighting], given)
+    other = sighting.other_board
+    assert hint in f"{mistake(other, given)} {options_for(other, given)}"
+
+
+@pytest.mark.parametrize(
+    "given", [Board(50, 50), Board(20, 20), Board(4, 3), Board(9, 6, "circles")]
+)
+def test_the_board_in_view_is_named_whatever_was_typed(pair, given):
+    found = find_board(pair.visible, given).other_board or other_pattern(pair.visible, given)
+    assert (found.columns, found.rows, found.pattern) == (6, 4, "chessboard")
+
+
+@pytest.mark.parametrize("pattern", ["chessboard", "circles"])
+def test_no_size_is_invented_for_a_board_that_is_cropped_absent_or_of_another_pattern(pattern):
+    board, other = (
+        Board(6, 4, pattern),
+        Board(6, 4, "circles" if pattern == "chessboard" else "chessboard"),
+    )
+    shown = render_board_pair(board, 0, SMALL_RIG)
+    left, top = np.percentile(shown.visible_xy, 25, axis=0).astype(int)
+    right = int(shown.visible_xy[:, 0].max())
+    crops = [shown.visible[:, left:], shown.visible[top:], shown.visible[:, : right - 2]]
+    others = [render_scene(0, SMALL_RIG).visible, render_board_pair(other, 0, SMALL_RIG).visible]
+    for picture in (*crops, *others):
+        sighting = find_board(picture, board, finest_side_px=480)
+        assert (sighting.grids, sighting.other_board) == ((), None)
+
+
+def test_staggered_dots_are_not_named_as_a_chessboard():
+    shown = render_board_pair(Board(4, 7, "staggered"), 0, SMALL_RIG)
+    assert [
+        find_board(each, Board(9, 6)).other_board for each in (shown.visible, shown.thermal)
+    ] == [None] * 2
+
+
+def test_a_cancelled_search_stops_at_once_and_finds_nothing(pair):
+    asked = []
+    sighting = find_board(
+        pair.visible, BOARD, is_cancelled=lambda: asked.append(1) or len(asked) > 2
+    )
+    assert (sighting.grids, sighting.other_board) == ((), None)
+    assert len(asked) <= 4
+
+
+@pytest.mark.acceptance
+def test_the_largest_board_is_found_without_comparing_every_point_with_every_other():
+    board = Board(50, 50)
+    squares = np.kron(np.indices((51, 51)).sum(axis=0) % 2, np.ones((8, 8)))
+    picture = cv2.GaussianBlur(np.pad(squares, 20, constant_values=0.5), (0, 0), 1)
+    tracemalloc.start()
+    found = find_board(picture, board).grids[0]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert miss_px(found, board.points()[:, :2] * 8 + 27.5, board) < 0.2
+    assert peak < 2500**2 * 8 * 4
 
 
 def test_movement_is_measured_in_squares(pair):

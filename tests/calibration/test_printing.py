@@ -33,3 +33,16 @@ def test_what_cannot_be_printed_leaves_no_file(tmp_path, name, square_mm):
     with pytest.raises(UsageError):
         print_board(Board(9, 6, square_mm=square_mm), tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["board.png", "board.pdf"])
+def test_only_an_earlier_board_is_overwritten(tmp_path, name):
+    path = tmp_path / name
+    Image.new("RGB", (8, 8), "red").save(path)
+    photograph = path.read_bytes()
+    with pytest.raises(UsageError, match="Give a new name"):
+        print_board(Board(4, 3), path)
+    assert path.read_bytes() == photograph
+    path.unlink()
+    assert print_board(Board(4, 3), str(path)) == "A4"
+    assert print_board(Board(4, 3, square_mm=60), path) == "A3"

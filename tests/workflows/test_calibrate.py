@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 from dataclasses import replace
@@ -113,6 +114,25 @@ def test_a_poor_result_is_printed_and_leaves_the_earlier_file(cli, saved, three,
     assert path.read_bytes() == saved.read_bytes()
 
 
+def test_a_report_that_cannot_be_written_costs_neither_calibration(
+    cli, saved, tmp_path, monkeypatch
+):
+    path = shutil.copy(saved, tmp_path / "rig.json")
+    (tmp_path / "rig.report.html").mkdir()
+    again = ("calibrate", "--from", path, "--square-mm", 60)
+    assert "stands where the report goes" in cli(*again).stderr
+    (tmp_path / "rig.report.html").rmdir()
+
+    def full(*_):
+        raise OSError(errno.ENOSPC, "full")
+
+    monkeypatch.setattr("heatlight.calibration.report.write_png", full)
+    outcome = cli(*again)
+    assert (outcome.status, "is unchanged" in outcome.stderr) == (1, True)
+    assert path.read_bytes() == saved.read_bytes()
+    assert load_calibration(tmp_path / "rig.unsaved-1.json").board.square_mm == 60
+
+
 def test_counting_squares_is_pointed_out_and_nothing_is_written(cli, three, tmp_path):
     outcome = cli(
         "calibrate", *folders(three), "--board", "7x5", "--out", tmp_path / "a" / "b.json"
@@ -124,7 +144,7 @@ def test_counting_squares_is_pointed_out_and_nothing_is_written(cli, three, tmp_
 def test_the_wrong_pattern_is_pointed_out(cli, tmp_path):
     dots = write_pairs(tmp_path / "dots", RIG, [0], Board(4, 7, "staggered"))
     outcome = cli("calibrate", *folders(dots), "--board", "4x7", "--out", tmp_path / "rig.json")
-    assert (outcome.status, "Give --pattern staggered" in outcome.stderr) == (1, True)
+    assert (outcome.status, "--board 4x7 --pattern staggered" in outcome.stderr) == (1, True)
 
 
 def test_swapped_grey_pictures_are_questioned_by_their_sizes(saved):
@@ -177,6 +197,7 @@ def test_a_session_of_a_staggered_grid_calibrates_without_its_rejected_shots(cli
         ("--rig sim --session day --board 9x6", "Give one of"),
         ("--visible a --board 9x6", "go together"),
         ("--rig sim --board 9x6 --distance 3", "--square-mm"),
+        ("--rig sim --board 9x6 --square-mm 0.025", "If that is metres, give 25"),
         ("--rig sim --board 9x6 --out .", "is a folder"),
         ("--rig sim --check a.json --out b.json", "does not go with"),
     ],

@@ -49,9 +49,21 @@ def test_a_view_is_taken_only_when_the_board_is_still_and_the_pose_is_new():
 def test_counting_squares_is_pointed_out_while_the_board_is_still_held(tmp_path):
     live, pair = LiveCalibration(Board(7, 5)), render_board_pair(BOARD, 0, SMALL_RIG)
     steps = [live.offer(frames(pair, time_s)) for time_s in range(3)]
-    assert "--board 6x4" in steps[-1].message
-    with pytest.raises(CalibrationError, match="counted squares"):
+    assert steps[-1].other_board == Board(6, 4)
+    assert "this board has 6x4" in steps[-1].message
+    with pytest.raises(CalibrationError, match=r"counted squares.*--board 6x4") as raised:
         live.finish(tmp_path / "rig.json")
+    assert (raised.value.other_board, "--" in raised.value.plain) == (Board(6, 4), False)
+
+
+def test_a_wrong_pattern_is_named_and_a_cancelled_offer_keeps_nothing():
+    pair = render_board_pair(BOARD, 0, SMALL_RIG)
+    live = LiveCalibration(Board(6, 4, "circles"))
+    steps = [live.offer(frames(pair, time_s)) for time_s in range(3)]
+    assert steps[-1].message == "The board in view is a 6x4 chessboard, not a 6x4 circle grid."
+    live, now, earlier = LiveCalibration(BOARD), frames(pair, 1), frames(pair, 0)
+    assert not live.offer(now, earlier=earlier, is_cancelled=lambda: True).taken
+    assert live.offer(now, earlier=earlier).taken
 
 
 def test_a_rig_is_calibrated_to_the_path_that_it_names_and_passes_a_check(tmp_path):

@@ -32,16 +32,21 @@ def replace_calibration(calibration: Calibration, path: Path) -> tuple[Path, Pat
     The earlier file is copied aside. A poor calibration never displaces a better one, and goes
     aside itself.
     """
-    earlier = None
-    if path.is_file():
-        if _is_poor(calibration) and _holds_better(path, calibration):
-            path, earlier = unused_name(path, "poor"), path
-        else:
-            earlier = unused_name(path, "earlier")
-            with atomic_file(earlier) as temporary:
-                shutil.copyfile(path, temporary)
-    save_calibration(calibration, path)
-    return path, earlier
+    target, earlier = destination_for(calibration, path), None
+    if target != path:
+        earlier = path
+    elif path.is_file():
+        earlier = unused_name(path, "earlier")
+        with atomic_file(earlier) as temporary:
+            shutil.copyfile(path, temporary)
+    save_calibration(calibration, target)
+    return target, earlier
+
+
+def destination_for(calibration: Calibration, path: Path) -> Path:
+    """Where `replace_calibration` will put it."""
+    is_worse = _is_poor(calibration) and _holds_better(path, calibration)
+    return unused_name(path, "poor") if is_worse else path
 
 
 def unused_name(path: Path, label: str) -> Path:

@@ -1,9 +1,11 @@
 """A board to print at true scale."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
 from heatlight.atomic import atomic_file
 from heatlight.errors import UsageError
@@ -18,23 +20,27 @@ _PAPERS_MM = {
     "A0": (1189, 841),
 }
 _FORMATS = {".pdf": "PDF", ".png": "PNG"}
+_MARK = "heatlight calibration board"
+_MOST_BYTES = 8 << 20
 _PX_PER_MM = 8
 _MARGIN_MM = 15  # printers cannot reach the edge, and a board needs a plain border
 _DOT_RADIUS = {"circles": 0.3, "staggered": 0.42}  # in rows
 
 
-def print_board(board: Board, path: Path) -> str:
+def print_board(board: Board, path: str | Path) -> str:
     """Write a PDF or PNG on the smallest paper that holds the board, and name that paper."""
+    path = Path(path)
     if path.suffix.lower() not in _FORMATS:
         raise UsageError(f"A board cannot be written as {path.name}. End the name in .pdf or .png.")
+    board.check_square()
+    if path.exists() and not _is_ours(path):
+        raise UsageError(f"{path} exists, and is not a board that heatlight made. Give a new name.")
     square_mm = board.square_mm or DEFAULT_SQUARE_MM
     points = board.points()[:, :2] / board.pitch
     extent_mm = (points.max(axis=0) + 2) * square_mm
     paper = _paper_for(*extent_mm)
     paper_mm = np.array(sorted(_PAPERS_MM[paper], reverse=bool(extent_mm[0] >= extent_mm[1])))
     step_px = round(square_mm * _PX_PER_MM)  # whole, so that all squares are alike
-    if step_px < _PX_PER_MM:
-        raise UsageError(f"Squares of {square_mm:g} mm are too small to print. Use 1 mm or more.")
     px_per_mm = step_px / square_mm
     page = Image.new("1", np.rint(paper_mm * px_per_mm).astype(int).tolist(), 1)
     origin = np.rint((page.size - points.max(axis=0) * step_px) / 2)
@@ -55,9 +61,19 @@ def print_board(board: Board, path: Path) -> str:
     )
     font = ImageFont.load_default(size=round(3 * px_per_mm))
     draw.text((_MARGIN_MM * px_per_mm, page.height - 9 * px_per_mm), caption, 0, font)
+    marks = PngInfo()
+    marks.add_text("Software", _MARK)
     with atomic_file(path) as temporary:
-        page.save(temporary, _FORMATS[path.suffix.lower()], dpi=(25.4 * px_per_mm,) * 2)
+        kind, dpi = _FORMATS[path.suffix.lower()], (25.4 * px_per_mm,) * 2
+        page.save(temporary, kind, dpi=dpi, pnginfo=marks, title=_MARK)
     return paper
+
+
+def _is_ours(path: Path) -> bool:
+    with suppress(OSError):
+        data = path.read_bytes() if path.stat().st_size < _MOST_BYTES else b""
+        return _MARK.encode() in data or _MARK.encode("utf-16-be") in data
+    return False
 
 
 def _paper_for(width_mm: float, height_mm: float) -> str:

@@ -40,13 +40,18 @@ def typical_view(errors_xy: Points) -> int:
     return int(np.argsort(rms(errors_xy))[len(errors_xy) // 2])
 
 
+def report_files(path: Path) -> list[Path]:
+    """The page, its picture and its example, beside the calibration at `path`."""
+    return [path.with_suffix(f".report.{kind}") for kind in ("html", "png", "npz")]
+
+
 def write_report(
     path: Path, calibration: Calibration, errors_xy: Points, example: Example | None
 ) -> Path:
     """Write beside the calibration at `path`."""
     if example:
         example.save_beside(path)
-    page, picture = (path.with_suffix(f".report.{kind}") for kind in ("html", "png"))
+    page, picture, _ = report_files(path)
     with atomic_file(picture) as temporary:
         write_png(temporary, report_sheet(calibration, errors_xy, example))
     verdict, *lines = map(html.escape, summarise(calibration))

@@ -3,16 +3,24 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import product
+from dataclasses import dataclass
+from threading import Event
 
 import numpy as np
 
-from heatlight.calibration.detect.finder import Sighting, find_board
+from heatlight.calibration.detect.finder import Cancelled, Sighting, find_board
 from heatlight.calibration.fit.views import Views
+from heatlight.calibration.other_boards import (
+    QUICK_SEARCH_PX,
+    BoardNotFoundError,
+    circle_layouts,
+    mistake,
+    other_pattern,
+    other_size,
+)
 from heatlight.errors import CalibrationError, HeatlightError
 from heatlight.model.arrays import Pixels, Size, size_of
 from heatlight.model.board import Board
@@ -22,7 +30,6 @@ from heatlight.model.progress import Progress, no_progress
 MAX_PAIRS = 2000
 _MOST_THREADS = 4
 _PROBED_PAIRS = 3
-_PROBE_SIDE_PX = 960
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,14 +83,17 @@ def survey_pairs(
     seen, rejected = [], []
     progress("Finding boards", 0, len(sources))
     pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
+    ended = Event()
     try:
-        for done, found in enumerate(pool.map(lambda source: _look(source, board), sources), 1):
+        looks = pool.map(lambda source: _look(source, board, ended.is_set), sources)
+        for done, found in enumerate(looks, 1):
             if isinstance(found, SeenPair):
                 seen.append(found)
             else:
                 rejected.append(found)
             progress("Finding boards", done, len(sources))
     finally:
+        ended.set()  # so that Ctrl-C need not wait for the searches under way
         pool.shutdown(cancel_futures=True)
 
     sizes = Counter(pair.sizes_px for pair in seen if pair.is_whole)
@@ -96,67 +106,45 @@ def survey_pairs(
     ]
     if len(kept) < least:
         sightings = [each for pair in seen for each in (pair.visible, pair.thermal)]
-        hint = None if any(s.grids for s in sightings) else _pattern_hint(sources, board)
-        hint = hint or size_hint(sightings, board) or _next_step(seen, rejected)
-        raise CalibrationError(
+        other = other_size(sightings)
+        if other is None and not any(each.grids for each in sightings):
+            other = _other_pattern(sources, board)
+        plain = (
             f"The {board} was found in both pictures of {len(kept)} of {len(sources)} pairs, and "
-            f"at least {least} must show it. {hint}"
+            f"at least {least} must show it. "
+            + (mistake(other, board) if other else _next_step(seen, rejected))
         )
+        raise BoardNotFoundError.of(plain, board, other)
     return Survey(board, kept, tuple(rejected))
-
-
-def size_hint(sightings: Iterable[Sighting], board: Board) -> str | None:
-    """What to say if the pictures mostly show a board of another size than the one given."""
-    sightings = list(sightings)
-    sizes = Counter(each.pattern_size for each in sightings if each.pattern_size)
-    if not sizes or board.pattern == "staggered":
-        return None
-    size, times = sizes.most_common(1)[0]
-    columns, rows = size if board.columns >= board.rows else size[::-1]
-    if (columns, rows) == (board.columns, board.rows) or times <= sum(
-        bool(each.grids) for each in sightings
-    ):
-        return None
-    if board.pattern == "chessboard" and (columns + 1, rows + 1) == (board.columns, board.rows):
-        return (
-            "It seems that you counted squares. Count the inner corners, where four squares "
-            f"meet: --board {columns}x{rows}."
-        )
-    return f"The pictures seem to show {columns}x{rows} points. Try --board {columns}x{rows}."
-
-
-def circle_layouts(board: Board) -> list[Board]:
-    """The boards that a user may mean: a staggered grid is often called just a circle grid."""
-    if board.pattern == "chessboard":
-        return [board]
-    staggered = replace(board, pattern="staggered")
-    turned = replace(staggered, columns=board.rows, rows=board.columns)
-    return list(dict.fromkeys([board, staggered, turned]))
 
 
 def _first_shown(sources: Sequence[PairSource], boards: list[Board]) -> Board | None:
     """The first of these boards that a quick look at a few pairs finds."""
-    for source in sources[:: math.ceil(len(sources) / _PROBED_PAIRS) or 1]:
-        with suppress(HeatlightError):
-            for picture, board in product(source.read(), boards):
-                if find_board(picture, board, finest_side_px=_PROBE_SIDE_PX).grids:
-                    return board
+    for picture in _probes(sources):
+        for board in boards:
+            if find_board(picture, board, finest_side_px=QUICK_SEARCH_PX).grids:
+                return board
     return None
 
 
-def _pattern_hint(sources: Sequence[PairSource], board: Board) -> str | None:
-    other = replace(board, pattern="circles" if board.pattern == "chessboard" else "chessboard")
-    shown = _first_shown(sources, circle_layouts(other))
-    return f"The pictures show a {shown}. Give --pattern {shown.pattern}." if shown else None
+def _other_pattern(sources: Sequence[PairSource], board: Board) -> Board | None:
+    return next(filter(None, (other_pattern(picture, board) for picture in _probes(sources))), None)
 
 
-def _look(source: PairSource, board: Board) -> SeenPair | RejectedPair:
+def _probes(sources: Sequence[PairSource]) -> Iterator[Pixels]:
+    for source in sources[:: math.ceil(len(sources) / _PROBED_PAIRS) or 1]:
+        with suppress(HeatlightError):
+            yield from source.read()
+
+
+def _look(source: PairSource, board: Board, is_cancelled: Cancelled) -> SeenPair | RejectedPair:
     try:
         visible, thermal = source.read()
     except HeatlightError as error:
         return RejectedPair(name=source.name, reason=str(error))
     sizes_px = size_of(visible), size_of(thermal)
-    return SeenPair(source.name, sizes_px, find_board(visible, board), find_board(thermal, board))
+    sightings = (find_board(each, board, is_cancelled=is_cancelled) for each in (visible, thermal))
+    return SeenPair(source.name, sizes_px, *sightings)
 
 
 def _reason(pair: SeenPair, board: Board, usual: tuple[Size, Size] | None) -> str:
@@ -165,16 +153,10 @@ def _reason(pair: SeenPair, board: Board, usual: tuple[Size, Size] | None) -> st
         return f"Its pictures are {own}, and the other pairs' are {others}."
     sentences = []
     for band, sighting in (("visible", pair.visible), ("thermal", pair.thermal)):
-        if sighting.pattern_size == (
-            max(board.columns, board.rows),
-            min(board.columns, board.rows),
-        ):
-            sentences.append(f"Part of the board is out of view or hidden in the {band} picture.")
-        elif sighting.pattern_size:
+        if sighting.other_board or sighting.shows_part:
             sentences.append(
-                f"The {band} picture shows a pattern of about {sighting.pattern_size[0]}x"
-                f"{sighting.pattern_size[1]} points, but no whole {board}: part may be hidden, "
-                "faint or out of view."
+                f"The {band} picture shows no whole {board}: part may be hidden, faint or out of "
+                "view."
             )
         elif not sighting.grids:
             sentences.append(f"No board was found in the {band} picture.")
@@ -189,4 +171,4 @@ def _next_step(seen: list[SeenPair], rejected: list[RejectedPair]) -> str:
     if thermal < visible / 2:
         return f"It shows in {visible} visible pictures: warm it, so that it shows in thermal too."
     first = f"In {rejected[0].name}: {rejected[0].reason}"
-    return first if visible or not seen else f"Check --board and --pattern. {first}"
+    return first if visible or not seen else f"Check the board's size and pattern. {first}"

@@ -14,6 +14,7 @@ from heatlight.model.arrays import Points
 Pattern = Literal["chessboard", "circles", "staggered"]
 MIN_POINTS_A_SIDE = 3
 MAX_POINTS_A_SIDE = 50
+_SQUARES_MM = (1, 2000)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,16 @@ class Board:
         if self.square_mm is not None and not 0 < self.square_mm < math.inf:
             raise UsageError(
                 f"A square cannot be {self.square_mm:g} mm wide. Measure one on the board."
+            )
+
+    def check_square(self) -> None:
+        """Refuse a size in the wrong unit. Not done on making one, so that saved files open."""
+        least_mm, most_mm = _SQUARES_MM
+        if self.square_mm is not None and not least_mm <= self.square_mm <= most_mm:
+            guess = f" If that is metres, give {1000 * self.square_mm:g}." * (self.square_mm < 1)
+            raise UsageError(
+                f"A square of {self.square_mm:g} mm is not believable: give {least_mm} to "
+                f"{most_mm}, in millimetres.{guess}"
             )
 
     @classmethod

@@ -1,4 +1,4 @@
-"""The last test of a circle grid: that every point sits on a round dot like the others.
+"""The last test of a pattern: that its points sit on like round dots, or on meeting squares.
 
 Contrast alone also passes the gaps between dots, and clutter beside a narrow border.
 """
@@ -16,6 +16,7 @@ _RINGS = _RADII[:, None, None] * np.column_stack([np.cos(_ANGLES), np.sin(_ANGLE
 _LEAST_ROUNDNESS = 0.85  # the share of the typical dot's variation that depends on radius alone
 _LEAST_LIKENESS = 0.7  # a correlation with the typical dot
 _LEAST_ALIKE = 0.65  # of each row and column; glare or a finger may hide the rest
+_MOST_BIAS = 0.5  # of a corner's level: 0 is midway between the squares', and 1 is one of them
 
 
 def shows_dots(plane: FloatImage, grid: Lattice, board: Board) -> bool:
@@ -33,4 +34,14 @@ def shows_dots(plane: FloatImage, grid: Lattice, board: Board) -> bool:
     return bool(
         by_radius.var() > _LEAST_ROUNDNESS * typical.var()
         and min(lines.mean(axis=0).min(), lines.mean(axis=1).min()) >= _LEAST_ALIKE
+    )
+
+
+def shows_squares(plane: FloatImage, grid: Lattice) -> bool:
+    """Staggered dots lie as a chessboard's dark squares do, but do not meet at their corners."""
+    offsets = np.array([(0, 0), (0.5, 0.5), (-0.5, -0.5), (0.5, -0.5), (-0.5, 0.5)])
+    corner, *squares = sample(plane, grid.around(grid.nodes, offsets)).T
+    one, other = (squares[0] + squares[1]) / 2, (squares[2] + squares[3]) / 2
+    return bool(
+        np.median(np.abs(2 * corner - one - other)) < _MOST_BIAS * np.median(np.abs(one - other))
     )

@@ -1,12 +1,13 @@
 """The search for a board, from coarse scales to fine ones and through each colour plane."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from heatlight.calibration.detect.dots import shows_dots
+from heatlight.calibration.detect.dots import shows_dots, shows_squares
 from heatlight.calibration.detect.features import find_features
 from heatlight.calibration.detect.lattice import Lattice, find_lattices
 from heatlight.calibration.detect.planes import planes_of, rescaled
@@ -15,7 +16,7 @@ from heatlight.calibration.detect.window import BoardEvidence, Placement, lattic
 from heatlight.calibration.mapping import inside
 from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.model.arrays import FloatImage, Pixels, Points, size_of
-from heatlight.model.board import MIN_POINTS_A_SIDE, Board
+from heatlight.model.board import MAX_POINTS_A_SIDE, MIN_POINTS_A_SIDE, Board
 
 _LEAST_SIDE_PX = 16
 _LEAST_STEP_PX = 2.5  # a finer board is aliased, and its points are not where they seem
@@ -23,6 +24,18 @@ _WORKING_SIDE_PX = 2600
 _DIMMER = 0.25  # in clarity
 _SEARCH_SIDES_PX = (42, 60, 85, 120, 170, 240, 340, 480, 680, 960, 1360, 1920)
 _MOST_ENLARGEMENT = 2.9
+_LARGE_NODES = 500
+_MOST_LARGE_LATTICES = 6  # in one search, since each takes about a second
+_PATTERNS_TRIED = 4
+_LEAST_NAMED_POINTS = 12  # a smaller pattern is found in any street
+_BORDER_STEPS = 1.25
+
+Cancelled = Callable[[], bool]
+
+
+def never() -> bool:
+    """The `Cancelled` of a search that nobody stops."""
+    return False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,7 +45,8 @@ class Sighting:
     # Whole boards, the clearest first; another is often a reflection. Each is in the order of
     # `Board.points`, from whichever end: one picture cannot tell.
     grids: tuple[Points, ...] = ()
-    pattern_size: tuple[int, int] | None = None  # with no board: the largest pattern seen
+    other_board: Board | None = None  # with none: a whole one of another size
+    shows_part: bool = False  # with neither: much of some board
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -50,7 +64,7 @@ class _Pattern:
         best = views[0][0]
         return cls(best, [plane for view, plane in views if view.clarity >= best.clarity - _DIMMER])
 
-    def measure(self, board: Board) -> Placement | None:
+    def measure(self, board: Board, is_cancelled: Cancelled = never) -> Placement | None:
         place = self.evidence.place(board)
         if place is None:
             return None
@@ -58,31 +72,77 @@ class _Pattern:
         if grid.spacing_px() < _LEAST_STEP_PX:
             return None
         corners = board.pattern == "chessboard"
-        points = refine_points(self.planes, grid, corners=corners)
+        points = refine_points(self.planes, grid, corners=corners, is_cancelled=is_cancelled)
         if points is None or not inside(points, size_of(self.planes[0])).all():
             return None
         if not (corners or shows_dots(self.planes[0], Lattice(grid.nodes, points), board)):
             return None
         return Placement(points, place.contrast)
 
+    def whole_board(self, given: Board, is_cancelled: Cancelled) -> Board | None:
+        """The board that this is, if all of it is in view, with the border that shows its end."""
+        size = self.evidence.extent()
+        columns, rows = size if given.columns >= given.rows else size[::-1]
+        if not MIN_POINTS_A_SIDE <= min(size) <= max(size) <= MAX_POINTS_A_SIDE:
+            return None
+        board = replace(given, columns=columns, rows=rows)
+        if columns * rows < _LEAST_NAMED_POINTS or not (place := self.measure(board, is_cancelled)):
+            return None
+        grid = Lattice(lattice_nodes(board).astype(float), place.xy)
+        if board.pattern == "chessboard" and not shows_squares(self.planes[0], grid):
+            return None
+        reach = _BORDER_STEPS * np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
+        return (
+            board if inside(grid.around(grid.nodes, reach), size_of(self.planes[0])).all() else None
+        )
 
-def find_board(image: Pixels, board: Board, *, finest_side_px: int = 1920) -> Sighting:
+
+def find_board(
+    image: Pixels, board: Board, *, finest_side_px: int = 1920, is_cancelled: Cancelled = never
+) -> Sighting:
     """Look for the board in a grey or RGB picture of any type, range and polarity.
 
-    `finest_side_px` bounds the search, and so the time spent where there is no board.
+    `finest_side_px` bounds the search, and so the time spent where there is no board. A search
+    that is cancelled finds nothing.
     """
-    if min(image.shape[:2]) < _LEAST_SIDE_PX:
+    if min(image.shape[:2]) < _LEAST_SIDE_PX or is_cancelled():
         return Sighting()
     planes, scale = _working_planes(image)
-    largest = (0, 0)
+    count, lattices = board.columns * board.rows, []
+    large_left = _MOST_LARGE_LATTICES
     for level in _levels(planes, finest_side_px):
-        patterns = [_Pattern.at(lattice, planes, board) for lattice in _lattices(*level, board)]
-        found = [place for pattern in patterns if (place := pattern.measure(board))]
+        found: list[Placement] = []
+        for lattice in _lattices(*level, board):
+            if is_cancelled() or not large_left:
+                break
+            large_left -= len(lattice.nodes) > _LARGE_NODES
+            lattices.append(lattice)
+            if len(lattice.nodes) >= 0.4 * count:
+                place = _Pattern.at(lattice, planes, board).measure(board, is_cancelled)
+                found += [place] if place else []
+        if is_cancelled():
+            return Sighting()
         if found:
             found.sort(key=lambda place: -place.contrast)
             return Sighting(tuple(np.round((place.xy + 0.5) * scale - 0.5, 4) for place in found))
-        largest = max([largest, *(p.evidence.extent() for p in patterns)], key=math.prod)
-    return Sighting(pattern_size=largest if min(largest) >= MIN_POINTS_A_SIDE else None)
+    return _what_else(lattices, planes, board, is_cancelled)
+
+
+def _what_else(
+    lattices: list[Lattice], planes: list[FloatImage], board: Board, is_cancelled: Cancelled
+) -> Sighting:
+    """What the largest pattern is, in a picture that does not show the board."""
+    largest = sorted(lattices, key=lambda lattice: -len(lattice.nodes))[:_PATTERNS_TRIED]
+    patterns = [_Pattern.at(lattice, planes, board) for lattice in largest if not is_cancelled()]
+    if not patterns:
+        return Sighting()
+    pattern = max(patterns, key=lambda p: math.prod(p.evidence.extent()) * p.evidence.clarity)
+    other = None if board.pattern == "staggered" else pattern.whole_board(board, is_cancelled)
+    if other and other != board:
+        return Sighting(other_board=other)
+    return Sighting(
+        shows_part=math.prod(pattern.evidence.extent()) >= 0.4 * board.columns * board.rows
+    )
 
 
 def movement(image: Pixels, board: Board, points_xy: Points) -> float:
@@ -92,7 +152,7 @@ def movement(image: Pixels, board: Board, points_xy: Points) -> float:
     found = _Pattern.at(grid, planes, board).measure(board)
     if found is None:
         return math.inf
-    nearest = np.linalg.norm(found.xy[:, None] - grid.xy, axis=2).min(axis=1)
+    nearest = KDTree(grid.xy).query(found.xy)[0]
     return float(np.quantile(nearest, 0.9)) / grid.spacing_px()
 
 
@@ -114,5 +174,4 @@ def _lattices(plane: FloatImage, scale: float, board: Board) -> Iterator[Lattice
     level, scales = rescaled(plane, scale)
     features = find_features(level, corners=corners)
     for lattice in find_lattices(features, alternating=corners, most_nodes=3 * count + 100):
-        if len(lattice.nodes) >= 0.4 * count:
-            yield Lattice(lattice.nodes, (lattice.xy + 0.5) / scales - 0.5)
+        yield Lattice(lattice.nodes, (lattice.xy + 0.5) / scales - 0.5)

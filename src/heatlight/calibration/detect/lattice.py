@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from heatlight.calibration.detect.features import Features
@@ -15,6 +16,8 @@ _TOLERANCE = 0.25  # of a step
 _STRENGTH_RATIO = 5.0  # between neighbours
 _LEAST_STEP_PX = 3.5
 _MOST_SEEDS = 8
+_SMALL_LATTICE = 250
+_NEIGHBOURS = 37  # that have a say in a larger one
 _BLOCK = np.array([(i, j) for j in (-1, 0, 1) for i in (-1, 0, 1)])
 
 
@@ -37,8 +40,12 @@ class Lattice:
         rows[:, 0, :3] = rows[:, 1, 3:6] = source
         rows[:, :, 6:8] = -target[:, :, None] * source[:, None, :2]
         rows[:, :, 8] = target
-        apart = ((nodes[:, None] - self.nodes) ** 2).sum(axis=2)
+        count = len(target) if len(target) <= _SMALL_LATTICE else _NEIGHBOURS
+        near, apart = nearest_nodes(self.nodes, nodes, count)
         weights = np.where(leave_out & (apart == 0), 0, 1 / (2.0 + apart) ** 2)
+        if len(target) > count:
+            starts = np.arange(len(nodes) + 1) * count
+            weights = csr_array((weights.ravel(), near.ravel(), starts), (len(nodes), len(target)))
         normal = (weights @ (rows.swapaxes(1, 2) @ rows).reshape(-1, 81)).reshape(-1, 9, 9)
         solution = np.linalg.solve(normal[:, :8, :8] + 1e-10 * np.eye(8), normal[:, :8, 8:])
         homographies = np.append(solution[..., 0], np.ones((len(nodes), 1)), 1).reshape(-1, 3, 3)
@@ -55,6 +62,18 @@ class Lattice:
 
     def spacing_px(self) -> float:
         return float(np.median(self.predict(self.nodes)[1]))
+
+
+def nearest_nodes(known: Points, nodes: Points, count: int) -> tuple[Indices, Points]:
+    """For each node, the `count` nearest known ones or else all in order, and squared distances.
+
+    Comparing every node with every other would take minutes on the largest boards.
+    """
+    if len(known) > count:
+        distances, near = KDTree(known).query(nodes, range(1, count + 1))
+        return near, distances**2
+    apart = ((nodes[:, None] - known) ** 2).sum(axis=2)
+    return np.broadcast_to(np.arange(len(known)), apart.shape), apart
 
 
 def find_lattices(features: Features, *, alternating: bool, most_nodes: int) -> Iterator[Lattice]:
@@ -113,7 +132,10 @@ def _grow(
         frontier = np.array(sorted(ring))
         expected, step = Lattice(nodes.astype(float), features.xy[members]).predict(frontier)
         miss, found = tree.query(expected)
-        parent = ((frontier[:, None] - nodes) ** 2).sum(axis=2).argmin(axis=1)
+        near, apart = nearest_nodes(
+            nodes, frontier, 1 if len(nodes) > _SMALL_LATTICE else len(nodes)
+        )
+        parent = near[np.arange(len(near)), apart.argmin(axis=1)]
         parity = (frontier - nodes[parent]).sum(axis=1) % 2
         fits = (miss < _TOLERANCE * step) & _alike(features, members[parent], found, turn**parity)
         fits &= ~np.isin(found, members)

@@ -5,9 +5,11 @@ Symmetry suits blurred ones, and dots. Heat that bleeds out of a square fools ne
 are measured on the board's own plane, so perspective does not pull on them.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from heatlight.calibration.detect.lattice import Lattice
+from heatlight.calibration.detect.lattice import Lattice, nearest_nodes
 from heatlight.calibration.detect.planes import CloseUp, blurred, sample
 from heatlight.model.arrays import FloatImage, Points
 
@@ -16,6 +18,7 @@ _ROUNDS = 3
 _STRAY = 0.15  # lengths are in steps from one point to the next
 _MOST_STRAYS = 0.12
 _CURVE_POINTS = 30
+_SLOPE_POINTS = 50
 _AXES = np.array([(1.0, 0), (-1, 0), (0, 1), (0, -1)])
 _ALONG = np.linspace(0.1, 0.7, 7)
 _ACROSS = np.linspace(-0.4, 0.4, 33)
@@ -26,7 +29,9 @@ _DISC_ANGLES = np.arange(160) * np.pi * (np.sqrt(5) - 1) / 2 % np.pi
 _HALF_DISC = (_DISC_RADIUS * _DISC_RADII * np.array([np.cos(_DISC_ANGLES), np.sin(_DISC_ANGLES)])).T
 
 
-def refine_points(planes: list[FloatImage], grid: Lattice, *, corners: bool) -> Points | None:
+def refine_points(
+    planes: list[FloatImage], grid: Lattice, *, corners: bool, is_cancelled: Callable[[], bool]
+) -> Points | None:
     """The mean over planes and cues, weighted to those that give a smooth grid; None if none do."""
     spacing_px = max(grid.spacing_px(), 1.0)
     found, weights = [], []
@@ -36,6 +41,8 @@ def refine_points(planes: list[FloatImage], grid: Lattice, *, corners: bool) -> 
         for cue in (_by_edges, _by_symmetry) if corners else (_by_symmetry,):
             points = view.inward(grid.xy)
             for _ in range(_ROUNDS):
+                if is_cancelled():
+                    return None
                 measured = cue(smooth, Lattice(grid.nodes, points))
                 points, errors = _mend_strays(Lattice(grid.nodes, measured))
                 if (errors > _STRAY).mean() > _MOST_STRAYS:
@@ -86,10 +93,11 @@ def _by_symmetry(plane: FloatImage, grid: Lattice) -> Points:
 
 def _background_slope(nodes: Points, levels: FloatImage) -> Points:
     """The slope of uneven light or heat at each node, from a local quadratic through the levels."""
-    x, y = np.moveaxis(nodes - nodes[:, None], -1, 0)
+    near = nearest_nodes(nodes, nodes, _SLOPE_POINTS)[0]
+    x, y = np.moveaxis(nodes[near] - nodes[:, None], -1, 0)
     terms = np.stack([x, y, np.ones_like(x), x * x, x * y, y * y], axis=-1)
     weighted = (terms * np.exp(-(x * x + y * y) / 4)[..., None]).swapaxes(1, 2)
-    return np.linalg.solve(weighted @ terms + 1e-6 * np.eye(6), weighted @ levels[:, None])[
+    return np.linalg.solve(weighted @ terms + 1e-6 * np.eye(6), weighted @ levels[near, None])[
         :, :2, 0
     ]
 
@@ -115,10 +123,8 @@ def _along_curves(known: Lattice, nodes: Points) -> Points:
 
     Through a wide lens a homography misses the board's outer corners, and would call them strays.
     """
-    x, y = np.moveaxis(known.nodes - nodes[:, None], -1, 0)
-    apart = x * x + y * y
-    nearest = np.argsort(apart, axis=1)[:, :_CURVE_POINTS]
-    x, y, apart = (np.take_along_axis(each, nearest, 1) for each in (x, y, apart))
+    nearest, apart = nearest_nodes(known.nodes, nodes, _CURVE_POINTS)
+    x, y = np.moveaxis(known.nodes[nearest] - nodes[:, None], -1, 0)
     terms = np.stack([x**i * y**j for i in range(4) for j in range(4 - i)], axis=-1)
     weighted = (terms * ((apart > 0) / (2 + apart))[..., None]).swapaxes(1, 2)
     ridge = 1e-4 * np.diag(np.arange(10) > 0)

@@ -26,6 +26,7 @@ LEAST_PAIRS = 3
 
 def check_board_distance(board: Board, distance_m: float | None) -> None:
     check_distance(distance_m)
+    board.check_square()
     if board.square_mm is None and distance_m and math.isfinite(distance_m):
         raise UsageError(
             "A distance in metres needs the board's scale. Measure a square and give --square-mm."

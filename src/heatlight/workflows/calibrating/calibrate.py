@@ -1,6 +1,7 @@
 """Calibrating from pictures or from saved points, and checking a calibration."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -10,13 +11,19 @@ import numpy as np
 from heatlight.atomic import explained_write_errors
 from heatlight.calibration.check import CalibrationCheck, board_for, check_calibration
 from heatlight.calibration.example import Example
-from heatlight.calibration.files import load_calibration, replace_calibration
+from heatlight.calibration.files import (
+    destination_for,
+    load_calibration,
+    replace_calibration,
+    save_calibration,
+    unused_name,
+)
 from heatlight.calibration.fit.solve import LEAST_PAIRS, check_board_distance, solve
 from heatlight.calibration.fit.views import Views
-from heatlight.calibration.report import typical_view, write_report
+from heatlight.calibration.report import report_files, typical_view, write_report
 from heatlight.calibration.summary import summarise
 from heatlight.calibration.survey import PairSource, Survey, survey_pairs
-from heatlight.errors import UsageError
+from heatlight.errors import OutputError, UsageError
 from heatlight.model.arrays import Points
 from heatlight.model.board import Board
 from heatlight.model.calibration import Calibration
@@ -148,6 +155,8 @@ def check_destination(out: Path) -> None:
     """Fail before the work, not after it."""
     if out.is_dir():
         raise UsageError(f"{out} is a folder. Give --out a file, such as {out / DEFAULT_PATH}.")
+    if blocker := next((each for each in report_files(out) if each.is_dir()), None):
+        raise OutputError(f"The folder {blocker} stands where the report goes. Move it away.")
     with explained_write_errors(out):
         nearest = next(folder for folder in out.absolute().parents if folder.exists())
         TemporaryFile(dir=nearest).close()
@@ -161,11 +170,22 @@ def _survey(pairs: BoardPairs, board: Board, least: int, progress: Progress) -> 
 def _save(
     calibration: Calibration, errors_xy: Points, example: Example | None, out: Path
 ) -> CalibrationOutcome:
+    """The calibration goes last, so that a failure leaves the one in force as it was."""
+    try:
+        report_path = write_report(
+            destination_for(calibration, out), calibration, errors_xy, example
+        )
+    except OutputError as error:
+        aside, outcome = unused_name(out, "unsaved"), f"{out} is unchanged."
+        with suppress(OutputError):  # the poses may have taken minutes
+            save_calibration(calibration, aside)
+            outcome += f" The new calibration is kept as {aside}."
+        raise type(error)(f"{error} {outcome}") from error
     path, earlier_path = replace_calibration(calibration, out)
     return CalibrationOutcome(
         calibration=calibration,
         path=path,
-        report_path=write_report(path, calibration, errors_xy, example),
+        report_path=report_path,
         earlier_path=earlier_path,
         in_force=path == out,
     )

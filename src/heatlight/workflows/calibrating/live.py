@@ -10,6 +10,7 @@ from pathlib import Path
 from heatlight.calibration.check import CalibrationCheck, board_for, check_calibration
 from heatlight.calibration.files import load_calibration, replace_calibration, unused_name
 from heatlight.calibration.fit.solve import LEAST_PAIRS
+from heatlight.calibration.other_boards import options_for
 from heatlight.errors import CalibrationError, CameraLostError, CameraTimeoutError
 from heatlight.model.board import Board
 from heatlight.model.progress import Progress, no_progress
@@ -106,7 +107,7 @@ def check_rig(
     live = LiveCalibration(board, pairs=pairs or _PAIRS_TO_CHECK)
     with open_rig(config, calibration=Path(path)) as opened:
         collect_pairs(opened, live, board, progress, guide)
-    return check_calibration(calibration, live.survey(least=1))
+    return check_calibration(calibration, live.poses.survey(least=1))
 
 
 def collect_pairs(
@@ -133,7 +134,8 @@ def collect_pairs(
         if step.taken:
             deadline_s = time.monotonic() + PATIENCE_S
         if step.message != said:
-            guide(said := step.message)
+            said, other = step.message, step.other_board
+            guide(f"{said} {options_for(other, board)}" if other else said)
 
 
 def simulated_helper(rig: Rig, board: Board) -> Callable[[], None]:
