@@ -11,6 +11,7 @@ from heatlight.model.calibration import Calibration
 from heatlight.storage.session import Session
 from heatlight.workflows.importing.files import import_files
 from tests.imaging.files.samples import counts, flir_bytes, photo, save
+from tests.pairs import write_pair
 from tests.storage.shots import flip_byte
 
 FLIR = flir_bytes(picture=encode_picture(photo(), ".jpg"), gps=(48.5, -3.25, 12))
@@ -138,3 +139,33 @@ def test_memory_does_not_grow_with_the_number_of_pairs(tmp_path):
 
     few = peak_bytes(2)
     assert peak_bytes(12) < few + 400 * 300 * 3
+
+
+def test_two_flir_files_of_one_shot_are_one_shot(tmp_path):
+    files = [save(tmp_path / "in" / f"wall_{band}.jpg", FLIR) for band in ("visible", "thermal")]
+    (shot,) = import_files(str(tmp_path / "in"), tmp_path / "s").imported
+    assert (shot.name, list(shot.files)) == ("wall", files)
+    assert Session.open(tmp_path / "s").read_summary(shot.shot_id).calibration.origin == "estimate"
+
+
+def test_a_list_overrules_the_names_and_a_missing_file_costs_only_its_line(cli, folder, tmp_path):
+    text = b"name,thermal,visible\nx,thermal/b.png,visible/a.png\ny,thermal/z.png,visible/b.png"
+    beside, elsewhere = save(folder / "pairs.csv", text), save(tmp_path / "pairs.csv", text)
+    for name, arguments in (("s", ["--pairs", beside]), ("t", [folder, "--pairs", elsewhere])):
+        outcome = cli("import", *arguments, "--into", tmp_path / name)
+        assert (outcome.status, "z.png does not exist" in outcome.stderr) == (1, True)
+        shot = Session.open(tmp_path / name).read_shot("shot-00001")
+        np.testing.assert_array_equal(shot.visible[0].pixels_dn, photo(seed=0))
+        np.testing.assert_array_equal(shot.thermal.pixels_dn, counts(seed=1))
+        assert shot.source_name == "x"
+
+
+def test_decompose_takes_the_same_list(cli, tmp_path):
+    visible, thermal = write_pair(tmp_path / "in")
+    visible.rename(visible.with_name("IMG_12.png"))
+    thermal.rename(thermal.with_name("0007.png"))
+    pairs = save(tmp_path / "pairs.csv", b"IMG_12.png,0007.png")
+    options = ("--pairs", pairs, "--out", tmp_path / "out", "--method", "retinex", "--workers", 1)
+    assert cli("decompose", tmp_path / "in", *options).status == 0
+    record = json.loads((tmp_path / "out" / "IMG_12" / "result.json").read_text())
+    assert record["reading"]["thermal"]["file"] == "0007.png"

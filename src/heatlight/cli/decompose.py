@@ -11,6 +11,7 @@ from heatlight.cli.reading_options import (
     ArrayOption,
     BlackHotFlag,
     EncodingOption,
+    PairsOption,
     PaletteOption,
     ThermalUnitOption,
 )
@@ -82,6 +83,7 @@ def decompose(
     force: Annotated[
         bool, typer.Option("--force", help="Decompose a pair that the verdict refuses.")
     ] = False,
+    pairs: PairsOption = None,
     encoding: EncodingOption = "auto",
     black_hot: BlackHotFlag = False,
     palette: PaletteOption = None,
@@ -123,6 +125,7 @@ def decompose(
             shot=shot,
             forget=forget,
             consistent=consistent,
+            pairs=pairs,
             encoding=encoding,
             black_hot=black_hot,
             palette=palette,

@@ -11,21 +11,27 @@ from heatlight.cli.reading_options import (
     ArrayOption,
     BlackHotFlag,
     EncodingOption,
+    PairsOption,
     PaletteOption,
     ThermalUnitOption,
 )
 from heatlight.model.text import printable
 
 if TYPE_CHECKING:
-    from heatlight.workflows.importing.files import ImportReport
+    from heatlight.workflows.importing.report import ImportReport
 
 
 def import_files(
-    paths: Annotated[
-        list[Path],
-        typer.Argument(metavar="PATH...", help="FLIR JPEGs, pairs of files, or folders of either."),
-    ],
     into: Annotated[Path, typer.Option(metavar="SESSION", help="A new or existing session.")],
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="PATH...", help="Image files, folders of them, bursts or sessions."),
+    ] = None,
+    pairs: PairsOption = None,
+    every: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Of a burst, make one shot in so many seconds."),
+    ] = None,
     calibration: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A calibration to store with every shot.")
     ] = None,
@@ -36,16 +42,18 @@ def import_files(
     array: ArrayOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Bring image files into a session.
+    """Bring image files, a burst's frames or other sessions into a session.
 
-    Visible and thermal files are paired by name. Files that the session already has are skipped.
+    Visible and thermal files are paired by name. What the session already has is skipped.
     """
     from heatlight.workflows.importing import files as importing
 
     with progress_display() as progress:
         report = importing.import_files(
-            paths,
+            paths or [],
             into,
+            pairs=pairs,
+            every_s=every,
             calibration=calibration,
             progress=progress,
             encoding=encoding,
@@ -64,7 +72,7 @@ def import_files(
     if is_empty and not report.failed:
         note(
             "Error: No two files make a pair. Name them alike, as visible/01.jpg and "
-            "thermal/01.png, or 01_vis.jpg and 01_thr.png."
+            "thermal/01.png, or 01_vis.jpg and 01_thr.png, or list them with --pairs."
         )
     if is_empty or report.failed:
         raise typer.Exit(1)

@@ -117,12 +117,14 @@ def decompose_folder(
     *,
     workers: int | None = None,
     scheduler: str | None = None,
+    pairs: str | Path | None = None,
     **reading: Unpack[ReadingOptions],
 ) -> BatchReport:
     """Decompose a folder's pairs and FLIR JPEGs, or two folders' pairs, into `out`/NAME."""
     folder, out, options = Path(folder), Path(out), options.loaded()
-    if thermal_folder is None:
-        sources, unmatched = find_shot_files([folder])
+    if thermal_folder is None or pairs is not None:
+        folders = [folder] if thermal_folder is None else [folder, Path(thermal_folder)]
+        sources, unmatched = find_shot_files(folders, pairs)
     else:
         found = match_folders(folder, Path(thermal_folder))
         sources = [ShotFiles(pair.name, (pair.visible, pair.thermal)) for pair in found.pairs]

@@ -35,12 +35,15 @@ def decompose_any(
     shot: str | None = None,
     forget: bool = False,
     consistent: bool = False,
+    pairs: Path | None = None,
     **reading: Unpack[ReadingOptions],
 ) -> ResultRecord | BatchReport:
     """Decompose two files, a FLIR JPEG, a session, or one or two folders of pairs."""
     for path in (source, thermal):
         if path is not None and not path.exists():
             raise InputError(f"{path} does not exist. Check its name.")
+    if pairs and (Session.is_at(source) or not source.is_dir()):
+        raise UsageError(f"--pairs is for a folder of image files, and {source} is not one.")
     given = {name: value for name, value in reading.items() if value and value != "auto"}
     reading = cast(ReadingOptions, given)
     if (source / MANIFEST).exists() or any((source / SHOTS).glob("*.h5")):
@@ -67,7 +70,15 @@ def decompose_any(
         raise UsageError(f"Only one of {source} and {thermal} is a folder. Give two of a kind.")
     if source.is_dir():
         return decompose_folder(
-            source, thermal, out, options, progress, workers=workers, scheduler=scheduler, **reading
+            source,
+            thermal,
+            out,
+            options,
+            progress,
+            workers=workers,
+            scheduler=scheduler,
+            pairs=pairs,
+            **reading,
         )
     if workers is not None or scheduler is not None:
         raise UsageError("--workers and --scheduler are for a session or a folder. Leave them out.")

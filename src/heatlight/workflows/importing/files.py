@@ -2,8 +2,8 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +11,16 @@ from typing_extensions import Unpack
 
 from heatlight.calibration.files import load_calibration
 from heatlight.calibration.mapping import check_sizes
-from heatlight.errors import CalibrationError, DamagedShotError, InputError, MissingDependencyError
+from heatlight.errors import (
+    CalibrationError,
+    DamagedShotError,
+    InputError,
+    MissingDependencyError,
+    UsageError,
+)
+from heatlight.imaging.pairing.by_name import Unmatched
 from heatlight.imaging.pairing.shot_files import ShotFiles, find_shot_files
-from heatlight.imaging.reading import read_pair
+from heatlight.imaging.reading import check_options, read_pair
 from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.progress import Progress, no_progress
@@ -23,6 +30,7 @@ from heatlight.model.text import printable
 from heatlight.storage.session import Session
 from heatlight.storage.shot_file import ShotSummary
 from heatlight.storage.writer import SessionWriter
+from heatlight.workflows.importing.bursts import BurstShots, find_bursts
 from heatlight.workflows.importing.report import FailedImport, ImportedShot, ImportReport
 from heatlight.workflows.importing.sessions import merge_session, open_sessions
 
@@ -30,25 +38,34 @@ _DIGEST = "pixels_sha256"
 
 
 def import_files(
-    paths: Iterable[str | Path],
+    paths: str | Path | Iterable[str | Path],
     session: str | Path,
     *,
     calibration: Calibration | str | Path | None = None,
+    pairs: str | Path | None = None,
+    every_s: float | None = None,
     progress: Progress = no_progress,
     **reading: Unpack[ReadingOptions],
 ) -> ImportReport:
-    """Add the pairs and FLIR JPEGs in some files and folders, or other sessions, to a session.
+    """Add image files, folders of them, bursts or other sessions to a new or existing session.
 
+    `calibration` is stored with each shot. `pairs` is a CSV file that says which files go
+    together. `every_s` takes one pair of a burst's frames in so many seconds, and not all.
     A file that cannot be read is reported and the rest go in. If nothing goes in, no session is
     made. `reading` goes to `read_pair`.
     """
-    given = [Path(path) for path in paths]
+    given = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    if not given and pairs is None:
+        raise UsageError("There is nothing to import. Give files, folders or a list of pairs.")
     if isinstance(calibration, str | Path):
         calibration = load_calibration(Path(calibration))
-    has_options = calibration or any(value and value != "auto" for value in reading.values())
-    days, files = open_sessions(given, Path(session), has_options=bool(has_options))
-    sources, unmatched = find_shot_files(files)
-    if not sources and not unmatched and not days:
+    has_reading = any(value and value != "auto" for value in check_options(reading).values())
+    bursts, others = find_bursts(given, Path(session), every_s)
+    if bursts and has_reading and not (others or pairs):
+        raise UsageError("A burst's frames go in as they are. Leave out the options for files.")
+    days, files = open_sessions(others, Path(session), has_options=bool(calibration or has_reading))
+    sources, unmatched = find_shot_files(files, pairs)
+    if not (sources or unmatched or days or bursts):
         raise InputError(
             f"There are no image files in {', '.join(map(str, given))}. Give FLIR radiometric "
             "JPEGs, or folders of visible and thermal images."
@@ -57,42 +74,81 @@ def import_files(
     with SessionWriter(session) as writer:
         for day in days:
             merge_session(day, writer, report, progress)
-        earlier = _EarlierImports(
-            writer.session, {printable(each.name, instead="") for each in sources}
-        )
+        importer = _Importer(writer, report, calibration, [each.name for each in sources])
         for done, source in enumerate(sources):
             progress("Importing", done, len(sources))
-            try:
-                shot = _read(source, calibration, reading)
-            except (InputError, CalibrationError, MissingDependencyError) as error:
-                report.failed.append(FailedImport(source.name, source.files, str(error)))
-                continue
-            notes = tuple(concern.message for concern in shot.concerns)
-            known_id = earlier.claim(shot)
-            entry = ImportedShot(known_id or writer.save(shot), source.name, source.files, notes)
-            (report.already_present if known_id else report.imported).append(entry)
-            del shot  # or two shots would be in memory while the next is read
+            with importer.reporting(source):
+                importer.add(read_pair(*source.files, **reading), source)
         if sources:
             progress("Importing", len(sources), len(sources))
+        for folder in bursts:
+            with importer.reporting(ShotFiles(folder.name, (folder,))):
+                importer.add_burst(BurstShots(folder, every_s), progress)
         writer.close(failed=not (report.imported or report.already_present))
     return report
 
 
-def _read(source: ShotFiles, calibration: Calibration | None, reading: ReadingOptions) -> Shot:
-    shot = read_pair(*source.files, **reading)
-    if calibration is not None:
-        check_sizes(
-            calibration,
-            visible_size_px=shot.visible_camera.size_px,
-            thermal_size_px=shot.thermal_camera.size_px,
+class _Importer:
+    """Saves the shots that a session lacks, and keeps the report."""
+
+    def __init__(
+        self,
+        writer: SessionWriter,
+        report: ImportReport,
+        calibration: Calibration | None,
+        names: list[str],
+    ) -> None:
+        self._writer, self._report, self._calibration = writer, report, calibration
+        self._earlier = _EarlierImports(writer.session, {printable(n, instead="") for n in names})
+
+    @contextmanager
+    def reporting(self, source: ShotFiles) -> Iterator[None]:
+        """A failure of this source's own is listed, and the import goes on."""
+        try:
+            yield
+        except (InputError, CalibrationError, MissingDependencyError) as error:
+            self._report.failed.append(FailedImport(source.name, source.files, str(error)))
+
+    def add(self, shot: Shot, source: ShotFiles) -> str | None:
+        """The new shot's id; None if the session has it already."""
+        if self._calibration is not None:
+            check_sizes(
+                self._calibration,
+                visible_size_px=shot.visible_camera.size_px,
+                thermal_size_px=shot.thermal_camera.size_px,
+            )
+        shot = replace(
+            shot,
+            source_name=printable(source.name, instead=""),
+            calibration=self._calibration or shot.calibration,
+            visible_camera=_with_digest(shot.visible_camera, shot.visible[0]),
+            thermal_camera=_with_digest(shot.thermal_camera, shot.thermal),
         )
-    return replace(
-        shot,
-        source_name=printable(source.name, instead=""),
-        calibration=calibration or shot.calibration,
-        visible_camera=_with_digest(shot.visible_camera, shot.visible[0]),
-        thermal_camera=_with_digest(shot.thermal_camera, shot.thermal),
-    )
+        notes = tuple(concern.message for concern in shot.concerns)
+        known_id = self._earlier.claim(shot)
+        entry = ImportedShot(known_id or self._writer.save(shot), source.name, source.files, notes)
+        (self._report.already_present if known_id else self._report.imported).append(entry)
+        return None if known_id else entry.shot_id
+
+    def add_burst(self, burst: BurstShots, progress: Progress) -> None:
+        note, files, done = burst.annotation(), (burst.folder,), 0
+        for done, shot in enumerate(burst, 1):
+            shot_id = self.add(shot, ShotFiles(shot.source_name, files))
+            if shot_id and note and (note.note or note.tags):
+                self._writer.session.annotate(shot_id, note=note.note, tags=note.tags)
+            progress(f"Importing {burst.name}", done, max(done, burst.expected))
+        self._report.failed.extend(
+            FailedImport(burst.name, files, text) for text in sorted(burst.problems)
+        )
+        if burst.passed_over:
+            reason = (
+                f"{burst.passed_over} pairs of frames were out of step, or saw a closed shutter"
+            )
+            self._report.unmatched.append(Unmatched(burst.folder, reason))
+        if not (done or burst.problems):
+            raise InputError(
+                f"No two frames of {burst.folder} were taken together. Record another."
+            )
 
 
 def _with_digest(camera: CameraInfo, take: Take) -> CameraInfo:
