@@ -10,7 +10,7 @@ from heatlight.calibration.files import save_calibration
 from heatlight.errors import CalibrationError
 from heatlight.model.calibration import Calibration, Quality
 from heatlight.viewer.live import calibrator as live_calibrator
-from heatlight.workflows.calibrating.steps import LiveCalibration
+from heatlight.workflows.calibrating.live_calibration import LiveCalibration
 from tests.viewer.serving import serving, small_rig, until
 
 FITTING = Calibration.same_view(visible_size_px=(160, 120), thermal_size_px=(80, 64))

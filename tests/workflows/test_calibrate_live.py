@@ -16,7 +16,7 @@ from heatlight.rigs.config.rig_file import load_rig
 from heatlight.rigs.rig import open_rig
 from heatlight.rigs.streams.live import LivePair
 from heatlight.workflows.calibrating.live import calibrate_rig, check_rig
-from heatlight.workflows.calibrating.steps import LiveCalibration
+from heatlight.workflows.calibrating.live_calibration import LiveCalibration
 from tests.calibration.boards import BOARD, SMALL_RIG, worst_error_px
 
 pytestmark = pytest.mark.slow

@@ -37,7 +37,7 @@ class TimedPair:
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
-class LiveStep:
+class PoseReport:
     """What one pair of frames showed, and how far the calibration has come."""
 
     visible_xy: Points | None  # the board's points in the frames just given
@@ -73,7 +73,7 @@ class PoseSelector:
 
     def offer(
         self, pair: TimedPair, earlier: TimedPair | None = None, is_cancelled: Cancelled = never
-    ) -> LiveStep:
+    ) -> PoseReport:
         """`earlier` is the pair to judge stillness against; by default, one offered before."""
         earlier = earlier or self._previous
         if earlier is None or pair.time_s - earlier.time_s >= STILL_FOR_S:
@@ -101,7 +101,7 @@ class PoseSelector:
             self._keep(seen, pair)
             taken, message = True, self._next_pose()
         outer = [0, board.columns - 1, -1, -board.columns]
-        return LiveStep(
+        return PoseReport(
             visible_xy=next(iter(visible.grids), None),
             thermal_xy=next(iter(thermal.grids), None),
             taken=taken,

@@ -184,7 +184,7 @@ def test_the_clock_overrules_the_order_of_the_numbers(tmp_path):
     "text",
     [
         "a.jpg,é/1.png\nb.jpg,2.png\n",
-        "\ufeffThermal file;Visible file;notes\r\né\\1.png;a.jpg;x, y\r\n\r\n2.png; b.jpg\r\n",
+        '\ufeffThermal file;Visible file;notes\r\né\\1.png;a.jpg;"x,\r\ny"\r\n\r\n2.png; b.jpg\r\n',
         'Survey of May\n\nid\trgb\tir\n1\t"a.jpg"\té/1.png\n2\tb.jpg\t2.png\n3\tb.jpg\t2.png',
     ],
 )
@@ -200,10 +200,11 @@ def test_a_list_as_people_save_it(tmp_path, text, encoding):
 def test_no_line_of_a_list_is_dropped_in_silence(tmp_path):
     text = b"name,visible,thermal\nx,a.jpg,\n../wall,b.jpg,2.png\ny,c,3.png\n"
     found = listed_pairs(save(tmp_path / "pairs.csv", text))
-    assert [pair.name for pair in found.pairs] == [".._wall"]
+    assert [pair.name for pair in found.pairs] == ["_wall"]
     assert [item.reason[:6] for item in found.unmatched] == ["line 2", "line 4"]
     for text, cause in [
         (b"a,b", "lists no pairs"),
+        (b'a.jpg,b.png\n"c.jpg,d.png\ne.jpg,f.png', "line 2.*quotation"),
         (b"a.jpg,b.png,c.png", "names 3 files"),
         (b"\xe9.jpg,b.png", "UTF-8"),
     ]:

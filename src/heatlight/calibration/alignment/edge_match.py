@@ -20,8 +20,8 @@ _GENERATORS = {
     "affine": _UNITS[:6],
     "homography": _UNITS[:8],
 }
-_BLUR_STEPS = 2  # to an octave
-_MOST_STEPS = 10
+_BLURS_AN_OCTAVE = 2
+_MOST_ITERATIONS = 10
 _SETTLED_PX = 0.05
 _INVERSE = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
@@ -80,18 +80,18 @@ class EdgeMatch:
         moving_slopes = _slopes(moving)
         energy = float(np.square(fixed_slopes).sum()) + 1e-9
         warp = np.eye(3)
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MOST_ITERATIONS):
             values, slopes = (
                 cv2.warpPerspective(image, warp @ every_second, size_of(fixed), flags=_INVERSE)
                 for image in (moving, moving_slopes)
             )
-            # Only what the two bands share curves the peak, so steps grow as that share falls.
+            # Only what the two bands share curves the peak, so moves grow as that share falls.
             shared = max(float((slopes * fixed_slopes).sum()) / energy, 0.05)
-            step_px = -np.linalg.solve(normal, np.einsum("in,n->i", jacobian, values.ravel()))
-            step_px /= shared
-            length_px = float(np.abs(step_px).max())
+            move_px = -np.linalg.solve(normal, np.einsum("in,n->i", jacobian, values.ravel()))
+            move_px /= shared
+            length_px = float(np.abs(move_px).max())
             change = np.tensordot(
-                step_px * min(1, 0.7 / (length_px + 1e-9)), _GENERATORS[motion], 1
+                move_px * min(1, 0.7 / (length_px + 1e-9)), _GENERATORS[motion], 1
             )
             warp = warp @ np.linalg.solve(to_centred, (np.eye(3) + change / radius) @ to_centred)
             if length_px < _SETTLED_PX:
@@ -101,8 +101,8 @@ class EdgeMatch:
     def _visible_field(self, placing: Points) -> FloatImage:
         placing = placing @ self.to_given
         scale = scale_at(placing, np.divide(self.size_px, 2))
-        # In steps, so that placings which are nearly the same are blurred just the same.
-        source = self._source(round(_BLUR_STEPS * np.log2(max(scale, 1))))
+        # Rounded, so that placings which are nearly the same are blurred just the same.
+        source = self._source(round(_BLURS_AN_OCTAVE * np.log2(max(scale, 1))))
         covered = cv2.warpPerspective(self.scene, placing, self.size_px, flags=_INVERSE)
         placing = resizing(size_of(self.level), size_of(source)) @ placing
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
@@ -111,14 +111,14 @@ class EdgeMatch:
         )
         return edge_field(level, self.seen & (covered > 0.5))
 
-    def _source(self, step: int) -> FloatImage:
+    def _source(self, blur: int) -> FloatImage:
         """The visible picture with no detail that this enlargement would alias."""
-        if step not in self._sources:
-            scale = 2 ** (step / _BLUR_STEPS)
+        if blur not in self._sources:
+            scale = 2 ** (blur / _BLURS_AN_OCTAVE)
             source = shrink_to_fit(self.level, max(8, round(2 * max(self.level.shape) / scale)))
             sigma_px = 0.4 * min(scale, 2)
-            self._sources[step] = cv2.GaussianBlur(source, (0, 0), sigma_px) if step else source
-        return self._sources[step]
+            self._sources[blur] = cv2.GaussianBlur(source, (0, 0), sigma_px) if blur else source
+        return self._sources[blur]
 
 
 def _slopes(field: FloatImage) -> FloatImage:

@@ -51,7 +51,7 @@ class Sighting:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Pattern:
-    evidence: BoardEvidence  # from the plane that shows it most clearly
+    contrasts: BoardEvidence  # from the plane that shows it most clearly
     planes: list[FloatImage]  # those that show it well enough to measure in, the clearest first
 
     @classmethod
@@ -65,7 +65,7 @@ class _Pattern:
         return cls(best, [plane for view, plane in views if view.clarity >= best.clarity - _DIMMER])
 
     def measure(self, board: Board, is_cancelled: Cancelled = never) -> Placement | None:
-        place = self.evidence.place(board)
+        place = self.contrasts.place(board)
         if place is None:
             return None
         grid = Lattice(lattice_nodes(board).astype(float), place.xy)
@@ -81,7 +81,7 @@ class _Pattern:
 
     def whole_board(self, given: Board, is_cancelled: Cancelled) -> Board | None:
         """The board that this is, if all of it is in view, with the border that shows its end."""
-        size = self.evidence.extent()
+        size = self.contrasts.extent()
         columns, rows = size if given.columns >= given.rows else size[::-1]
         if not MIN_POINTS_A_SIDE <= min(size) <= max(size) <= MAX_POINTS_A_SIDE:
             return None
@@ -136,12 +136,12 @@ def _what_else(
     patterns = [_Pattern.at(lattice, planes, board) for lattice in largest if not is_cancelled()]
     if not patterns:
         return Sighting()
-    pattern = max(patterns, key=lambda p: math.prod(p.evidence.extent()) * p.evidence.clarity)
+    pattern = max(patterns, key=lambda p: math.prod(p.contrasts.extent()) * p.contrasts.clarity)
     other = None if board.pattern == "staggered" else pattern.whole_board(board, is_cancelled)
     if other and other != board:
         return Sighting(other_board=other)
     return Sighting(
-        shows_part=math.prod(pattern.evidence.extent()) >= 0.4 * board.columns * board.rows
+        shows_part=math.prod(pattern.contrasts.extent()) >= 0.4 * board.columns * board.rows
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from heatlight.imaging.borders.margins import black_padding, inside_margins
+from heatlight.imaging.borders.margins import black_padding, inside_margins, may_have_border
 from heatlight.imaging.borders.overlays import drawn_on_photograph, drawn_on_thermal
 from heatlight.imaging.colour import linear_to_srgb, percentiles
 from heatlight.imaging.sheets import shrink_to_fit
@@ -25,9 +25,9 @@ class SceneArea:
 
 def photograph_area(visible: FloatImage, *, overlays: bool = True) -> SceneArea:
     """The scene in linear (H, W, 3) RGB. Without `overlays`, only margins are looked for."""
-    small = np.nan_to_num(shrink_to_fit(visible, _SIDE_PX), posinf=0, neginf=0)
-    white = min(float(small.max()), 16 * percentiles(small, [99])[0]) or 1.0
-    levels = linear_to_srgb(small / np.float32(white))
+    if not (overlays or may_have_border(_shown(_sample(visible)))):
+        return SceneArea((0, 0, *size_of(visible)), None)
+    levels = _shown(shrink_to_fit(visible, _SIDE_PX))
     return _area(
         visible, levels, (lambda part: drawn_on_photograph(levels[part])) if overlays else None
     )
@@ -64,6 +64,18 @@ def _area(
     return SceneArea(
         box_px, cv2.resize(inner, (width, height), interpolation=cv2.INTER_NEAREST_EXACT) > 0
     )
+
+
+def _sample(image: FloatImage) -> FloatImage:
+    """A few rows and columns, the outermost among them."""
+    rows, columns = (np.linspace(0, side - 1, 64).astype(int) for side in image.shape[:2])
+    return image[np.ix_(rows, columns)]
+
+
+def _shown(linear: FloatImage) -> FloatImage:
+    linear = np.nan_to_num(linear, posinf=0, neginf=0)
+    white = min(float(linear.max()), 16 * percentiles(linear, [99])[0]) or 1.0
+    return linear_to_srgb(linear / np.float32(white))
 
 
 def _stretched(thermal: FloatImage) -> FloatImage:

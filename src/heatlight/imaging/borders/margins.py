@@ -17,6 +17,11 @@ _LEAST_PICTURE_SHARE = 0.2
 _MOST_NESTED = 3  # such as a black frame on a white page
 
 
+def may_have_border(levels: FloatImage) -> bool:
+    """A quick test, from the outermost pixels alone."""
+    return bool(_flat_sides(levels)) or _has_black_foot(levels)
+
+
 def inside_margins(levels: FloatImage) -> tuple[slice, slice]:
     """The rows and columns of the picture proper. What stands in a margin goes with it."""
     height, width = levels.shape[:2]
@@ -38,7 +43,7 @@ def black_padding(levels: FloatImage) -> Mask:
     """The black corners round a picture that was turned or rectified."""
     brightest = _largest(levels)
     padding = np.zeros(brightest.shape, bool)
-    if not (brightest[-1, [0, -1]] <= _FLAT / 2).any():
+    if not _has_black_foot(levels):
         return padding
     lit = _opened(brightest > _FLAT)
     if lit.mean() < 2 * _LEAST_PICTURE_SHARE:
@@ -56,6 +61,10 @@ def black_padding(levels: FloatImage) -> Mask:
             padding |= cv2.dilate(corner.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
     # A cold sky over a straight roof is the same, but does not reach the ground.
     return padding & padding[-1].any()
+
+
+def _has_black_foot(levels: FloatImage) -> bool:
+    return bool((levels[-1, [0, -1]].max(axis=1) <= _FLAT / 2).any())
 
 
 def _flat_sides(levels: FloatImage) -> list[FloatImage]:

@@ -81,8 +81,7 @@ def _no_data(pixels: Pixels, page: tifffile.TiffPage) -> Mask | None:
         return None
     with np.errstate(over="ignore"):
         marked = pixels == (pixels.dtype.type(value) if pixels.dtype.kind == "f" else value)
-    marked = np.atleast_3d(marked)[..., :3].all(axis=2)
-    return marked if marked.any() else None
+    return np.asarray(np.atleast_3d(marked)[..., :3].all(axis=2)) if marked.any() else None
 
 
 def _check_layout(page: tifffile.TiffPage, path: Path) -> None:

@@ -3,17 +3,20 @@
 import csv
 import json
 import os
+import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
 from heatlight.errors import InputError
-from heatlight.imaging.formats.guards import OpenFile, decoding, read_whole
+from heatlight.imaging.formats.guards import OpenFile, read_whole
 from heatlight.imaging.formats.known import BY_SUFFIX
 from heatlight.imaging.formats.names import BAND_WORDS, stem_of, words
 from heatlight.imaging.pairing.by_name import FilePair, FoundPairs, Unmatched, named_apart
 
 MAX_LIST_BYTES = 32 * 2**20  # over 100,000 pairs with long paths
+_NOT_IN_NAMES = re.compile(r'[\\/:*?"<>|\x00-\x1f]')  # a name becomes a folder's
+_LONGEST_NAME = 60
 _SUFFIXES = (*BY_SUFFIX, ".txt")
 
 
@@ -42,7 +45,9 @@ def listed_pairs(path: str | Path, folders: Sequence[Path] = ()) -> FoundPairs:
                 _located(cells[0], [*folders, path.parent]),
                 _located(cells[1], [*folders[::-1], path.parent]),
             )
-            label = cells[2].replace("/", "_").replace("\\", "_") or stem_of(files[0])
+            label = _NOT_IN_NAMES.sub("_", cells[2]).strip(". ")[:_LONGEST_NAME] or stem_of(
+                files[0]
+            )
             pairs.setdefault(files, FilePair(label, *files))
         elif any(row) and row != rows[start - 1] and not row[0].startswith("#"):
             reason = (
@@ -53,22 +58,27 @@ def listed_pairs(path: str | Path, folders: Sequence[Path] = ()) -> FoundPairs:
 
 
 def _rows(path: Path) -> list[list[str]]:
+    """One for each line, so that a row's place is its line; a cell may run over several."""
     data = read_whole(OpenFile(path, {}).path, MAX_LIST_BYTES)
     lines = data.decode(json.detect_encoding(data), errors="replace").splitlines()
 
-    def split(delimiter: str, lines: list[str]) -> list[list[str]]:
-        rows = (
-            next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            for line in lines
+    def pairs_with(delimiter: str) -> int:
+        return sum(
+            len(_file_columns(line.replace('"', "").split(delimiter))) > 1 for line in lines[:200]
         )
-        return [[cell.strip() for cell in row] for row in rows]
 
-    with decoding(path, "CSV"):
-        best = max(
-            ",;\t|",
-            key=lambda mark: sum(len(_file_columns(row)) > 1 for row in split(mark, lines[:200])),
-        )
-        return split(best, lines)
+    reader = csv.reader(
+        lines, delimiter=max(",;\t|", key=pairs_with), skipinitialspace=True, strict=True
+    )
+    rows: list[list[str]] = []
+    try:
+        for row in reader:
+            rows += [[cell.strip() for cell in row], *[[]] * (reader.line_num - len(rows) - 1)]
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {len(rows) + 1}: {error}. Check its quotation marks."
+        ) from error
+    return rows
 
 
 def _layout(rows: list[list[str]], first: int, path: Path) -> tuple[int, int, int, int | None]:
@@ -98,7 +108,7 @@ def _file_columns(row: list[str]) -> list[int]:
 
 
 def _is_file_name(cell: str) -> bool:
-    return cell.lower().endswith(_SUFFIXES) and not cell.startswith("#")
+    return cell.strip().lower().endswith(_SUFFIXES) and not cell.startswith("#")
 
 
 def _located(cell: str, folders: Sequence[Path]) -> Path:

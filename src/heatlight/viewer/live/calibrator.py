@@ -13,8 +13,9 @@ from typing import Any, Literal
 import numpy as np
 
 from heatlight.calibration.fit.solve import LEAST_PAIRS
+from heatlight.calibration.other_boards import circle_layouts
+from heatlight.calibration.pose_selection import STILL_FOR_S, PoseReport
 from heatlight.calibration.summary import summarise
-from heatlight.calibration.survey import circle_layouts
 from heatlight.errors import HeatlightError, UsageError
 from heatlight.model.arrays import Points, Size
 from heatlight.model.board import Board
@@ -28,7 +29,7 @@ from heatlight.viewer.live.pictures import LiveViewer
 from heatlight.viewer.live.poses import BoardSetup, KeptPoses
 from heatlight.viewer.wording import failure_message
 from heatlight.workflows.calibrating.calibrate import check_destination
-from heatlight.workflows.calibrating.steps import STILL_FOR_S, LiveCalibration, LiveStep
+from heatlight.workflows.calibrating.live_calibration import LiveCalibration
 
 Shape = list[list[float]]  # points, as shares of their picture's width and height
 Stage = Literal["idle", "collecting", "paused", "solving", "failed", "done"]
@@ -221,7 +222,7 @@ class LiveCalibrator:
                 return earlier, self._viewer.frame(after=earlier.number)
         return None
 
-    def _show(self, name: str, step: LiveStep, frame: LiveFrame, setup: BoardSetup) -> None:
+    def _show(self, name: str, step: PoseReport, frame: LiveFrame, setup: BoardSetup) -> None:
         visible_px = frame.pair.visible_camera.size_px
         look = BoardLook(
             number=frame.number,
@@ -262,7 +263,7 @@ class LiveCalibrator:
         )
 
 
-def _counts(step: LiveStep, visible_px: Size) -> dict[str, Any]:
+def _counts(step: PoseReport, visible_px: Size) -> dict[str, Any]:
     return {
         "pairs_taken": step.pairs_taken,
         "pairs_wanted": step.pairs_wanted,

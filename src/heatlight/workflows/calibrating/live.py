@@ -11,6 +11,7 @@ from heatlight.calibration.check import CalibrationCheck, board_for, check_calib
 from heatlight.calibration.files import load_calibration, replace_calibration, unused_name
 from heatlight.calibration.fit.solve import LEAST_PAIRS
 from heatlight.calibration.other_boards import options_for
+from heatlight.calibration.pose_selection import STILL_FOR_S
 from heatlight.errors import CalibrationError, CameraLostError, CameraTimeoutError
 from heatlight.model.board import Board
 from heatlight.model.progress import Progress, no_progress
@@ -23,8 +24,8 @@ from heatlight.workflows.calibrating.calibrate import (
     check_destination,
     check_pairs,
 )
+from heatlight.workflows.calibrating.live_calibration import LiveCalibration
 from heatlight.workflows.calibrating.sources import pairs_in
-from heatlight.workflows.calibrating.steps import STILL_FOR_S, LiveCalibration
 
 Guide = Callable[[str], None]
 PATIENCE_S = 120.0  # with no new pose for this long, work with what there is
@@ -127,14 +128,14 @@ def collect_pairs(
             guide(str(error))
             continue
         next_pose()
-        step = live.offer(pair, earlier=earlier)
-        progress("Taking views", step.pairs_taken, step.pairs_wanted)
-        if step.done:
+        report = live.offer(pair, earlier=earlier)
+        progress("Taking views", report.pairs_taken, report.pairs_wanted)
+        if report.done:
             return
-        if step.taken:
+        if report.taken:
             deadline_s = time.monotonic() + PATIENCE_S
-        if step.message != said:
-            said, other = step.message, step.other_board
+        if report.message != said:
+            said, other = report.message, report.other_board
             guide(f"{said} {options_for(other, board)}" if other else said)
 
 

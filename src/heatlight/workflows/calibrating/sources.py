@@ -9,7 +9,7 @@ from heatlight.errors import InputError
 from heatlight.imaging.develop import develop_visible
 from heatlight.imaging.formats.false_colour import UnknownPaletteError
 from heatlight.imaging.pairing.by_name import FilePair, FoundPairs, find_pairs, match_folders
-from heatlight.imaging.reading import read_pair, read_pixels, read_visible
+from heatlight.imaging.reading import read_pair, read_pixels
 from heatlight.model.arrays import Pixels
 from heatlight.model.calibration import RejectedPair
 from heatlight.model.text import printable
@@ -51,10 +51,11 @@ def _of_files(found: FoundPairs, place: str) -> BoardPairs:
 
 
 def _read_files(pair: FilePair) -> tuple[Pixels, Pixels]:
+    """A board shows in any encoding, so the levels are taken as they are."""
     try:
-        shot = read_pair(pair.visible, pair.thermal)
+        shot = read_pair(pair.visible, pair.thermal, encoding="linear")
     except UnknownPaletteError:  # a board shows in any palette, without turning it back into heat
-        return read_visible(pair.visible)[0].pixels_dn, read_pixels(pair.thermal)
+        return read_pixels(pair.visible), read_pixels(pair.thermal)
     return shot.visible[0].pixels_dn, shot.thermal.pixels_dn
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from heatlight.calibration.detect.finder import Cancelled, never
 from heatlight.calibration.fit.solve import check_board_distance
-from heatlight.calibration.pose_selection import STILL_FOR_S, LiveStep, PoseSelector, TimedPair
+from heatlight.calibration.pose_selection import PoseReport, PoseSelector, TimedPair
 from heatlight.imaging.develop import develop_visible
 from heatlight.model.arrays import Pixels
 from heatlight.model.board import Board
@@ -12,8 +12,6 @@ from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Take
 from heatlight.rigs.streams.live import LivePair
 from heatlight.workflows.calibrating.calibrate import CalibrationOutcome, calibrate_survey
-
-__all__ = ["STILL_FOR_S", "LiveCalibration", "LiveStep"]
 
 
 class LiveCalibration:
@@ -31,7 +29,7 @@ class LiveCalibration:
 
     def offer(
         self, pair: LivePair, *, earlier: LivePair | None = None, is_cancelled: Cancelled = never
-    ) -> LiveStep:
+    ) -> PoseReport:
         """Once `is_cancelled()` is true it returns soon, with nothing found and nothing kept."""
         return self.poses.offer(_timed(pair), _timed(earlier) if earlier else None, is_cancelled)
 
