@@ -22,7 +22,7 @@ from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.decomposing import batch, workers
 from heatlight.workflows.decomposing import cluster as batch_cluster
 from heatlight.workflows.decomposing.batch import decompose_session
-from heatlight.workflows.decomposing.job import Job
+from heatlight.workflows.decomposing.job import BatchJob
 from heatlight.workflows.decomposing.one_shot import DecomposeOptions, decompose_stored
 from tests.pairs import write_pair
 from tests.storage.shots import flip_byte
@@ -120,7 +120,7 @@ def test_a_scheduler_that_dies_is_named(cluster, tmp_path):
 def test_a_shot_that_kills_its_worker_fails_alone_and_no_port_is_opened(tmp_path, monkeypatch):
     session = make_session(tmp_path / "day", 5)
     session.annotate("shot-00004", rejected=True)
-    for_shot = Job.for_shot
+    for_shot = BatchJob.for_shot
     reads = {"shot-00001": partial(os._exit, 1), "shot-00002": partial(int, "a bug")}
 
     def sabotaged(session, shot_id, *more):
@@ -138,7 +138,7 @@ def test_a_shot_that_kills_its_worker_fails_alone_and_no_port_is_opened(tmp_path
         for process in {psutil.Process(), *psutil.Process().children()} - earlier:
             listening.update(listeners(process))
 
-    monkeypatch.setattr(Job, "for_shot", sabotaged)
+    monkeypatch.setattr(BatchJob, "for_shot", sabotaged)
     before = listeners(psutil.Process())
     report = decompose_session(session.path, DIRECT, note_listeners, workers=1)
     assert report.decomposed == ["shot-00003", "shot-00005"]

@@ -23,10 +23,12 @@ class NoteEntry(BaseModel, frozen=True):
     note: str | None = None
     tags: tuple[str, ...] | None = None
     rejected: bool | None = None
-    corrections: str | None = Field(None, pattern="^[0-9a-f]*$")  # their stamp; empty for none
+    corrections: str | None = Field(
+        default=None, pattern="^[0-9a-f]*$"
+    )  # their stamp; empty for none
 
 
-class Notes:
+class NoteJournal:
     """notes.jsonl, and a copy that stands in for it when it has been cut short or garbled."""
 
     def __init__(self, session_path: Path, session_id: str) -> None:
@@ -49,7 +51,7 @@ class Notes:
             with suppress(OutputError):  # the note is safe, and the next one tries again
                 _replace(self._copy.path, content)
 
-    def follow(self, source: "Notes") -> None:
+    def follow(self, source: "NoteJournal") -> None:
         """Add the changes that only `source` has, as its mirror does."""
         theirs, ours = source._whole()[0], self._whole()[0]
         if theirs != ours and theirs.startswith(ours) and not self._file.parse(theirs)[1]:

@@ -154,7 +154,9 @@ def read_result(folder: str | Path) -> Decomposition:
     """The decomposition that was written to this folder."""
     record = read_record(folder)
     try:
-        layers = {name: tifffile.imread(Path(folder, f"{name}.tiff")) for name in LAYERS}
+        layers: dict[str, Any] = {
+            name: tifffile.imread(Path(folder, f"{name}.tiff")) for name in LAYERS
+        }
     except (OSError, ValueError) as error:
         raise _unreadable(folder, error) from error
     names = ("method", "seed", "device", "settings", "loss_history")

@@ -17,7 +17,7 @@ from heatlight.storage.burst_file import Burst
 from heatlight.storage.corrections import read_corrections, write_corrections
 from heatlight.storage.journal import Journal
 from heatlight.storage.manifest import Manifest, read_manifest
-from heatlight.storage.notes import NoteEntry, Notes
+from heatlight.storage.notes import NoteEntry, NoteJournal
 from heatlight.storage.result import read_record
 from heatlight.storage.result_order import latest_first, put_first
 from heatlight.storage.seal import damage, open_sealed
@@ -46,7 +46,7 @@ class Session:
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path = path
         self.manifest = manifest
-        self.notes = Notes(path, manifest.session_id)
+        self.notes = NoteJournal(path, manifest.session_id)
         self.ledger = Journal(path / layout.LEDGER, LedgerEntry)
 
     @classmethod

@@ -20,7 +20,7 @@ from heatlight.storage.result import RESULT_NAMES
 from heatlight.storage.session import Session
 from heatlight.workflows.decomposing.consistent import ConsistencyReport, make_consistent
 from heatlight.workflows.decomposing.file_jobs import file_jobs
-from heatlight.workflows.decomposing.job import Job, remove_leftovers
+from heatlight.workflows.decomposing.job import BatchJob, remove_leftovers
 from heatlight.workflows.decomposing.one_shot import (
     DEFAULT_OPTIONS,
     DecomposeOptions,
@@ -38,11 +38,11 @@ from heatlight.workflows.processes.supervisor import WorkerError
 _MOST_WITHOUT_WORKERS = 3  # starting one takes as long as a few shots
 _STAGE = "Decomposing"
 
-_Outcomes = Generator[tuple[Job, list[str] | BaseException], None, None]
+_Outcomes = Generator[tuple[BatchJob, list[str] | BaseException], None, None]
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class BatchFailure:
     name: str
     reason: str
 
@@ -54,7 +54,7 @@ class BatchReport:
     results: Path  # holds a folder for each
     decomposed: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # finished by an earlier run
-    failed: list[Failure] = field(default_factory=list)
+    failed: list[BatchFailure] = field(default_factory=list)
     rejected: list[str] = field(default_factory=list)  # marked so in the session, and left out
     unmatched: list[Unmatched] = field(default_factory=list)
     remarks: dict[str, list[str]] = field(default_factory=dict)  # on the newly decomposed
@@ -91,7 +91,7 @@ def decompose_session(
         raise InputError(f"{session_path} holds no shots. Capture or import some first.")
     rejected = {shot_id for shot_id, note in session.annotations().items() if note.rejected}
     kept = [name for name in shot_ids if name not in rejected]
-    jobs = [Job.for_shot(session, name, key, stamps.get(name)) for name in kept]
+    jobs = [BatchJob.for_shot(session, name, key, stamps.get(name)) for name in kept]
     report = BatchReport(
         results=session.result_folder(shot_ids[0], key).parent,
         rejected=[name for name in shot_ids if name in rejected],
@@ -144,7 +144,7 @@ def decompose_folder(
 
 
 def _run_batch(
-    jobs: Sequence[Job],
+    jobs: Sequence[BatchJob],
     report: BatchReport,
     options: DecomposeOptions,
     progress: Progress,
@@ -168,7 +168,7 @@ def _run_batch(
     for job in pending:
         outcome = outcomes[job.name]
         if isinstance(outcome, BaseException):
-            report.failed.append(Failure(job.name, _reason(outcome)))
+            report.failed.append(BatchFailure(job.name, _reason(outcome)))
         else:
             finished.add(job.name)
             report.decomposed.append(job.name)
@@ -185,7 +185,7 @@ def _reason(error: BaseException) -> str:
 
 
 def _outcomes(
-    jobs: Sequence[Job],
+    jobs: Sequence[BatchJob],
     options: DecomposeOptions,
     progress: Progress,
     workers: int | None,
@@ -230,7 +230,7 @@ def _open_workers(
 
 def _on_workers(
     opening: AbstractContextManager[Workers],
-    jobs: Sequence[Job],
+    jobs: Sequence[BatchJob],
     options: DecomposeOptions,
     announce: Callable[[str], None],
 ) -> _Outcomes:
@@ -242,7 +242,7 @@ def _on_workers(
 
 
 def _in_this_process(
-    jobs: Sequence[Job], options: DecomposeOptions, announce: Callable[[str], None]
+    jobs: Sequence[BatchJob], options: DecomposeOptions, announce: Callable[[str], None]
 ) -> _Outcomes:
     if METHODS[options.method].uses_torch:
         require_torch()
@@ -256,5 +256,5 @@ def _in_this_process(
         yield job, outcome
 
 
-def _work(job: Job, options: DecomposeOptions) -> list[str]:
+def _work(job: BatchJob, options: DecomposeOptions) -> list[str]:
     return decompose_job(job, options).remarks()

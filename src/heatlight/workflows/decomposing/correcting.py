@@ -8,7 +8,7 @@ from heatlight.model.progress import Progress, no_progress
 from heatlight.storage import layout
 from heatlight.storage.session import Session
 from heatlight.workflows.decomposing.batch import BatchReport
-from heatlight.workflows.decomposing.job import Job
+from heatlight.workflows.decomposing.job import BatchJob
 from heatlight.workflows.decomposing.one_shot import DEFAULT_OPTIONS, decompose_job
 from heatlight.workflows.decomposing.options import DecomposeOptions
 
@@ -42,7 +42,7 @@ def correct_shot(
     options = options.corrected(Corrections()).loaded()
     earlier = session.corrections_stamp(shot_id)
     session.correct(shot_id, wanted)
-    job = Job.for_shot(session, shot_id, options.key(), wanted.stamp())
+    job = BatchJob.for_shot(session, shot_id, options.key(), wanted.stamp())
     report = BatchReport(results=job.folder.parent)
     (report.skipped if job.finished(force=options.force) else report.decomposed).append(shot_id)
     try:

@@ -11,7 +11,6 @@ from heatlight.errors import InputError, UsageError
 from heatlight.model.corrections import Corrections
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.reading_options import ReadingOptions
-from heatlight.storage.layout import MANIFEST, SHOTS
 from heatlight.storage.result import ResultRecord
 from heatlight.storage.session import Session
 from heatlight.workflows.decomposing.batch import BatchReport, decompose_folder, decompose_session
@@ -46,7 +45,7 @@ def decompose_any(
         raise UsageError(f"--pairs is for a folder of image files, and {source} is not one.")
     given = {name: value for name, value in reading.items() if value and value != "auto"}
     reading = cast(ReadingOptions, given)
-    if (source / MANIFEST).exists() or any((source / SHOTS).glob("*.h5")):
+    if Session.is_at(source):
         if thermal or out:
             raise UsageError(
                 f"{source} is a session, which keeps its own results. Give it alone, with no "

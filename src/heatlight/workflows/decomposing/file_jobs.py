@@ -13,14 +13,14 @@ from heatlight.imaging.pairing.shot_files import ShotFiles
 from heatlight.imaging.reading import read_pair
 from heatlight.model.reading_options import ReadingOptions
 from heatlight.storage.result import ResultIdentity, is_result_of, read_record
-from heatlight.workflows.decomposing.job import Job
+from heatlight.workflows.decomposing.job import BatchJob
 
 _BLOCK_BYTES = 1 << 20
 
 
 def file_jobs(
     sources: Sequence[ShotFiles], out: Path, key: str, reading: ReadingOptions
-) -> list[Job]:
+) -> list[BatchJob]:
     """A job for each, in `out`/NAME or, where another pair's result has that, `NAME (2)`."""
     key = f"{key}-{zlib.crc32(ascii(sorted(reading.items())).encode()):08x}"
     jobs, taken = [], set()
@@ -29,7 +29,7 @@ def file_jobs(
         read = partial(read_pair, *(file.absolute() for file in source.files), **reading)
         first = source.name.strip(". ") or "pair"
         for name in chain([first], (f"{first} ({number})" for number in count(2))):
-            job = Job(name, read, out.absolute() / name, identity)
+            job = BatchJob(name, read, out.absolute() / name, identity)
             if name.casefold() not in taken and not _holds_another_pair(job):
                 break
         taken.add(name.casefold())
@@ -37,7 +37,7 @@ def file_jobs(
     return jobs
 
 
-def _holds_another_pair(job: Job) -> bool:
+def _holds_another_pair(job: BatchJob) -> bool:
     """A pair stays the same pair while one of its files is unchanged."""
     try:
         record = read_record(job.folder)

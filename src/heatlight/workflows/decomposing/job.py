@@ -15,7 +15,7 @@ from heatlight.storage.session import Session
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class BatchJob:
     """It holds absolute paths and no pixels, so it is cheap to send to a worker."""
 
     name: str
@@ -25,7 +25,9 @@ class Job:
     session: Session | None = None
 
     @classmethod
-    def for_shot(cls, session: Session, shot_id: str, key: str, corrections: str | None) -> "Job":
+    def for_shot(
+        cls, session: Session, shot_id: str, key: str, corrections: str | None
+    ) -> "BatchJob":
         """`corrections` is the stamp of those that the session keeps for the shot."""
         checksum = session.shot_checksum(shot_id)
         identity = ResultIdentity(key=key, shot_crc32=checksum, corrections=corrections)
@@ -51,7 +53,7 @@ class Job:
             self.session.mark_latest(self.name, self.folder.parent.name)
 
 
-def remove_leftovers(finished: Sequence[Job]) -> None:
+def remove_leftovers(finished: Sequence[BatchJob]) -> None:
     """Delete what killed runs left half written beside these finished results."""
     folders = {job.folder for job in finished}
     for parent in {folder.parent for folder in folders}:

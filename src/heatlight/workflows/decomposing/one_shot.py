@@ -19,7 +19,7 @@ from heatlight.model.shot import Shot
 from heatlight.storage.result import ResultIdentity, ResultRecord, UsedOptions
 from heatlight.storage.session import Session
 from heatlight.version import __version__
-from heatlight.workflows.decomposing.job import Job
+from heatlight.workflows.decomposing.job import BatchJob
 from heatlight.workflows.decomposing.memory import explained_memory_errors
 from heatlight.workflows.decomposing.options import DecomposeOptions
 from heatlight.workflows.decomposing.results import check_destination, thermal_view, write_result
@@ -118,14 +118,14 @@ def decompose_stored(
     """
     options, session = options.loaded(), Session.open(session_path)
     session.shot_path(shot_id)
-    job = Job.for_shot(session, shot_id, options.key(), session.corrections_stamp(shot_id))
+    job = BatchJob.for_shot(session, shot_id, options.key(), session.corrections_stamp(shot_id))
     decompose_job(job, options, progress)
     return job.folder
 
 
 @explained_memory_errors()
 def decompose_job(
-    job: Job, options: DecomposeOptions, progress: Progress = no_progress
+    job: BatchJob, options: DecomposeOptions, progress: Progress = no_progress
 ) -> ResultRecord:
     """Finish a job, unless it is finished. Two processes may safely take on the same one."""
     try:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from dask.system import CPU_COUNT
 
 from heatlight.errors import HeatlightError
-from heatlight.workflows.decomposing.job import Job
+from heatlight.workflows.decomposing.job import BatchJob
 from heatlight.workflows.processes.supervisor import POLL_S, WorkerDiedError, WorkerPool
 
 Result = TypeVar("Result")
@@ -68,17 +68,17 @@ def worker_variables(index: int, gpus: int) -> dict[str, str]:
 
 def run_jobs(
     workers: Workers,
-    work: Callable[[Job], Result],
-    jobs: Sequence[Job],
+    work: Callable[[BatchJob], Result],
+    jobs: Sequence[BatchJob],
     on_workers: Callable[[bool], None],
-) -> Iterator[tuple[Job, Result | BaseException]]:
+) -> Iterator[tuple[BatchJob, Result | BaseException]]:
     """Yield each job with its result or its error, as it ends.
 
     `on_workers` hears whether there are any workers, at first and whenever that changes.
     No more are sent than can run at once: Dask blames a worker's death on all that it held.
     """
     waiting = deque((job, 0) for job in jobs)
-    running: dict[Future[Result], tuple[Job, int]] = {}
+    running: dict[Future[Result], tuple[BatchJob, int]] = {}
     had_workers = None
     while waiting or running:
         capacity = workers.capacity()
