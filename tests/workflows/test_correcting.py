@@ -12,7 +12,7 @@ from heatlight.model.hints import Hints, read_hints
 from heatlight.model.reference import Reference
 from heatlight.storage.result import read_record, read_result
 from heatlight.storage.writer import SessionWriter
-from heatlight.workflows.decomposing import one_shot
+from heatlight.workflows.decomposing import solving
 from heatlight.workflows.decomposing.preview import quick_result
 from heatlight.workflows.exporting.export import export_session
 from tests.storage.shots import snapshot
@@ -48,9 +48,9 @@ def write_mask(path, rows):
 
 
 def test_a_shot_keeps_its_corrections_for_later_runs(decompose, day, tmp_path, monkeypatch):
-    given, solve = [], one_shot.decompose_pair
+    given, solve = [], solving.decompose_pair
     monkeypatch.setattr(
-        one_shot, "decompose_pair", lambda p, **more: given.append(p) or solve(p, **more)
+        solving, "decompose_pair", lambda p, **more: given.append(p) or solve(p, **more)
     )
     (tmp_path / "points.json").write_text('{"light": [[40, 50, 90, 70]]}')
     shots = snapshot(day.path / "shots")

@@ -15,8 +15,7 @@ from heatlight.imaging.writing import write_png, write_tiff
 from heatlight.model.calibration import Calibration
 from heatlight.storage.result import RESULT_NAMES, read_record, read_result
 from heatlight.storage.writer import SessionWriter
-from heatlight.workflows.decomposing import one_shot as decompose
-from heatlight.workflows.decomposing import results
+from heatlight.workflows.decomposing import results, solving
 from heatlight.workflows.decomposing.one_shot import (
     DecomposeOptions,
     decompose_shot,
@@ -41,7 +40,7 @@ def out(tmp_path):
 
 @pytest.fixture
 def no_solving(monkeypatch):
-    monkeypatch.setattr(decompose, "decompose_pair", lambda *_, **__: pytest.fail("solved"))
+    monkeypatch.setattr(solving, "decompose_pair", lambda *_, **__: pytest.fail("solved"))
 
 
 def same_view(thermal_px=(256, 192)):
@@ -154,9 +153,9 @@ def test_a_failure_while_writing_leaves_nothing(cli, pair, tmp_path, monkeypatch
 
 
 def test_the_solver_is_told_what_is_masked_unseen_and_clipped(cli, pair, out, monkeypatch):
-    given, solve = [], decompose.decompose_pair
+    given, solve = [], solving.decompose_pair
     monkeypatch.setattr(
-        decompose, "decompose_pair", lambda pair, **more: given.append(pair) or solve(pair, **more)
+        solving, "decompose_pair", lambda pair, **more: given.append(pair) or solve(pair, **more)
     )
     mask = np.zeros((192, 256), np.uint8)
     mask[:40, :50] = 255
@@ -295,7 +294,7 @@ def test_a_full_disk_is_named_once_and_stops_the_batch(cli, tmp_path, out, monke
     ids=["numpy", "opencv"],
 )
 def test_lack_of_memory_is_a_sentence(cli, pair, out, monkeypatch, allocate):
-    monkeypatch.setattr(decompose, "decompose_pair", lambda *_, **__: allocate())
+    monkeypatch.setattr(solving, "decompose_pair", lambda *_, **__: allocate())
     for source in (pair, [pair[0].parent]):
         outcome = cli("decompose", *source, "--out", out, *QUICK)
         assert (outcome.status, "not enough memory" in outcome.stderr) == (1, True)
