@@ -1,6 +1,7 @@
 """Live and Calibrate in Chromium: second windows, keys, small screens and wrong input."""
 
 import re
+import threading
 
 import pytest
 
@@ -133,6 +134,24 @@ def test_a_dark_frame_a_grey_card_and_a_burst_need_no_terminal(tmp_path, open_ta
         assert session.read_burst(name).summary.finished is is_whole
         assert next(session.read_burst(name).frames("visible")).pixels_dn.shape == (120, 160)
         assert session.annotations()[name].note == "a cloud"
+
+
+def test_a_prompt_stays_while_the_progress_goes_on(served, monkeypatch, open_tab, expect):
+    def take_shot(*, human, progress, **_):
+        human.prompt("lamp_on")
+        progress("Warming", 1, 2)
+        is_seen.wait()
+        return real()
+
+    is_seen, real = threading.Event(), served.day.rig.take_shot
+    monkeypatch.setattr(served.day.rig, "take_shot", take_shot)
+    tab = open_tab(served.url)
+    try:
+        tab.locator("#shutter").click()
+        expect(tab.locator("#attempt")).to_have_text("Hold stillWarming")
+        expect(tab.locator("#prompt")).to_have_text("Switch the lamp on now.")
+    finally:
+        is_seen.set()
 
 
 def test_a_refusal_goes_once_it_is_no_longer_true(served, open_tab, expect):

@@ -15,11 +15,12 @@ from heatlight.model.distance import check_distance
 from heatlight.model.progress import Progress, no_progress
 from heatlight.rigs.config.rig_file import RigConfig, load_rig
 from heatlight.storage.session import Session
-from heatlight.viewer.forms import PressForm
+from heatlight.viewer.forms import CorrectionForm, PressForm
 from heatlight.viewer.identity import require_present, revision, session_key
 from heatlight.viewer.live.calibration_in_use import CalibrationInUse
 from heatlight.viewer.live.instrument import Instrument, InstrumentStatus
 from heatlight.viewer.live.presses import Press, PressKind, PressLog
+from heatlight.viewer.review.correcting import Corrector
 from heatlight.viewer.review.gallery import Review
 from heatlight.viewer.review.jobs import Job, Jobs
 from heatlight.viewer.review.notes import Notes
@@ -50,6 +51,7 @@ class PageState:
         self.review = Review(session)
         self.notes = Notes(session, instrument.day if instrument else session)
         self.jobs = Jobs(session.path)
+        self._corrector = Corrector(self.review)
         self._presses = presses
         self._instrument = instrument
 
@@ -89,6 +91,12 @@ class PageState:
         if self._instrument:
             self._instrument.shutter.note_told(press)
         return press
+
+    def correct(self, shot_id: str, form: CorrectionForm) -> str:
+        version = self._corrector.apply(shot_id, form)
+        if self._instrument:
+            self._instrument.day.writer.update_mirror()
+        return version
 
     def decompose(self, shot_id: str, options: DecomposeOptions) -> Job:
         version = self.review.card(shot_id).version

@@ -37,6 +37,7 @@ class Press(BaseModel):
     kind: PressKind
     state: PressState = "taking"
     progress: tuple[str, int, int] = ("Starting", 0, 1)
+    prompt: str = ""  # the last thing that the person was asked to do, such as switch a lamp
     saved_id: str | None = None  # set once the shot or burst is safe on disk
     reasons: tuple[str, ...] = ()
 
@@ -98,8 +99,9 @@ class PressLog:
             self._append(line)
             self._lines[press.id] = line
 
-    def show_progress(self, press_id: str, progress: tuple[str, int, int]) -> None:
-        self._change(press_id, progress=progress)
+    def show(self, press_id: str, **fields: Any) -> None:
+        """A passing change, which is not written."""
+        self._change(press_id, **fields)
 
     def before_saving(self, press_id: str, taken_at: datetime) -> None:
         with self.lock:
@@ -150,7 +152,7 @@ class PressLog:
             except HeatlightError as error:
                 reasons.append(f"Its note is not saved. {error}")
         self._orphans.discard(press.id)
-        self.record(press.id, state=state, saved_id=saved_id, reasons=tuple(reasons))
+        self.record(press.id, state=state, saved_id=saved_id, reasons=tuple(reasons), prompt="")
 
     def _written_for(self, line: _Line) -> str | None:
         """By its time, since another program may have added shots after the server died."""

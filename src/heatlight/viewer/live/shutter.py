@@ -114,10 +114,10 @@ class _Following(CaptureListener):
     def progress(self, stage: str, done: int, total: int) -> None:
         if self.is_stopped and self._kind == "burst" and not self._saved_id:
             raise _BurstStoppedError("It was stopped early.")
-        self._log.show_progress(self.press_id, (stage, done, total))
+        self._log.show(self.press_id, progress=(stage, done, total))
 
     def prompted(self, instruction: str) -> None:
-        self._log.show_progress(self.press_id, (instruction, 0, 1))
+        self._log.show(self.press_id, prompt=instruction)
 
     def saving(self, taken_at: datetime) -> None:
         self._log.before_saving(self.press_id, taken_at)

@@ -18,7 +18,7 @@ from heatlight.workflows.processes.supervisor import Worker
 class Job:
     id: str
     shot_id: str
-    shot_version: str  # when it was asked for: a failure says nothing of a later version
+    shot_version: str  # when it was asked for
     method: str
     state: Literal["waiting", "running", "done", "failed", "cancelled"] = "waiting"
     progress: tuple[str, int, int] = ("Waiting", 0, 1)
@@ -30,7 +30,7 @@ class Job:
 
 
 class Jobs:
-    """Any thread may call it. Of the jobs that are over, each shot keeps those since its last."""
+    """Any thread may call it. A job that is over is listed until its shot gets another."""
 
     def __init__(self, session_path: Path) -> None:
         self._session_path = session_path

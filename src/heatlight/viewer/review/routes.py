@@ -7,7 +7,6 @@ from fastapi import APIRouter, Depends, Query, Response
 from heatlight.viewer.answers import answer
 from heatlight.viewer.forms import CorrectionForm, DecomposeForm, RejectionForm, TextForm
 from heatlight.viewer.identity import require_present
-from heatlight.viewer.review.correcting import Corrector
 from heatlight.viewer.review.gallery import Show, Step
 from heatlight.viewer.review.notes import TextField
 from heatlight.viewer.review.shot import Layer
@@ -52,7 +51,7 @@ def reading_routes(state: PageState) -> APIRouter:
 
 
 def changing_routes(state: PageState) -> APIRouter:
-    router, corrector = _router(state), Corrector(state.review)
+    router = _router(state)
 
     @router.post("/shots/{shot_id}/rejection", status_code=204)
     def reject(shot_id: str, form: RejectionForm) -> None:
@@ -60,7 +59,7 @@ def changing_routes(state: PageState) -> APIRouter:
 
     @router.post("/shots/{shot_id}/corrections")
     def correct(shot_id: str, form: CorrectionForm) -> Response:
-        return answer({"version": corrector.apply(shot_id, form)})
+        return answer({"version": state.correct(shot_id, form)})
 
     @router.post("/shots/{shot_id}/decompose")
     def decompose(shot_id: str, form: DecomposeForm) -> Response:

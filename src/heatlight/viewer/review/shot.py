@@ -53,6 +53,7 @@ class ShotDetails:
     is_refused: bool  # it is decomposed only if forced
     reasons: tuple[str, ...]
     facts: tuple[Reading, ...]
+    method: str | None  # of its result
     problem: str | None  # with its result
     is_up_to_date: bool  # it has a result, made with the corrections that it has now
     marks: Marks
@@ -95,6 +96,7 @@ class OpenShot:
             is_refused=verdict.level == "unusable",
             reasons=(*verdict.reasons, *concerns, *self._prepared.alignment.notes),
             facts=self._facts(),
+            method=record.method if record else None,
             problem=self._result_problem(is_up_to_date),
             is_up_to_date=is_up_to_date,
             marks=marks,
@@ -102,10 +104,12 @@ class OpenShot:
 
     def quick_result(self, corrections: Corrections | None = None) -> Decomposition:
         """By default, with the corrections that the session keeps for the shot."""
-        corrections = corrections or self._session.corrections(self._prepared.shot_id)
+        session, shot_id = self._session, self._prepared.shot_id
+        stamp = corrections.stamp() if corrections else session.corrections_stamp(shot_id)
         with self._solving:
-            if not self._quick or self._quick[0] != corrections.stamp():
-                self._quick = corrections.stamp(), quick_result(self._pair, corrections)
+            if not self._quick or self._quick[0] != stamp:
+                wanted = corrections or session.read_corrections(stamp)
+                self._quick = stamp, quick_result(self._pair, wanted)
             return self._quick[1]
 
     def jpeg(self, layer: Layer) -> bytes:
@@ -179,7 +183,8 @@ class OpenShot:
         image = shrink_to_fit(getattr(result, layer.removeprefix("quick-")), _PICTURE_PX)
         if layer == "confidence":
             return (np.clip(image, 0, 1) * 255).astype(np.uint8)
-        return _chequered(srgb_preview(image), _shrunk(pair.seen, max(image.shape[:2])))
+        picture = srgb_preview(image, white=1.0 if layer.endswith("albedo") else None)
+        return _chequered(picture, _shrunk(pair.seen, max(image.shape[:2])))
 
     def _facts(self) -> tuple[Reading, ...]:
         shot, distance_m = self._prepared.shot, self._prepared.distance_m
@@ -209,5 +214,5 @@ def _chequered(picture: ByteImage, seen: Mask | None) -> ByteImage:
         rows, columns = np.nonzero(~seen)
         side_px = max(picture.shape[:2]) // 60 + 1
         greys = np.where((rows // side_px + columns // side_px) % 2, 160, 200).astype(np.uint8)
-        picture[rows, columns] = greys if picture.ndim == 2 else greys[:, None]
+        picture[rows, columns] = greys[:, None]
     return picture

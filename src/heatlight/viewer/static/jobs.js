@@ -4,6 +4,7 @@ import { byId, element, fill, say } from "./dom.js";
 import { post } from "./server.js";
 import { onStatus, server, windowMemory } from "./state.js";
 
+const DROPPED = "heatlight was restarted before this shot was decomposed.";
 const rows = new Map(); // by job, so that a Cancel button outlives each change of the progress
 let shotId = null;
 let details = null;
@@ -36,12 +37,13 @@ function render() {
   }
   pending.forEach(showJob);
   if (refusal?.situation !== situation()) refusal = null;
-  const last = jobs.at(-1);
-  const isDropped = !jobs.length && windowMemory.read("dropped")?.[shotId] === details?.version && details;
-  const failure = last?.state === "failed" && last.shot_version === details?.version && last.problem;
-  say(byId("job-error"), refusal?.text || failure || (isDropped && "heatlight was restarted before this shot was decomposed."));
-  say(byId("job-state"), last?.state === "cancelled" && !pending.length && "Cancelled.");
+  const dropped = jobs.length ? [] : windowMemory.read("dropped")?.filter((job) => job.shot_id === shotId) ?? [];
+  const failures = [...jobs.filter(({ state }) => state === "failed"), ...dropped].filter((job) => details && !isMadeUpFor(job));
+  say(byId("job-error"), refusal?.text || failures.map(({ method, problem }) => `${method}: ${problem ?? DROPPED}`).join(" "));
+  say(byId("job-state"), jobs.at(-1)?.state === "cancelled" && !pending.length && "Cancelled.");
 }
+
+const isMadeUpFor = (job) => details.method === job.method && details.version !== job.shot_version;
 
 function showJob({ id, method, progress: [stage, value, max] }) {
   if (!rows.has(id)) {
@@ -66,7 +68,7 @@ for (const id of ["decompose", "force"]) {
 function noteDropped({ run, jobs }) {
   const before = windowMemory.read("jobs");
   if (before && before.run !== run) windowMemory.write("dropped", before.pending);
-  windowMemory.write("jobs", { run, pending: Object.fromEntries(jobs.filter(isPending).map((job) => [job.shot_id, job.shot_version])) });
+  windowMemory.write("jobs", { run, pending: jobs.filter(isPending) });
 }
 
 onStatus((status) => {

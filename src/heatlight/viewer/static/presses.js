@@ -7,6 +7,7 @@ import { newId, onStart, onStatus, server, windowMemory } from "./state.js";
 const PATIENCE_MS = 8000;
 const FOLLOW_EVERY_MS = 120;
 const REMEMBERED = 8;
+const NO_CONNECTION = "There was no connection to heatlight.";
 const watchers = [];
 const inFlight = new Set();
 let own = []; // newest first
@@ -21,8 +22,10 @@ export async function press(kind, fields = {}) {
   if (run && own.some(isUnderWay)) return;
   const made = { id: newId(), kind, state: "sent", progress: ["Starting", 0, 1], reasons: [] };
   const refuse = (reason) => keep({ ...made, state: "failed", reasons: [reason] });
-  own = [made, ...own.filter((each, index) => index < REMEMBERED || !isOver(each))];
-  if (!run) return refuse("There was no connection to heatlight.");
+  // Presses made with no connection take each other's place, and push no open one out of sight.
+  const earlier = own.filter((each) => run || each.reasons[0] !== NO_CONNECTION);
+  own = [made, ...earlier.filter((each, index) => index < REMEMBERED || !isOver(each))];
+  if (!run) return refuse(NO_CONNECTION);
   inFlight.add(made.id);
   keep(made);
   try {

@@ -59,6 +59,7 @@ function show() {
   byId("stop-burst").hidden = !runningBurst();
   fill(byId("attempt"), latest ? describe(latest) : [element("strong", "", rig ? "Ready" : "Not ready")]);
   byId("attempt").dataset.press = latest?.id ?? "";
+  say(byId("prompt"), rig && latest?.prompt);
   list(byId("attempt-reasons"), latest?.reasons ?? []);
   showEarlier(own, rig?.presses.filter(isRelease) ?? []);
   showNotice(latest);
