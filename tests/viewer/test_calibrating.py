@@ -36,6 +36,10 @@ def calibrate_to(calibration, page_state, api, monkeypatch):
 def test_calibration_refuses_a_wrong_board_and_too_few_poses(served):
     api = served.api
     assert "not a board size" in api.post("calibration/start", json={"board": "big"}).text
+    assert (
+        "not believable"
+        in api.post("calibration/start", json={"board": "9x6", "square": "0.025"}).text
+    )
     api.send_form("calibration/start", board="9 x 6", square="")
     assert "under way" in api.post("calibration/start", json={"board": "9x6"}).text
     assert "at least 3 are needed" in act(api, "finish").text

@@ -7,9 +7,10 @@ import pytest
 
 from heatlight.rigs.config.rig_file import load_rig
 from heatlight.storage.session import Annotation
+from heatlight.workflows.calibrating.live_calibration import LiveCalibration
 from tests.storage.shots import SMALL_RIG
 from tests.viewer.looking import check_readable, wait_for
-from tests.viewer.serving import serving
+from tests.viewer.serving import BOARD_SIZES, serving, small_rig
 
 pytestmark = pytest.mark.slow
 MEAN_LEVEL = """(canvas) => {
@@ -168,3 +169,36 @@ def test_a_refusal_goes_once_it_is_no_longer_true(served, open_tab, expect):
     served.api.send_form("calibration/start", board="7x5")  # as another window would
     expect(tab.locator("#board-name")).to_have_text("7x5 chessboard")
     expect(error).to_be_hidden()
+
+
+@pytest.mark.parametrize(
+    ("board", "advice"),
+    [
+        ({"board_held": "absent"}, "whole board"),
+        ({"board_held": "cropped"}, "whole board"),
+        ({"board_pattern": "circles"}, "circle"),
+        ({"board_points": (7, 5)}, "7x5"),
+    ],
+)
+def test_no_board_size_is_invented(tmp_path, monkeypatch, open_tab, expect, board, advice):
+    said, offer = [], LiveCalibration.offer
+
+    def overheard(*arguments, **keywords):
+        said.append((step := offer(*arguments, **keywords)).message)
+        return step
+
+    monkeypatch.setattr(LiveCalibration, "offer", overheard)
+    with serving(tmp_path, small_rig(**BOARD_SIZES, **board)) as (page, api):
+        tab = open_tab(page.url + "#calibrate")
+        tab.get_by_role("button", name="Start calibrating").click()
+        wait_for(tab, lambda: len(said) >= 3)
+        expect(tab.locator("#guidance")).to_contain_text(advice)
+        check_readable(tab)
+        assert api.calibrator()["pairs_taken"] == 0
+        if "board_held" in board:
+            expect(tab.locator("#use-other-board")).to_be_hidden()
+        else:
+            tab.locator("#use-other-board").click()
+            expect(tab.locator("#poses-text")).to_have_text(re.compile("^[1-9]"))
+    true_size = "{}x{}".format(*board.get("board_points", (9, 6)))
+    assert set(re.findall(r"\d+x\d+", " ".join(said))) <= {true_size, "9x6"}

@@ -68,7 +68,7 @@ def test_search_finds_the_beginnings_of_words(search, is_found):
 
 def test_an_option_becomes_the_pages_field_or_goes():
     assert in_page_words("Noise. --force decomposes it anyway.").endswith("tries all the same.")
-    assert in_page_words("It is 7x5. Try --board 7x5.").endswith("enter 7x5 as the board's size.")
+    assert in_page_words("It is 7x5. Try --board 7x5.") == "It is 7x5."
     assert in_page_words("It is dark. Add --gain 2. Or wait.") == "It is dark. Or wait."
     assert in_page_words("It is dark: add --gain.") == "It is dark."
     assert in_page_words("Cannot read /a/--b or day--1.") == "Cannot read /a/--b or day--1."

@@ -8,10 +8,6 @@ _OPTION = r"(?<![^\s(`])--[a-z]"
 _REWRITES = [
     (re.compile(pattern), words)
     for pattern, words in (
-        (r"(?:Try|Give) --board (\d+x\d+)", r"Cancel, and enter \1 as the board's size"),
-        (r"(?:Try|Give) --pattern (\w+)", r"Cancel, and choose \1 as the pattern"),
-        (r"--board (\d+x\d+)", r"\1"),
-        (r"--board and --pattern", "the board's size and pattern"),
         (r"--force decomposes it anyway", "“Decompose anyway” tries all the same"),
         (r"give --distance M \(or inf\) when you shoot", "fill in Distance before you shoot"),
         (r": `?heatlight calibrate --from FILE --square-mm MM`?", ": fill in Square next time"),

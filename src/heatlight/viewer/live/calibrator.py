@@ -21,6 +21,7 @@ from heatlight.model.arrays import Points, Size
 from heatlight.model.board import Board
 from heatlight.model.calibration import Grade
 from heatlight.rigs.rig import Rig
+from heatlight.rigs.streams.live import LivePair
 from heatlight.storage.session import Session
 from heatlight.viewer.identity import page_folder, require_present
 from heatlight.viewer.live.calibration_in_use import CalibrationInUse
@@ -44,6 +45,7 @@ class CalibratorState:
     stage: Stage = "idle"  # "paused" and "failed" keep their poses
     message: str = ""  # what to do now, or what went wrong
     board: str = ""
+    other_board: Board | None = None  # a whole one that is in view in its place
     pairs_taken: int = 0
     pairs_wanted: int = 0
     can_finish: bool = False
@@ -103,6 +105,7 @@ class LiveCalibrator:
                     "Nobody can hold a board up to a replay rig. "
                     "Calibrate from its files with the `heatlight calibrate` command."
                 )
+            board.check_square()
             require_present(self._session)
             check_destination(self._out)
             has_scale = board.square_mm or distance_m == math.inf
@@ -183,6 +186,13 @@ class LiveCalibrator:
                 raise _DroppedError
             self.state = replace(self.state, **fields)
 
+    def _offer(
+        self, name: str, live: LiveCalibration, pair: LivePair, earlier: LivePair
+    ) -> PoseReport:
+        step = live.offer(pair, earlier=earlier, is_cancelled=lambda: self.state.id != name)
+        self._update(name)
+        return step
+
     def _restore(self, name: str, live: LiveCalibration, board: Board) -> None:
         sizes_px = self._rig.info("visible").size_px, self._rig.info("thermal").size_px
         step = None
@@ -190,7 +200,7 @@ class LiveCalibrator:
             if (pair.visible_camera.size_px, pair.thermal_camera.size_px) != sizes_px:
                 raise HeatlightError("The kept poses are of another picture size. Discard them.")
             for _ in circle_layouts(board):  # each search tries one
-                if (step := live.offer(pair, earlier=earlier)).taken:
+                if (step := self._offer(name, live, pair, earlier)).taken:
                     break
         if step:
             self._update(name, **_counts(step, sizes_px[0]))
@@ -208,7 +218,7 @@ class LiveCalibrator:
             if frames := self._two_frames():
                 earlier, frame = frames
                 next_pose()
-                self._show(name, live.offer(frame.pair, earlier=earlier.pair), frame, setup)
+                self._show(name, self._offer(name, live, frame.pair, earlier.pair), frame, setup)
             else:
                 time.sleep(_IDLE_S)
         self._update(name)
@@ -243,7 +253,7 @@ class LiveCalibrator:
             if step.taken and step.done:
                 self._update(name, stage="solving", message="Fitting the poses.")
             elif self.state.stage == "collecting":
-                self._update(name, message=step.message)
+                self._update(name, message=step.message, other_board=step.other_board)
 
     def _solve(self, name: str, live: LiveCalibration) -> None:
         self._rig.person().prompt("show_scene")

@@ -48,8 +48,8 @@ class KeptPoses:
         cameras = _CAMERAS.dump_json((pair.visible_camera, pair.thermal_camera))
         path = self._folder / f"pose-{len(self) + 1:03}.npz"
         with atomic_file(path) as temporary, temporary.open("wb") as file:
-            frames = {"visible": pair.visible.pixels_dn, "thermal": pair.thermal.pixels_dn}
-            np.savez(file, cameras=np.array(cameras.decode()), **frames)
+            visible, thermal = pair.visible.pixels_dn, pair.thermal.pixels_dn
+            np.savez(file, cameras=cameras.decode(), visible=visible, thermal=thermal)
 
     def pairs(self) -> Iterator[tuple[LivePair, LivePair]]:
         """Each pose as a board held still: a pair, and the same a second later.

@@ -11,7 +11,7 @@ const form = byId("board");
 const tiles = [...byId("board-tiles").children].map((figure) => new Tile(figure, { staleMs: 4000 }));
 let state = { stage: "idle", outlines: [] };
 let refusal = null;
-let lookNumber = 0;
+let searched = { number: 0, isFound: false };
 
 onStart(({ instrument }) => {
   const board = instrument?.calibration.board;
@@ -48,6 +48,15 @@ form.onsubmit = (event) => {
 };
 for (const action of ["resume", "finish", "cancel"]) byId(action).onclick = () => send(action, { id: state.id });
 
+byId("use-other-board").onclick = async () => {
+  const { id, other_board: { columns, rows, pattern } } = state;
+  for (const [field, value] of [["board-size", `${columns}x${rows}`], ["board-pattern", pattern]]) {
+    Object.assign(byId(field), { value }).dispatchEvent(new Event("input"));
+  }
+  await send("cancel", { id });
+  if (!refusal) await send("start", fields());
+};
+
 for (const which of ["in-use", "latest"]) {
   byId(`${which}-report`).onclick = async (event) => {
     event.preventDefault();
@@ -65,9 +74,11 @@ byId("report-close").onclick = () => byId("report").close();
 
 repeat(() => !view.hidden && server.status, async () => {
   const isCollecting = state.stage === "collecting";
-  const look = await get(isCollecting ? `calibration/look?after=${lookNumber}` : "live?layer=visible&layer=thermal", 10000);
+  let look = isCollecting ? await get(`calibration/look?after=${searched.number}`, 10000) : null;
+  if (look?.number) searched = { number: look.number, isFound: Object.values(look.points).some(({ length }) => length) };
+  // A search that finds nothing is slow, and whoever holds the board needs to see where it is.
+  if (!isCollecting || !searched.isFound) look = await get("live?layer=visible&layer=thermal", 10000);
   if (!look.jpegs.visible) return 100;
-  if (isCollecting) lookNumber = look.number;
   const bitmaps = await decodeJpegs(look.jpegs, tiles.map((tile) => tile.layer));
   tiles.forEach((tile, index) => {
     const points = look.points?.[tile.layer] ?? [];
@@ -116,6 +127,7 @@ function showProgress({ stage, verdict, message, summary, board, pairs_taken: ta
   form.hidden = !["idle", "done"].includes(stage);
   byId("collected").hidden = stage === "idle";
   byId("collecting").hidden = !form.hidden || stage === "solving";
+  byId("use-other-board").hidden = !(stage === "collecting" && state.other_board && !taken);
   byId("resume").hidden = stage === "collecting";
   byId("finish").disabled = !state.can_finish;
   say(byId("cancel"), stage === "collecting" ? "Cancel" : "Discard");
