@@ -55,9 +55,9 @@ class Session:
         return cls(Path(path).absolute(), read_manifest(Path(path)))
 
     @staticmethod
-    def is_at(path: Path) -> bool:
+    def is_at(path: str | Path) -> bool:
         """Whether a folder is meant to be a session, even one that cannot be opened."""
-        return (path / layout.MANIFEST).exists() or any((path / layout.SHOTS).glob("*.h5"))
+        return Path(path, layout.MANIFEST).exists() or any(Path(path, layout.SHOTS).glob("*.h5"))
 
     def shot_ids(self) -> list[str]:
         """The shots on disk, oldest first, including rejected ones."""
