@@ -91,6 +91,12 @@ def test_margins_are_found_to_the_pixel(tmp_path, widths, level, suffix):
         assert area.box_px == pytest.approx((left, top, left + 256, top + 192), abs=1)
 
 
+def test_black_bars_are_told_from_a_scene_that_is_nearly_black():
+    cold = 300 + 2 * simulated()[1].astype(np.uint16)
+    cold[80:120, 100:160] = 40_000
+    assert thermal_area(framed(cold, 0, 0, 50, 50, 0)).box_px == (50, 0, 306, 192)
+
+
 def test_padding_that_keeps_two_pictures_in_line_is_not_cut_off(tmp_path):
     visible, thermal = simulated()
     padded = framed(thermal[20:-20, 40:-30], 20, 20, 40, 30, 0)

@@ -36,7 +36,8 @@ SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 ADOBE = cms_profile("adobergb")
 # The published matrices from linear sRGB, which owe nothing to the library that undoes them.
 ADOBE_LIGHT = LIGHT @ np.array([[0.7152, 0.2848, 0], [0, 1, 0], [0, 0.0412, 0.9588]]).T
-P3_LIGHT = LIGHT @ np.array([[0.8225, 0.1775, 0], [0.0332, 0.9668, 0], [0.0171, 0.0724, 0.9105]]).T
+P3_FROM_SRGB = np.array([[0.8225, 0.1775, 0], [0.0332, 0.9668, 0], [0.0171, 0.0724, 0.9105]])
+P3_LIGHT = LIGHT @ P3_FROM_SRGB.T
 IN_ADOBE = ADOBE_LIGHT ** (256 / 563)
 ADOBE_XY = (0.3127, 0.329, 0.64, 0.33, 0.21, 0.71, 0.15, 0.06)
 
@@ -192,12 +193,21 @@ def test_a_thermal_stack_is_the_same_in_tiff_and_numpy(tmp_path, count):
     with tifffile.TiffWriter(page_by_page) as tiff:
         for frame in frames:
             tiff.write(frame)
+        tiff.write(frames[0] > 0, subfiletype=4, photometric="mask")
         tiff.write(frames[0, ::4, ::4], subfiletype=1)
     forms = [tiff_bytes(frames, photometric="minisblack"), page_by_page.getvalue()]
     forms += [numpy_bytes(frames), tiff_bytes(frames, imagej=True, metadata={"axes": "TYX"})]
     for stored in forms:
         take, _ = read_thermal(save(tmp_path / "a.img", stored))
         np.testing.assert_allclose(take.pixels_dn, frames[-8:].mean(axis=0))
+
+
+def test_a_screenshot_in_a_wide_colour_space_keeps_its_palette(tmp_path):
+    levels = np.uint8(heat() * 255)
+    light = srgb_to_linear(versions("jet")[0][levels] / 255) @ P3_FROM_SRGB.T
+    stored = png(np.uint8(linear_to_srgb(light) * 255 + 0.5), cICP=bytes([12, 13, 0, 1]))
+    take, _ = read_thermal(save(tmp_path / "a.png", stored))
+    assert np.median(np.abs(take.pixels_dn.astype(int) - levels)) <= 1
 
 
 def test_false_colour_with_its_channels_first_is_not_three_frames(tmp_path):

@@ -4,22 +4,32 @@ A clipped sky is as flat as a border. What tells them apart is a straight and su
 Levels are (H, W, channels), from 0 to 1 as a screen shows them.
 """
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
 from heatlight.model.arrays import FloatImage, Mask, Pixels
 
-_FLAT = 2.5 / 255
-_RINGING = 10 / 255  # how far compression moves a border's pixels near the picture
-_SUDDEN = 12 / 255
-_STRAIGHT_SHARE = 0.6
+
+class _Tolerance(NamedTuple):
+    flat: float  # how much a border's own pixels may vary
+    ringing: float  # how far compression moves them near the picture
+    sudden: float  # the least step to the picture
+    straight_share: float  # of the edge, that must show that step
+    most_px: float = np.inf
+
+
+_USUAL = _Tolerance(2.5 / 255, 10 / 255, 12 / 255, 0.6)
+_LOSSLESS = _Tolerance(0.2 / 255, 0.4 / 255, 0.4 / 255, 0.9)  # a scene nearly the border's colour
+_COMPRESSED = _Tolerance(8 / 255, 24 / 255, 32 / 255, 0.8, 20)  # a JPEG's border of one block
 _LEAST_PICTURE_SHARE = 0.2
 _MOST_NESTED = 3  # such as a black frame on a white page
 
 
 def may_have_border(levels: FloatImage) -> bool:
     """A quick test, from the outermost pixels alone."""
-    return bool(_flat_sides(levels)) or _has_black_foot(levels)
+    return bool(_flat_sides(levels, _COMPRESSED)) or _has_black_foot(levels)
 
 
 def inside_margins(levels: FloatImage) -> tuple[slice, slice]:
@@ -28,7 +38,11 @@ def inside_margins(levels: FloatImage) -> tuple[slice, slice]:
     top, bottom, left, right = 0, height, 0, width
     for _ in range(_MOST_NESTED):
         part = levels[top:bottom, left:right]
-        boxes = (_picture_on(part, colour) for colour in _flat_sides(part))
+        boxes = (
+            _picture_on(part, colour, tolerance)
+            for tolerance in (_USUAL, _LOSSLESS, _COMPRESSED)
+            for colour in _flat_sides(part, tolerance)
+        )
         box = next(filter(None, boxes), None)
         if (
             box is None
@@ -45,7 +59,7 @@ def black_padding(levels: FloatImage) -> Mask:
     padding = np.zeros(brightest.shape, bool)
     if not _has_black_foot(levels):
         return padding
-    lit = _opened(brightest > _FLAT)
+    lit = _opened(brightest > _USUAL.flat)
     if lit.mean() < 2 * _LEAST_PICTURE_SHARE:
         return padding
     hull = np.zeros(lit.shape, np.uint8)
@@ -56,7 +70,7 @@ def black_padding(levels: FloatImage) -> Mask:
         if corner.mean() < 0.002:
             continue
         rim = (cv2.dilate(corner.view(np.uint8), np.ones((9, 9), np.uint8)) > 0) & (depth_px == 4)
-        if rim.any() and np.mean(brightest[rim] > _SUDDEN) > 0.75:
+        if rim.any() and np.mean(brightest[rim] > _USUAL.sudden) > 0.75:
             # The hull passes outside a ragged edge, by a pixel or two.
             padding |= cv2.dilate(corner.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
     # A cold sky over a straight roof is the same, but does not reach the ground.
@@ -64,24 +78,26 @@ def black_padding(levels: FloatImage) -> Mask:
 
 
 def _has_black_foot(levels: FloatImage) -> bool:
-    return bool((levels[-1, [0, -1]].max(axis=1) <= _FLAT / 2).any())
+    return bool((levels[-1, [0, -1]].max(axis=1) <= _USUAL.flat / 2).any())
 
 
-def _flat_sides(levels: FloatImage) -> list[FloatImage]:
+def _flat_sides(levels: FloatImage, tolerance: _Tolerance) -> list[FloatImage]:
     """The colours of the outermost lines that have one colour."""
     colours: list[FloatImage] = []
     for line in (levels[0], levels[-1], levels[:, 0], levels[:, -1]):
         colour = np.median(line, axis=0)
-        is_new = all(np.abs(colour - other).max() > _FLAT for other in colours)
-        if is_new and np.mean(np.abs(line - colour).max(axis=1) <= _FLAT) > 0.8:
+        is_new = all(np.abs(colour - other).max() > tolerance.flat for other in colours)
+        if is_new and np.mean(np.abs(line - colour).max(axis=1) <= tolerance.flat) > 0.8:
             colours.append(colour)
     return colours
 
 
-def _picture_on(levels: FloatImage, colour: FloatImage) -> tuple[int, int, int, int] | None:
+def _picture_on(
+    levels: FloatImage, colour: FloatImage, tolerance: _Tolerance
+) -> tuple[int, int, int, int] | None:
     """Top, bottom, left and right of the largest picture on a ground of this colour."""
     away = _largest(np.abs(levels - colour))
-    marked = _opened(away > _RINGING)
+    marked = _opened(away > tolerance.ringing)
     left, right = _heaviest_run(marked.mean(axis=0))
     top, bottom = _heaviest_run(marked[:, left:right].mean(axis=1))
     left, right = _heaviest_run(marked[top:bottom].mean(axis=0))
@@ -95,34 +111,35 @@ def _picture_on(levels: FloatImage, colour: FloatImage) -> tuple[int, int, int, 
         (across, left),
         (across[::-1], width - right),
     ]
-    found = [_margin_depth(lines, depth) for lines, depth in sides]
+    found = [_margin_depth(lines, depth, tolerance) for lines, depth in sides]
     if not any(found):
         return None
     # Where the scene has the border's own colour, as a white sky has, one side cannot be seen.
-    # It is taken to match the opposite side, as far as the flat lines go.
-    depths = [
-        found[side]
-        or min(sides[side][1], found[side ^ 1] or (max(found) if sum(map(bool, found)) > 1 else 0))
-        for side in range(4)
-    ]
+    # It is taken to match the opposite side or, in a frame, any side, as far as the flat lines go.
+    all_round = max(found) if any(found[:2]) and any(found[2:]) else 0
+    depths = [found[side] or min(sides[side][1], found[side ^ 1] or all_round) for side in range(4)]
     return depths[0], height - depths[1], depths[2], width - depths[3]
 
 
-def _margin_depth(lines: FloatImage, depth: int) -> int:
+def _margin_depth(lines: FloatImage, depth: int, tolerance: _Tolerance) -> int:
     """How many lines are margin, if it ends straight and suddenly near `depth`; or else 0.
 
     `lines` hold each pixel's distance from the margin's colour, from the outside in.
     """
-    if depth == 0:
+    if not 0 < depth <= tolerance.most_px:
         return 0
     typical = np.median(lines[: depth + 8], axis=1)
     # Ringing, or a figure's ticks, can stand a few lines outside the picture.
     start = max(depth - 2, 1)
-    end = start + int(np.argmax(typical[start:] > max(typical[start:].max() / 2, _SUDDEN)))
-    is_flat = np.median(typical[:end]) <= _FLAT / 2 and typical[max(end - 3, 0)] <= 2 * _FLAT
+    end = start + int(np.argmax(typical[start:] > max(typical[start:].max() / 2, tolerance.sudden)))
+    is_flat = (
+        np.median(typical[:end]) <= tolerance.flat / 2
+        and typical[max(end - 3, 0)] <= 2 * tolerance.flat
+    )
     return (
         end
-        if is_flat and np.mean(lines[end : end + 2].max(axis=0) > _SUDDEN) > _STRAIGHT_SHARE
+        if is_flat
+        and np.mean(lines[end : end + 2].max(axis=0) > tolerance.sudden) > tolerance.straight_share
         else 0
     )
 

@@ -157,7 +157,7 @@ def _colour_bars(levels: FloatImage) -> Iterator[Box]:
         for left, top, across, down, _ in cv2.connectedComponentsWithStats(is_ramp)[2][1:]:
             first, last = max(top - length // 2, 0), min(top + down + length // 2, height)
             is_at_rim = min(left, width - left - across) < _RIM_SHARE * width
-            if is_at_rim and across < 0.15 * width:
+            if is_at_rim and 3 <= across < 0.15 * width:
                 yield from _bar_box(levels, left, first, left + across, last)
 
 
@@ -169,11 +169,11 @@ def _bar_box(levels: FloatImage, left: int, top: int, right: int, bottom: int) -
     if span < 0.5 or abs(np.corrcoef(profile, np.arange(len(profile)))[0, 1]) < _RAMP_FIT:
         return
     is_even = np.median(np.abs(rows[:, left:right] - profile[:, None])) < 0.015
-    # Each side has a straight step, unless it is the picture's own edge.
-    steps = np.percentile(np.abs(rows[:, 2:] - rows[:, :-2]), 35, axis=0) > 0.05
-    has_sides = all(
-        not pad < x < len(steps) - pad or steps[x - pad - 1 : x + pad].any() for x in (left, right)
-    )
+    # Each side has a straight and sudden step, unless it is the picture's own edge.
+    near, far = (np.percentile(np.abs(rows[:, px:] - rows[:, :-px]), 35, axis=0) for px in (1, 5))
+    steps = near[2:-2] > np.maximum(0.04, 0.4 * far)
+    sides = (left, left <= pad), (right, right >= levels.shape[1] - pad)
+    has_sides = all(at_edge or steps[max(x - pad - 3, 0) : x + pad].any() for x, at_edge in sides)
     if is_even and has_sides:
         # Its ends may be flat, where the palette's colours are hard to tell apart.
         more = round((bottom - top) * (1 / span - 1)) + 3

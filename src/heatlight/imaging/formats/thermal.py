@@ -1,5 +1,6 @@
 """Any thermal file as one image in which higher is hotter."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from heatlight.errors import InputError
 from heatlight.imaging.borders.margins import inside_margins
+from heatlight.imaging.colour import srgb_preview
 from heatlight.imaging.formats.false_colour import invert_false_colour, looks_false_colour
 from heatlight.imaging.formats.known import ImageFile
 from heatlight.imaging.formats.palettes import GREY, palette_name
 from heatlight.imaging.formats.pictures import Picture, Recording
+from heatlight.imaging.formats.profiles import Profile
 from heatlight.imaging.formats.thermogram import UNITS, Thermogram, last_frames_mean, roughness
 from heatlight.model.arrays import Pixels
 from heatlight.model.radiometry import LinearRadiometry
@@ -86,7 +89,7 @@ def _from_picture(picture: Picture, path: Path, palette: str | None) -> Thermogr
         ):
             values = values[..., 0].copy()
         else:
-            values, name = _levels_of(_as_bytes(values), path, palette)
+            values, name = _levels_of(_in_srgb(_as_bytes(values), picture.profile), path, palette)
             is_linear = False
     if values.dtype.kind == "f":
         is_marked = (np.abs(values) > 1e30) | np.isin(values, _NO_DATA)
@@ -115,6 +118,14 @@ def _levels_of(colours: Pixels, path: Path, palette: str | None) -> tuple[Pixels
     levels = np.full(colours.shape[:2], np.nan, np.float32)
     levels[window] = inner
     return levels, name
+
+
+def _in_srgb(colours: Pixels, profile: Profile | None) -> Pixels:
+    """A screenshot is often in its screen's colour space, and palettes are given in sRGB."""
+    with suppress(RuntimeError, ValueError):  # with a damaged profile, the colours may still fit
+        if profile and profile.icc and profile.same_as() is None:
+            return srgb_preview(profile.to_linear(colours), white=65535)
+    return colours
 
 
 def _as_bytes(colours: Pixels) -> Pixels:

@@ -19,20 +19,26 @@ _READABLE = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PH
 
 
 def read_tiff(file: OpenFile) -> Picture | Recording:
-    """The pages that are like the first. Previews and overviews are left out."""
+    """The pages that are like the first. Previews, overviews and masks are left out."""
     path, tags = file.path, tiff_tags(file.path)
     with decoding(path, "TIFF"), tifffile.TiffFile(path) as tiff:
         if not tiff.pages:
             raise damaged(path, "the TIFF's directory is missing")
         first = tiff.pages.first
         _check_layout(first, path)
-        pages = [page.aspage() for page in tiff.pages if page.shape == first.shape]
+        pages = [
+            page.aspage()
+            for page in tiff.pages
+            if (page.shape, page.dtype) == (first.shape, first.dtype)
+        ]
         imagej = tiff.imagej_metadata or {}
         if len(pages) < imagej.get("images", 1):
             raise damaged(path, f"it has {len(pages)} of its {imagej['images']} pages")
         channels = _channel_order(tiff, path) if len(pages) > 1 else [0]
         total = len(pages) // len(channels)
-        profile = Profile.embedded(first.iccprofile) if first.iccprofile else None
+        profile = (
+            Profile.embedded(icc) if (icc := first.tags.valueof("InterColorProfile")) else None
+        )
         last = []
         for frame in range(max(0, total - FRAMES_AVERAGED), total):
             planes = [_decode(pages[frame * len(channels) + each], path) for each in channels]
