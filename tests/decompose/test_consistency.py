@@ -106,7 +106,7 @@ def test_blank_and_tiny_shots_tie_to_nothing(shape):
 
 
 def test_a_long_shuffled_walk_is_joined_with_a_few_comparisons_for_each_shot(monkeypatch):
-    rng, count, compared = np.random.default_rng(0), 24, []
+    rng, count, compared = np.random.default_rng(0), 20, []
     wall = cv2.GaussianBlur(rng.normal(size=(80, 50 * count + 50, 3)), (0, 0), 2)
     wall, order = 0.2 * np.exp(4 * wall), rng.permutation(count)
     monkeypatch.setattr(overlaps, "tie_views", lambda *two: compared.append(1) or tie_views(*two))

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from benchmarks.consistency import card_errors, crop_figures
 from heatlight import Session, import_files, read_result
 from heatlight.storage.result import read_record
 from tests.decompose.courtyard import (
@@ -55,3 +56,19 @@ def test_a_session_gets_one_albedo_and_then_one_shots_reference(cli, tmp_path):
 def test_only_a_session_can_be_made_consistent(cli, tmp_path):
     outcome = cli("decompose", tmp_path, "--out", tmp_path / "out", "--consistent")
     assert (outcome.status, "heatlight import" in outcome.stderr) == (2, True)
+
+
+@pytest.mark.acceptance
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("name", ["vt-intrinsic", "wild"])
+def test_crops_of_real_scenes_agree_and_are_no_worse(reference_data, name):
+    (_, _, mixup_before), (_, worst, mixup) = crop_figures(reference_data / name, "ddip")
+    assert worst <= 0.05
+    assert round(mixup, 2) <= round(mixup_before, 2)
+
+
+@pytest.mark.acceptance
+@pytest.mark.timeout(1800)
+def test_a_grey_card_gives_reflectance_in_its_shot_and_in_its_neighbours():
+    errors = [card_errors(seed, "ddip") for seed in range(100, 108)]
+    assert np.median(errors, axis=0).max() < 0.08

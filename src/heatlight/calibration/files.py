@@ -55,6 +55,7 @@ def unused_name(path: Path, label: str) -> Path:
 
 
 def load_calibration(path: str | Path) -> Calibration:
+    """Read a file that `heatlight calibrate` wrote. CalibrationError if it is not a whole one."""
     path = Path(path)
     fields = _read_json(path)
     if not isinstance(fields, dict) or "format_version" not in fields:

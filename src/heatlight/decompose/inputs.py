@@ -30,7 +30,7 @@ def checked_pair(pair: AlignedPair) -> AlignedPair:
         pair.hints.check_inside(size_of(thermal))
     clipped = pair.clipped
     if clipped is None and visible.dtype in (np.uint8, np.uint16):
-        clipped = np.atleast_3d(visible == np.iinfo(visible.dtype).max).any(axis=2)
+        clipped = np.asarray(np.atleast_3d(visible == 256**visible.itemsize - 1).any(axis=2))
     visible = linear_levels(visible)
 
     def checked(name: str, mask: Pixels | None) -> Mask | None:

@@ -56,7 +56,8 @@ def _gains(
     across = sparse.csr_matrix((np.tile([1.0, -1.0], len(ties)), places))
     weighted = across.T @ sparse.diags([float(weight.sum()) for weight in weights])
     held = sparse.diags([1e-9 if view.anchor_uv is None else 1.0 for view in views])
-    wanted = [np.median(g[w >= np.median(w)], axis=0) for g, w in zip(gaps, weights, strict=True)]
+    surer = (gap[w >= 0.9 * w.mean()] for gap, w in zip(gaps, weights, strict=True))
+    wanted = [np.median(gap, axis=0) for gap in surer]
     return spsolve((weighted @ across + held).tocsc(), weighted @ np.array(wanted))
 
 

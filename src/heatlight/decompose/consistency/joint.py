@@ -91,7 +91,7 @@ def tied_difference(views: Sequence[View], ties: Ties) -> float:
 def _fixed_views(ties: Ties) -> list[list[int]]:
     """Each is one frame and those that match it. A chain of such matches could creep."""
     frames: dict[int, list[int]] = {}
-    followers = set()
+    followers: set[int] = set()
     for (first, second), tie in sorted(ties.items()):
         if tie.is_still and not {first, second} & followers:
             frames.setdefault(first, [first]).append(second)

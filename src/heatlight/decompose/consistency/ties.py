@@ -17,7 +17,7 @@ from heatlight.decompose.consistency.views import (
     nearest_descriptors,
 )
 from heatlight.decompose.filters import blur
-from heatlight.model.arrays import FloatImage, Mask, Points
+from heatlight.model.arrays import ByteImage, FloatImage, Mask, Points
 
 _RATIO = 0.8  # of the nearest descriptor's distance to the next's (Lowe, 2004)
 _SAME_PLACE_PX = 5.0
@@ -108,12 +108,12 @@ def _is_one_place(first: View, second: View, matches: list[_Match]) -> bool:
     return bool(agreement >= _SURE_AGREEMENT or clash < most_clash)
 
 
-def _sampled(first: View, second: View, xy: FloatImage, where: Mask) -> list[FloatImage]:
+def _sampled(first: View, second: View, xy: FloatImage, where: Mask) -> list[Points]:
     """Some of these pixels, as shares of the first picture's sides and then of the second's."""
     found = np.flatnonzero(where)
     chosen = np.sort(np.random.default_rng(0).permutation(found)[:_MOST_POINTS])
     return [
-        (points.reshape(-1, 2)[chosen] + 0.5) / np.float32(view.size_px)
+        (points.reshape(-1, 2)[chosen] + 0.5) / np.array(view.size_px)
         for points, view in ((_pixels(first), first), (xy, second))
     ]
 
@@ -185,7 +185,7 @@ def _compare(first: View, second: View, plane: Points, flow: FloatImage | float 
     return _Match(plane, xy, inside, alike & inside, inside & ~alike & ~plain)
 
 
-def _fine_detail(texture: FloatImage) -> FloatImage:
+def _fine_detail(texture: ByteImage) -> FloatImage:
     level = texture / np.float32(TEXTURE_PER_LOG)
     return blur(level, 0.7) - blur(level, _WINDOW_PX)
 

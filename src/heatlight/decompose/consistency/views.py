@@ -92,7 +92,10 @@ def _texture(level: FloatImage) -> ByteImage:
 def _features(photograph: ByteImage, albedo: ByteImage, to_px: Size) -> Features:
     """Squeezed copies stand for walls that another shot sees at a slant (Morel and Yu, 2009)."""
     width, height = size_of(photograph)
-    squeezed = [resized(photograph, (max(1, round(width * x)), height)) for x in _SQUEEZES]
+    squeezed = [
+        cv2.resize(photograph, (round(width * x), height), interpolation=cv2.INTER_AREA)
+        for x in _SQUEEZES
+    ]
     sift = cv2.SIFT_create(_FEATURES, contrastThreshold=0.01)
     xy, strengths, descriptors = [np.empty((0, 2))], [], [np.empty((0, 128), np.float32)]
     for texture in (photograph, albedo, *squeezed):

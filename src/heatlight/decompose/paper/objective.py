@@ -5,14 +5,15 @@ Equation numbers are VT-Intrinsic's (arXiv:2509.10388). A layer is (B, C, H, W) 
 give the labels. Each loss is a scalar, in which every image of a batch counts alike.
 """
 
-from typing import Any
+from __future__ import annotations
 
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING, Any
 
 from heatlight.decompose.paper.labels import ALBEDO_EDGE, SHADING_EDGE
-from heatlight.decompose.paper.losses import image_steps
 from heatlight.errors import InputError
+
+if TYPE_CHECKING:  # `from heatlight import *` must work with no torch
+    from torch import Tensor
 
 
 def reconstruction_loss(
@@ -22,6 +23,8 @@ def reconstruction_loss(
 
     All three are (B, C, H, W). A pixel where `measured`, (B, H, W), is false costs nothing.
     """
+    import torch
+
     if albedo.shape != visible.shape or shading.ndim != albedo.ndim:
         raise InputError(
             f"The albedo is {tuple(albedo.shape)}, the shading {tuple(shading.shape)} and the "
@@ -40,11 +43,15 @@ def edge_loss(albedo: Tensor, shading: Tensor, edge_labels: Any) -> Tensor:
 
     The layers are (B, C, H, W). `edge_labels` is (B, H, W): 1 for shading, -1 for albedo, else 0.
     """
+    import torch
+
     labels = torch.as_tensor(edge_labels, device=albedo.device)
     layers = _grey_layers(albedo, shading, labels.shape[:-2])
     if layers.shape[1:] != labels.shape:
         raise _misfit(albedo, shading, f"labels of {tuple(labels.shape)}")
-    in_albedo, in_shading = image_steps(layers).square().sum(0)
+    along_x = layers.diff(dim=-1, append=layers[..., -1:])
+    along_y = layers.diff(dim=-2, append=layers[..., -1:, :])
+    in_albedo, in_shading = along_x.square() + along_y.square()
     return (in_albedo * (labels == SHADING_EDGE) + in_shading * (labels == ALBEDO_EDGE)).mean()
 
 
@@ -57,6 +64,8 @@ def ordinal_loss(
     of the darker. Each of the (B, N) labels names the layer that is higher at the brighter point:
     1 for shading, -1 for albedo, and 0 for no pair. `margin` is in the layers' own units.
     """
+    import torch
+
     points = torch.as_tensor(point_pairs).long()
     labels = torch.as_tensor(point_pair_labels, device=albedo.device)
     layers = _grey_layers(albedo, shading, labels.shape[:-1])
@@ -72,8 +81,10 @@ def ordinal_loss(
     return (((margin - order).relu() * is_pair).sum(-1) / is_pair.sum(-1).clamp(min=1)).mean()
 
 
-def _grey_layers(albedo: Tensor, shading: Tensor, batch: torch.Size) -> Tensor:
+def _grey_layers(albedo: Tensor, shading: Tensor, batch: tuple[int, ...]) -> Tensor:
     """(2, B, H, W): the paper's bar is the mean over channels."""
+    import torch
+
     first, second = (x.mean(-3) if x.ndim == len(batch) + 3 else x for x in (albedo, shading))
     if first.shape != second.shape or first.shape[:-2] != batch:
         raise _misfit(albedo, shading, f"labels for a batch of {tuple(batch)}")

@@ -98,8 +98,8 @@ def _write(
     with suppress(InputError):
         if read_whole_record(folder).consistency == outcome:
             return
+    pair = prepare_shot(session, source.name, results=[source]).pair
     result = group.corrected(index, read_result(source)) if group else read_result(source)
     scale = "absolute" if result.is_absolute else "relative"
     changes = {"key": key, "consistency": outcome, "scale": scale}
-    pair = prepare_shot(session, source.name, results=[source]).pair
     write_result(folder, pair, result, read_record(source).model_copy(update=changes))
