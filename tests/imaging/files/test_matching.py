@@ -4,6 +4,8 @@ from PIL import Image
 from heatlight.errors import InputError
 from heatlight.imaging.pairing.by_list import listed_pairs
 from heatlight.imaging.pairing.by_name import find_pairs, match_folders
+from heatlight.imaging.pairing.shot_files import find_shot_files
+from heatlight.imaging.reading import read_thermal
 from tests.imaging.files.samples import photo, pillow_bytes, save
 
 
@@ -210,3 +212,14 @@ def test_no_line_of_a_list_is_dropped_in_silence(tmp_path):
     ]:
         with pytest.raises(InputError, match=cause):
             listed_pairs(save(tmp_path / "pairs.csv", text))
+
+
+def test_a_thermal_preview_is_no_photograph_and_an_unread_sibling_is_no_shot(tmp_path):
+    *files, sibling = make(tmp_path, "MAX_0001.JPG", "IRX_0001.jpg", "IRX_0001.irg")
+    shots, unmatched = find_shot_files([tmp_path])
+    assert ([list(shot.files) for shot in shots], [item.path for item in unmatched]) == (
+        [files],
+        [sibling],
+    )
+    with pytest.raises(InputError, match=r"InfiRay file .* as CSV"):
+        read_thermal(sibling)

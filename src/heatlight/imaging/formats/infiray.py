@@ -2,6 +2,7 @@
 
 import struct
 from dataclasses import replace
+from typing import NoReturn
 
 import cv2
 import numpy as np
@@ -33,7 +34,7 @@ def read_ijpeg(file: OpenFile) -> Thermogram:
     start, size, width = struct.unpack_from("<Q8xQ2xH", header, 0x20)
     stored = b"".join(payloads(file, APP3))[start : start + size]
     if not (size and width) or size % (2 * width):
-        raise _unknown(file)
+        refuse(file)
     if len(stored) < size:
         raise damaged(file.path, "a part of its InfiRay data is missing")
     counts = np.frombuffer(stored, "<u2").reshape(-1, width).astype(np.uint16)
@@ -44,8 +45,6 @@ def read_ijpeg(file: OpenFile) -> Thermogram:
 
 def read_irg(file: OpenFile) -> Thermogram:
     """A header, an 8-bit picture, temperatures in 1/16 K, and then any photograph."""
-    if not file.head.startswith(IRG_MAGIC):
-        raise _unknown(file)
     pixels, height, width = struct.unpack_from("<IHH", file.head.ljust(12, b"\0"), 4)
     start, end = _IRG_HEADER_BYTES + pixels, _IRG_HEADER_BYTES + 3 * pixels
     if not 0 < pixels == height * width or len(file.data) < end:
@@ -72,7 +71,7 @@ def _ijpeg_header(file: OpenFile) -> bytes:
 def _thermogram(counts: Pixels, tags: Tags, scale: LinearRadiometry, file: OpenFile) -> Thermogram:
     low, high = _BELIEVABLE_MEDIAN_K
     if not low < np.median(counts) * scale.kelvin_per_count < high:
-        raise _unknown(file)
+        refuse(file)
     return Thermogram(counts, tags, scale, is_cameras_own=True)
 
 
@@ -88,8 +87,8 @@ def _turned_like(counts: Pixels, screenshot: Pixels) -> Pixels:
     return max((np.ascontiguousarray(upright(counts, way)) for way in range(1, 9)), key=agreement)
 
 
-def _unknown(file: OpenFile) -> InputError:
-    return InputError(
+def refuse(file: OpenFile) -> NoReturn:
+    raise InputError(
         f"{file.path} is an InfiRay file in a layout that heatlight cannot read. Export its "
         "temperatures as CSV from the maker's software, and give that with the photograph."
     )

@@ -155,7 +155,7 @@ def _is_plain_partner(file: _File, thermal: list[_File]) -> bool:
     """wall.jpg goes with wall_ir.png, but IMG_1.jpg and FLIR1.jpg only count alike."""
     own_words = set(words(file.parts[-1])) & _IGNORED_WORDS
     is_within = any(own_words <= set(other.words()) for other in thermal)
-    return is_within and named_band(file.path) != "thermal"
+    return is_within and "thermal" not in (named_band(file.path), device_band(file.path))
 
 
 def _lone_reason(file: _File) -> str:

@@ -137,6 +137,8 @@ class _Importer:
             if shot_id and note and (note.note or note.tags):
                 self._writer.session.annotate(shot_id, note=note.note, tags=note.tags)
             progress(f"Importing {burst.name}", done, max(done, burst.expected))
+        if 0 < done < burst.expected:
+            progress(f"Importing {burst.name}", done, done)
         self._report.failed.extend(
             FailedImport(burst.name, files, text) for text in sorted(burst.problems)
         )
