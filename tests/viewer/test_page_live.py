@@ -3,6 +3,7 @@
 import re
 import threading
 
+import numpy as np
 import pytest
 
 from heatlight.rigs.config.rig_file import load_rig
@@ -33,6 +34,7 @@ def test_of_two_browsers_that_press_together_only_one_is_told_saved(served, hold
     wait_for(first, gate.reached.is_set)
     second.locator("#shutter").click(force=True)
     expect(second.locator("#attempt-reasons")).to_contain_text("another window")
+    expect(second.locator("#next-labels")).to_have_text("Next: second", use_inner_text=True)
     gate.release.set()
     expect(first.locator("#attempt")).to_contain_text("Saved shot-00001")
     expect(second.locator("#earlier-attempts")).to_contain_text("Another window: Saved shot-00001")
@@ -67,9 +69,14 @@ def test_a_phone_shows_whole_pictures_with_their_warnings_both_ways_up(served, o
     visible, thermal = (tab.locator("#tiles .large .picture").nth(index) for index in (0, 1))
     expect(tab.locator(".meter").last).to_contain_text("°C")
     assert visible.locator("canvas").evaluate(MEAN_LEVEL) > 80
-    with tab.expect_response(re.compile("metered=true.*thermal-centre")) as magnified:
-        tab.locator("#magnify").tap()
-    assert "thermal" in magnified.value.json()["meters"]
+
+    def range_c():
+        return float(np.ptp([float(n) for n in re.findall(r"\d+\.\d", span.inner_text())]))
+
+    span = tab.locator(".meter .exposure").last
+    whole_c = range_c()
+    tab.locator("#magnify").tap()
+    wait_for(tab, lambda: range_c() < whole_c - 1)
     served.simulator.cover_lens()
     expect(tab.locator("#warnings")).to_contain_text("Too dark")
     wait_for(tab, lambda: visible.locator("canvas").evaluate(MEAN_LEVEL) < 20)

@@ -64,6 +64,8 @@ def test_search_and_the_arrows_follow_what_the_cards_show(tmp_path, open_tab, ex
         expect(names).to_have_count(3)
         tab.keyboard.press("ArrowRight")
         expect(tab.locator("#shot-name")).to_have_text("shot-00002")
+        tab.get_by_role("link", name="Review").click()
+        expect(tab.locator("#shot-name")).to_have_text("shot-00004")
 
 
 def test_a_second_window_follows_a_note_and_overwrites_none(tmp_path, open_tab, expect):

@@ -88,14 +88,15 @@ class LiveViewer:
 
     def frame(self, *, after: int = 0) -> LiveFrame:
         """Raises a HeatlightError sooner than give an old frame."""
+        # Tried first without the lock, which a stream holds for most of the time between frames.
+        if fresh := self._fresh(after):
+            return fresh
         if not self._fetching.acquire(timeout=2 * _FRAME_WAIT_S):
             raise HeatlightError("Waiting for the cameras.")
         try:
-            if self._is_shooting():
-                raise HeatlightError("Taking a shot.")
+            if fresh := self._fresh(after):
+                return fresh
             last, age_s = self._frame, time.monotonic() - self._fetched_s
-            if last and last.number != after and age_s < _FRESH_S:
-                return last
             time.sleep(max(_SHORTEST_PERIOD_S - age_s, 0))
             pair = self._rig.live_pair(timeout_s=_FRAME_WAIT_S)
             number = last.number + 1 if last else 1
@@ -104,3 +105,9 @@ class LiveViewer:
             return self._frame
         finally:
             self._fetching.release()
+
+    def _fresh(self, after: int) -> LiveFrame | None:
+        if self._is_shooting():
+            raise HeatlightError("Taking a shot.")
+        age_s, last = time.monotonic() - self._fetched_s, self._frame
+        return last if last and last.number != after and age_s < _FRESH_S else None

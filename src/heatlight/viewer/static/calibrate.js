@@ -82,7 +82,7 @@ repeat(() => !view.hidden && server.status, async () => {
   const bitmaps = await decodeJpegs(look.jpegs, tiles.map((tile) => tile.layer));
   tiles.forEach((tile, index) => {
     const points = look.points?.[tile.layer] ?? [];
-    say(tile.aside, !isCollecting ? "" : points.length ? "board found" : "no board");
+    say(tile.aside, !isCollecting ? "" : points.length ? "board found" : "not found");
     const outlines = tile.layer === "visible" ? state.outlines : [];
     tile.draw(bitmaps[index], (...canvas) => mark(...canvas, outlines, points, look.taken));
   });

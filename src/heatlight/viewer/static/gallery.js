@@ -106,7 +106,7 @@ async function fetchThumbnails() {
   isFetchingThumbnails = false;
 }
 
-const turnTo = (page) => load(page).catch((error) => say(byId("page-text"), error.message));
+export const turnTo = (page) => load(page).catch((error) => say(byId("page-text"), error.message));
 byId("search").oninput = byId("show").onchange = () => turnTo(0);
 byId("search").onkeydown = (event) => {
   if (event.key !== "Escape") return;

@@ -16,10 +16,13 @@ let shotId = null;
 let opened = null; // the shot and version whose details are on show
 let lookedAt = { time: 0, revision: null };
 let turn = 0;
+let isNewestWanted = false;
 
+// With no id, the newest.
 export function enter(id) {
-  if (!id && shotId) return location.replace(`#review/${shotId}`);
-  if (!id || id === shotId) return;
+  isNewestWanted = !id;
+  if (!id) return gallery.turnTo(0);
+  if (id === shotId) return;
   [shotId, opened] = [id, null];
   gallery.select(id);
   wipe.hide();
@@ -79,9 +82,9 @@ repeat(() => !view.hidden && server.status && shotId && isStale(), look);
 
 corrections.hooks.onChanged = look;
 gallery.hooks.onLoaded = (firstId) => {
-  if (shotId) return;
+  if (!isNewestWanted) return;
   if (firstId) goTo(firstId);
-  else message(server.status?.shots ? "No shot matches." : "This session has no shots yet.");
+  else if (!shotId) message(server.status?.shots ? "No shot matches." : "This session has no shots yet.");
 };
 
 // What lies above a field can grow, as when a result arrives. The field then stays where it was.

@@ -61,8 +61,16 @@ function show() {
   byId("attempt").dataset.press = latest?.id ?? "";
   say(byId("prompt"), rig && latest?.prompt);
   list(byId("attempt-reasons"), latest?.reasons ?? []);
+  showLabels();
   showEarlier(own, rig?.presses.filter(isRelease) ?? []);
   showNotice(latest);
+}
+
+// On a phone the fields are out of sight, and may hold what was typed hours ago.
+function showLabels() {
+  const [distance, tags, note] = ["distance", "next-tags", "next-note"].map((id) => byId(id).value.trim());
+  const labels = [distance.replace(/\d$/, "$& m"), tags, note].filter(Boolean);
+  say(byId("next-labels"), labels.length && `Next: ${labels.join(" · ")}`);
 }
 
 // Without the server, a press that was under way is neither going on nor over.
