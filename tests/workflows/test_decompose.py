@@ -18,6 +18,7 @@ from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.decomposing import results, solving
 from heatlight.workflows.decomposing.one_shot import (
     DecomposeOptions,
+    decompose_files,
     decompose_shot,
     decompose_stored,
 )
@@ -140,6 +141,24 @@ def test_an_earlier_result_is_replaced_unless_it_is_an_input(cli, pair, out):
     assert snapshot(out) == before
 
 
+def test_another_pairs_result_is_kept_when_its_folder_is_used_again(cli, tmp_path, out):
+    def decompose_card(seed):
+        pair = write_pair(tmp_path / "card", seed=seed)
+        return cli("decompose", *pair, "--out", out, *QUICK).stderr
+
+    assert "earlier" not in decompose_card(0)
+    first = snapshot(out)
+    assert "now in its earlier/1" in decompose_card(1)
+    assert snapshot(out / "earlier" / "1") == first
+    assert (out / "albedo.tiff").read_bytes() != first["albedo.tiff"]
+    assert "earlier" not in decompose_card(1)
+    assert [path.name for path in (out / "earlier").iterdir()] == ["1"]
+
+
+def test_the_functions_return_what_result_json_holds(pair, out):
+    assert decompose_files(*pair, out, DIRECT) == json.loads((out / "result.json").read_text())
+
+
 @pytest.mark.parametrize(
     ("error", "status"), [(OSError(28, "No space left"), 1), (KeyboardInterrupt(), 130)]
 )
@@ -216,7 +235,7 @@ def test_a_stored_shot_is_done_once_and_again_if_its_result_is_damaged(tmp_path)
 
 def test_a_result_from_a_newer_release_is_refused(tmp_path):
     record = decompose_shot(scene().shot, tmp_path, DIRECT)
-    (tmp_path / "result.json").write_text(json.dumps(record.plain() | {"format_version": 2}))
+    (tmp_path / "result.json").write_text(json.dumps(record | {"format_version": 2}))
     with pytest.raises(InputError, match="newer"):
         read_result(tmp_path)
 

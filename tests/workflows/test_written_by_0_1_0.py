@@ -7,6 +7,7 @@ decomposed by `direct` with a mask, and then the first by `retinex`.
 import json
 import shutil
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ import pytest
 from PIL import Image
 
 from heatlight.errors import OutputError
-from heatlight.storage.result import read_record, read_result
+from heatlight.imaging.writing import write_tiff
+from heatlight.storage.result import is_result_of, read_record, read_result
 from heatlight.storage.session import Annotation, Session
 from heatlight.workflows.exporting.dataset import SessionDataset
 from heatlight.workflows.exporting.export import export_session
@@ -88,6 +90,17 @@ def test_its_results_are_known_by_their_pictures(old):
     swap(old / "export" / FIRST, old / "export" / SECOND)
     with pytest.raises(OutputError, match="not this session's"):
         export_session(old / "day", old / "export")
+
+
+def test_its_result_is_not_a_like_shots_and_is_its_own_however_rough(old):
+    session = Session.open(old / "day")
+    shot, folder = session.read_shot(FIRST), session.latest_result(FIRST)
+    write_tiff(folder / "albedo.tiff", read_result(folder).albedo / 2)
+    assert is_result_of(folder, shot)
+    (take,) = shot.visible
+    pixels = take.pixels_dn.copy()
+    pixels[10:13, 10:13] //= 2  # something small has moved in a fixed view
+    assert not is_result_of(folder, replace(shot, visible=(replace(take, pixels_dn=pixels),)))
 
 
 def test_its_results_survive_a_merge(old):

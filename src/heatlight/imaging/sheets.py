@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from heatlight.model.arrays import ByteImage, Pixels
+from heatlight.model.arrays import ByteImage, Pixels, Size
 
 _GAP_PX = 8
 _LABEL_PX = 26
@@ -20,6 +20,11 @@ def shrink_to_fit(image: Pixels, longest_side_px: int) -> Pixels:
         return image
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+
+
+def first_panel(sheet: ByteImage, size_px: Size) -> ByteImage:
+    """The first picture of a `labelled_sheet`, given its (width, height) there."""
+    return sheet[_GAP_PX + _LABEL_PX :, _GAP_PX:][: size_px[1], : size_px[0]]
 
 
 def labelled_sheet(

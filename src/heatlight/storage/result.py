@@ -11,8 +11,11 @@ from pydantic import BaseModel, ValidationError, field_serializer, field_validat
 from pydantic_core import to_json
 
 from heatlight.errors import InputError
+from heatlight.imaging.colour import srgb_preview
 from heatlight.imaging.develop import develop_visible
-from heatlight.model.arrays import Size
+from heatlight.imaging.reading import read_pixels
+from heatlight.imaging.sheets import first_panel, shrink_to_fit
+from heatlight.model.arrays import ByteImage, FloatImage, Size, size_of
 from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import Setting
 from heatlight.model.decomposition import Decomposition, Verdict
@@ -29,6 +32,7 @@ RESULT_NAMES = (
     *("albedo.png", "shading.png", "overview.png", RECORD_NAME),
 )
 MASK_NAME = "ignored.png"  # only in the results of a batch or a session that was given a mask
+PANEL_PX = 640  # the longest side of a picture in overview.png
 _MUCH_UNSEEN = 0.15
 
 
@@ -89,6 +93,7 @@ class ResultRecord(ResultIdentity, frozen=True):
     versions: dict[str, str | None]
     timings: dict[str, float]  # seconds
     loss_history: tuple[float, ...]
+    earlier_kept_in: str | None = None  # another photograph's result, which was in this folder
     file_bytes: dict[str, int] = {}
 
     @field_validator("quality", "loss_history", mode="before")
@@ -114,6 +119,10 @@ class ResultRecord(ResultIdentity, frozen=True):
             remarks.append(
                 f"About {5 * round(20 * self.unseen_fraction)}% of the photograph had no thermal "
                 "view. Its shadows may stay in albedo.tiff, and albedo.png is transparent there."
+            )
+        if self.earlier_kept_in:
+            remarks.append(
+                f"The folder held another photograph's result, now in its {self.earlier_kept_in}."
             )
         return [*remarks, *self.alignment.notes, *self.quality.reasons]
 
@@ -164,22 +173,23 @@ def read_result(folder: str | Path) -> Decomposition:
     return Decomposition(**layers, **shared, is_absolute=record.scale == "absolute")
 
 
+def overview_photograph(visible: FloatImage) -> ByteImage:
+    """The first panel of overview.png. It must not change, since results are known by it."""
+    return srgb_preview(shrink_to_fit(visible, PANEL_PX))
+
+
 def is_result_of(folder: Path, shot: Shot) -> bool:
-    """Whether the layers multiply to the shot's photograph.
+    """Whether the result's overview shows this shot's photograph, to within rounding.
 
     It is the only test for a result that does not name its source, as none of 0.1.0's does.
+    The layers cannot tell: some methods' only come near to the photograph, as a like shot's do.
     """
-    result, (visible, _) = read_result(folder), develop_visible(shot.visible, shot.visible_camera)
-    if result.albedo.shape != visible.shape:
-        return False
-    sample = np.s_[:: 1 + len(visible) // 256, :: 1 + len(visible) // 256]
-    product, photograph = (
-        result.albedo[sample] * np.atleast_3d(result.shading)[sample],
-        visible[sample],
-    )
-    known = np.isfinite(product - photograph)
-    tolerance = 0.25 if result.method == "ddip-paper" else 0.02  # its networks only come near
-    return bool(np.abs(product - photograph)[known].sum() <= tolerance * photograph[known].sum())
+    own = overview_photograph(develop_visible(shot.visible, shot.visible_camera)[0])
+    try:
+        shown = first_panel(read_pixels(folder / "overview.png"), size_of(own))
+    except InputError as error:
+        raise _unreadable(folder, "overview.png is missing or damaged") from error
+    return shown.shape == own.shape and bool(np.abs(shown.astype(int) - own).max() <= 1)
 
 
 def _unreadable(folder: str | Path, error: Exception | str) -> InputError:

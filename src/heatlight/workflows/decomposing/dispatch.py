@@ -81,7 +81,7 @@ def decompose_any(
         )
     if workers is not None or scheduler is not None:
         raise UsageError("--workers and --scheduler are for a session or a folder. Leave them out.")
-    return decompose_files(source, thermal, out, options, progress, **reading)
+    return ResultRecord(**decompose_files(source, thermal, out, options, progress, **reading))
 
 
 def _decompose_in_session(

@@ -4,6 +4,7 @@ import platform
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -22,7 +23,12 @@ from heatlight.version import __version__
 from heatlight.workflows.decomposing.job import BatchJob
 from heatlight.workflows.decomposing.memory import explained_memory_errors
 from heatlight.workflows.decomposing.options import DecomposeOptions
-from heatlight.workflows.decomposing.results import check_destination, thermal_view, write_result
+from heatlight.workflows.decomposing.results import (
+    check_destination,
+    keep_other_result,
+    thermal_view,
+    write_result,
+)
 from heatlight.workflows.decomposing.solving import solve_shot
 
 __all__ = [
@@ -42,13 +48,14 @@ def decompose_shot(
     out: str | Path,
     options: DecomposeOptions = DEFAULT_OPTIONS,
     progress: Progress = no_progress,
-) -> ResultRecord:
-    """Align, judge and decompose a shot, write the results to `out`, and return their record.
+) -> dict[str, Any]:
+    """Align, judge and decompose a shot, write the results to `out`, and return result.json.
 
+    Another photograph's result in `out` is kept in a subfolder.
     Raises UnusablePairError for a pair that cannot work, unless forced. A failure writes nothing.
     """
     check_destination(Path(out), options.files())
-    return _decompose(shot, Path(out), options, progress, ResultIdentity())
+    return _decompose(shot, Path(out), options, progress, ResultIdentity()).plain()
 
 
 @explained_memory_errors()
@@ -86,6 +93,7 @@ def _decompose(
         versions=_versions(),
         timings=solved.timings_s,
         loss_history=result.loss_history,
+        earlier_kept_in=None if identity.key else keep_other_result(out, shot),
     )
     return write_result(out, pair, result, record)
 
@@ -98,7 +106,7 @@ def decompose_files(
     options: DecomposeOptions = DEFAULT_OPTIONS,
     progress: Progress = no_progress,
     **reading: Unpack[ReadingOptions],
-) -> ResultRecord:
+) -> dict[str, Any]:
     """Decompose two image files, or one FLIR JPEG. `reading` goes to `read_pair`."""
     files = [Path(path) for path in (visible, thermal) if path is not None]
     check_destination(Path(out), files)

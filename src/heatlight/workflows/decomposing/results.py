@@ -1,8 +1,11 @@
 """Writing a result: where it may go, and its pictures."""
 
+import shutil
 import tempfile
 import time
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -16,17 +19,20 @@ from heatlight.imaging.writing import write_png, write_tiff
 from heatlight.model.arrays import ByteImage, Mask
 from heatlight.model.decomposition import Decomposition, Verdict
 from heatlight.model.pair import AlignedPair
+from heatlight.model.shot import Shot
 from heatlight.storage.result import (
     LAYERS,
     MASK_NAME,
+    PANEL_PX,
     RECORD_NAME,
     RESULT_NAMES,
     ResultRecord,
+    is_result_of,
+    overview_photograph,
     read_record,
     write_record,
 )
 
-_PANEL_PX = 640
 _UNSEEN_GREY = 128
 
 
@@ -49,6 +55,20 @@ def check_destination(
                 raise OutputError(
                     f"A result would replace {path}, which is {kind}. Choose another --out."
                 )
+
+
+def keep_other_result(folder: Path, shot: Shot) -> str | None:
+    """Copy another photograph's result to a new subfolder, and return that one's name."""
+    if not (folder / "albedo.tiff").exists():
+        return None
+    with suppress(InputError):
+        if is_result_of(folder, shot):
+            return None
+    name = next(f"earlier/{n}" for n in count(1) if not (folder / f"earlier/{n}").exists())
+    with staged_directory(folder / name) as staging:
+        for file in filter(Path.exists, (folder / each for each in (*RESULT_NAMES, MASK_NAME))):
+            shutil.copyfile(file, staging / file.name)
+    return name
 
 
 def thermal_view(pair: AlignedPair) -> Mask:
@@ -83,13 +103,13 @@ def _write_images(folder: Path, pair: AlignedPair, result: Decomposition, verdic
     write_png(folder / "albedo.png", np.dstack([albedo, *opacity]))
     albedo[~view] = _UNSEEN_GREY
     write_png(folder / "shading.png", shading)
-    visible, thermal, confidence = (
-        shrink_to_fit(image, _PANEL_PX) for image in (pair.visible, pair.thermal, result.confidence)
+    thermal, confidence = (
+        shrink_to_fit(image, PANEL_PX) for image in (pair.thermal, result.confidence)
     )
     seen = np.ones(thermal.shape, bool)
     if pair.seen is not None:
-        seen = shrink_to_fit(pair.seen.astype(np.float32), _PANEL_PX) > 0.5
-    photograph = srgb_preview(visible)
+        seen = shrink_to_fit(pair.seen.astype(np.float32), PANEL_PX) > 0.5
+    photograph = overview_photograph(pair.visible)
     trust: ByteImage = np.dstack([(np.clip(confidence, 0, 1) * 255).astype(np.uint8)] * 3)
     panels = [
         ("Photograph", photograph),
@@ -99,7 +119,7 @@ def _write_images(folder: Path, pair: AlignedPair, result: Decomposition, verdic
         ("Shading", shading),
         ("Confidence (white is high)", trust),
     ]
-    write_png(folder / "overview.png", labelled_sheet(panels, columns=3, panel_px=_PANEL_PX))
+    write_png(folder / "overview.png", labelled_sheet(panels, columns=3, panel_px=PANEL_PX))
 
 
 def _holds_record(folder: Path) -> bool:

@@ -70,7 +70,7 @@ def solved(solver: Solver, out: Path | None, name: str, scene: KnownScene) -> An
         options = replace(options, nir=scene.nir)
     with nullcontext(str(out)) if out else tempfile.TemporaryDirectory() as root:
         record = decompose_shot(replace(scene.shot, source_name=name), Path(root, name), options)
-        return replace(stored(Path(root), name, scene), solve_s=record.timings["solve_s"])
+        return replace(stored(Path(root), name, scene), solve_s=record["timings"]["solve_s"])
 
 
 def stored(results: Path, name: str, scene: KnownScene) -> Answer:
