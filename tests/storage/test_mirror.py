@@ -3,12 +3,13 @@ import threading
 
 import pytest
 
+from heatlight import SessionDataset, export_session
 from heatlight.errors import SessionError
 from heatlight.model.corrections import Corrections
 from heatlight.model.hints import Hints
 from heatlight.storage import mirror_place, mirror_thread
 from heatlight.storage.mirror import Mirror
-from heatlight.storage.session import Session
+from heatlight.storage.session import Annotation, Session
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.verify import verify_session
 from tests.storage.shots import assert_same, flip_byte, make_shot, save_shots, snapshot
@@ -247,3 +248,36 @@ def test_a_file_that_was_cut_short_in_the_session_never_replaces_the_mirrors(day
         pass
     assert "shot-00001.h5 is damaged" in writer.mirror_problem
     assert snapshot(copy / "shots") == before
+
+
+def test_what_is_said_at_home_reaches_the_mirror_at_once_but_not_from_a_copy(day, copy, tmp_path):
+    save_shots(day, 2, mirror=copy)
+    Session.open(shutil.copytree(day, tmp_path / "fork")).annotate("shot-00002", note="a trial")
+    session = Session.open(day)
+    session.annotate("shot-00001", rejected=True)
+    session.correct("shot-00002", Corrections(hints=Hints(light=[[2, 2, 9, 9]])))
+    shutil.rmtree(day)
+    assert Session.open(copy).annotations() == {"shot-00001": Annotation(rejected=True)}
+    assert Session.open(copy).corrections("shot-00002").hints.light.tolist() == [[2, 2, 9, 9]]
+
+
+def test_a_mirror_that_was_away_publishes_no_shot_that_was_rejected_meanwhile(day, copy, tmp_path):
+    save_shots(day, 2, mirror=copy)
+    copy.parent.rename(tmp_path / "away")
+    Session.open(day).annotate("shot-00001", rejected=True)
+    assert not copy.parent.exists()
+    mirror = tmp_path / "away" / "day"  # mounted at another place
+    assert SessionDataset(mirror).shot_ids == ["shot-00002"]
+    Session.open(day).annotate("shot-00002", rejected=True)
+    with pytest.raises(SessionError, match="Every shot is rejected"):
+        export_session(mirror, tmp_path / "out")
+
+
+def test_a_hung_mirror_does_not_hold_up_a_note(day, copy, monkeypatch):
+    save_shots(day, 1, mirror=copy)
+    released = threading.Event()
+    monkeypatch.setattr("heatlight.storage.session._MIRROR_WAIT_S", 0)
+    monkeypatch.setattr(Session, "follow", lambda *_: released.wait())
+    Session.open(day).annotate("shot-00001", note="safe")
+    released.set()
+    assert Session.open(day).annotations()["shot-00001"].note == "safe"

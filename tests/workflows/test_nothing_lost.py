@@ -140,6 +140,7 @@ class History:
         shot_id, known = self.any_shot(day)
         Session.open(day).annotate(shot_id, rejected=True)
         known.rejected = True
+        self.follow_mirror(day)
 
     def note(self, day):
         shot_id, known = self.any_shot(day)
@@ -147,6 +148,7 @@ class History:
         Session.open(day).annotate(
             shot_id, note=" ".join(sorted(known.words)), tags=sorted(known.words)
         )
+        self.follow_mirror(day)
 
     def correct(self, day):
         shot_id, known = self.any_shot(day)
@@ -154,6 +156,7 @@ class History:
             shot_id, Corrections(hints=Hints(light=[[2, 2, 3, known.scene % 32]]))
         )
         known.is_corrected = True
+        self.follow_mirror(day)
 
     def mirror(self, day):
         with SessionWriter(day, mirror=self.mirrors.setdefault(day, self.new_path())) as writer:

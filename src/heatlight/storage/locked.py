@@ -18,7 +18,7 @@ from heatlight.errors import (
 from heatlight.storage import layout
 from heatlight.storage.container import Piece
 from heatlight.storage.leftovers import UNFINISHED, settle_leftovers
-from heatlight.storage.manifest import Manifest, write_manifest
+from heatlight.storage.manifest import Manifest, read_manifest, write_manifest
 from heatlight.storage.seal import open_sealed
 from heatlight.storage.session import LedgerEntry, Session
 
@@ -51,7 +51,7 @@ class LockedSession:
             write_manifest(self._path, manifest_if_new)
             for folder in self._made_folders:
                 sync_directory(folder.parent)
-        self.session = Session.open(self._path)
+        self.session = Session(self._path, read_manifest(self._path), tells_mirror=False)
         waiting = settle_leftovers(self._path)
         self._ledger_lock = threading.Lock()
         self._unrecorded: list[LedgerEntry] = []
@@ -125,7 +125,7 @@ class LockedSession:
     def _discard_if_unused(self) -> None:
         if any(self._path.glob("*/**/*.h5*")):
             return
-        for name in (layout.MANIFEST, layout.LOCK, layout.MIRROR):
+        for name in (layout.MANIFEST, layout.LOCK, layout.MIRROR, layout.ORIGINAL):
             (self._path / name).unlink(missing_ok=True)
         ours = [self._path / layout.SHOTS, self._path / layout.BURSTS]
         for folder in [*ours[1].glob("*"), *filter(Path.exists, ours), *self._made_folders]:

@@ -6,9 +6,8 @@ from heatlight.atomic import atomic_file, explained_write_errors
 from heatlight.errors import DamagedShotError, HeatlightError, OutputError, SessionError
 from heatlight.model.progress import Progress
 from heatlight.storage import layout
-from heatlight.storage.corrections import write_corrections
 from heatlight.storage.locked import LockedSession
-from heatlight.storage.mirror_place import MirrorPlace, require_mounted
+from heatlight.storage.mirror_place import MirrorPlace, is_copy, require_mounted
 from heatlight.storage.seal import open_sealed
 from heatlight.storage.session import Session
 
@@ -25,6 +24,7 @@ class Mirror:
         self._was_opened = place.holds_shots
         self._damaged: dict[str, str] = {}
         self._whole_corrections: set[str] = set()
+        self._names_original = False
         try:
             with explained_write_errors(self.path):
                 self._open()
@@ -54,7 +54,11 @@ class Mirror:
 
     def _open(self) -> LockedSession:
         source = self._primary.session
-        self._place.require_own(source)
+        if is_copy(source.path, self._place.session_path):  # one that was moved keeps its mirror
+            raise OutputError(
+                f"This session is a copy of {self._place.session_path}, whose mirror {self.path} "
+                "stays its own. Name another with --mirror, or give --no-mirror."
+            )
         first, second = source.path.resolve(), self.path.resolve()
         if first.is_relative_to(second) or second.is_relative_to(first):
             raise SessionError(
@@ -88,7 +92,7 @@ class Mirror:
         if self._place != self._saved_place:
             with suppress(OutputError):  # the session's own disk is full, which saving will say
                 self._primary.require_present()
-                self._place.save(self._primary.session)
+                self._place.save(self._primary.session.path / layout.MIRROR)
                 self._saved_place = self._place
 
     def _mend_manifest(self) -> None:
@@ -113,8 +117,10 @@ class Mirror:
                 self._damaged[name] = str(error)
             self._remember()
             progress("Copying to the mirror", done, len(missing))
-        lost = self._copy_corrections(copy.session)
-        copy.session.notes.follow(source.notes)
+        if not self._names_original:
+            self._place.save(self.path / layout.ORIGINAL)
+            self._names_original = True
+        lost = copy.session.follow(source, self._whole_corrections)
         for name, checksum in self._primary.checksums.copy().items():  # capture adds to them
             if copy.checksums.get(name, checksum) != checksum:
                 return (
@@ -133,19 +139,3 @@ class Mirror:
         return (self.path / name).stat().st_size != (
             self._primary.session.path / name
         ).stat().st_size
-
-    def _copy_corrections(self, copy: Session) -> str | None:
-        """Returns why some could not be copied."""
-        source, problem = self._primary.session, None
-        for stamp in set(source.corrections_stamps().values()) - self._whole_corrections:
-            try:
-                try:
-                    copy.read_corrections(stamp)
-                except SessionError:
-                    write_corrections(
-                        self.path / layout.CORRECTIONS, source.read_corrections(stamp)
-                    )
-                self._whole_corrections.add(stamp)
-            except SessionError as error:
-                problem = str(error)
-        return problem

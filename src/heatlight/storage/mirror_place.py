@@ -10,22 +10,20 @@ from pydantic import BaseModel
 from heatlight.atomic import atomic_file
 from heatlight.errors import OutputError, SessionError
 from heatlight.storage import layout
-from heatlight.storage.session import Session
 
 _DRIVE_FOLDERS = tuple(map(Path, ("/media", "/mnt", "/run/media", "/Volumes")))
 _FSTAB = Path("/etc/fstab")
 
 
 class MirrorPlace(BaseModel, frozen=True):
-    """mirror.json, by which a resumed session goes on with its mirror."""
+    """A session and its mirror, as mirror.json tells the one and original.json the other."""
 
     path: Path
     session_path: Path  # tells the session from a copy of it, which must not share the mirror
     holds_shots: bool = False
 
     @classmethod
-    def of(cls, session: Session) -> "MirrorPlace | None":
-        file = session.path / layout.MIRROR
+    def read(cls, file: Path) -> "MirrorPlace | None":
         try:
             return cls.model_validate(json.loads(file.read_bytes()))
         except FileNotFoundError:
@@ -37,30 +35,28 @@ class MirrorPlace(BaseModel, frozen=True):
             ) from error
 
     @classmethod
-    def named(cls, session: Session, path: Path) -> "MirrorPlace":
+    def named(cls, session_path: Path, path: Path) -> "MirrorPlace":
         """The place that the user has just given, which may be the one from before."""
         before = None
         with suppress(SessionError):
-            before = cls.of(session)
+            before = cls.read(session_path / layout.MIRROR)
         holds_shots = bool(
             before and before.holds_shots and before.path.resolve() == path.resolve()
         )
-        return cls(path=path.absolute(), session_path=session.path, holds_shots=holds_shots)
+        return cls(path=path.absolute(), session_path=session_path, holds_shots=holds_shots)
 
-    def save(self, session: Session) -> None:
+    def save(self, file: Path) -> None:
         # Not pydantic's JSON, which refuses a folder's name that is not valid Unicode.
-        with atomic_file(session.path / layout.MIRROR) as temporary:
+        with atomic_file(file) as temporary:
             temporary.write_text(json.dumps(dict(self), default=str, indent=2) + "\n")
 
-    def require_own(self, session: Session) -> None:
-        """A session that was moved keeps its mirror. A copy leaves it to the original."""
-        with suppress(OSError):
-            owner, own = self.session_path / layout.MANIFEST, session.path / layout.MANIFEST
-            if not owner.samefile(own) and owner.read_bytes() == own.read_bytes():
-                raise OutputError(
-                    f"This session is a copy of {self.session_path}, whose mirror {self.path} "
-                    "stays its own. Name another with --mirror, or give --no-mirror."
-                )
+
+def is_copy(folder: Path, other: Path) -> bool:
+    """Whether two folders are there, are not one folder, and hold the same session."""
+    with suppress(OSError):
+        first, second = folder / layout.MANIFEST, other / layout.MANIFEST
+        return not first.samefile(second) and first.read_bytes() == second.read_bytes()
+    return False
 
 
 def require_mounted(path: Path) -> None:

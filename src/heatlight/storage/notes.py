@@ -23,9 +23,7 @@ class NoteEntry(BaseModel, frozen=True):
     note: str | None = None
     tags: tuple[str, ...] | None = None
     rejected: bool | None = None
-    corrections: str | None = Field(
-        default=None, pattern="^[0-9a-f]*$"
-    )  # their stamp; empty for none
+    corrections: str | None = Field(default=None, pattern="^[0-9a-f]*$")  # a stamp, or empty
 
 
 class NoteJournal:

@@ -1,6 +1,7 @@
 """Reading a session, and annotating it. Neither takes the writer's lock."""
 
 import re
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from heatlight.errors import DamagedShotError, InputError, OutputError, SessionError
+from heatlight.errors import DamagedShotError, HeatlightError, InputError, OutputError, SessionError
 from heatlight.model.corrections import Corrections
 from heatlight.model.shot import Shot
 from heatlight.storage import layout
@@ -17,6 +18,7 @@ from heatlight.storage.burst_file import Burst
 from heatlight.storage.corrections import read_corrections, write_corrections
 from heatlight.storage.journal import Journal
 from heatlight.storage.manifest import Manifest, read_manifest
+from heatlight.storage.mirror_place import MirrorPlace, is_copy
 from heatlight.storage.notes import NoteEntry, NoteJournal
 from heatlight.storage.result import read_record
 from heatlight.storage.result_order import latest_first, put_first
@@ -24,6 +26,7 @@ from heatlight.storage.seal import damage, open_sealed
 from heatlight.storage.shot_file import ShotSummary, read_shot_file, read_summary_file
 
 MAX_NOTE_CHARACTERS = 100_000
+_MIRROR_WAIT_S = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +46,11 @@ class LedgerEntry(BaseModel):
 class Session:
     """A session folder: `Session.open("day-1").read_shot("shot-00001")`."""
 
-    def __init__(self, path: Path, manifest: Manifest) -> None:
+    def __init__(self, path: Path, manifest: Manifest, *, tells_mirror: bool = True) -> None:
+        """A writer's session does not tell its mirror of notes, as the writer does that."""
         self.path = path
+        self._tells_mirror = tells_mirror
+        self._mirrored_stamps: set[str] = set()
         self.manifest = manifest
         self.notes = NoteJournal(path, manifest.session_id)
         self.ledger = Journal(path / layout.LEDGER, LedgerEntry)
@@ -154,7 +160,7 @@ class Session:
             tags=tags,
             rejected=rejected,
         )
-        self.notes.append([entry])
+        self._add_note(entry)
 
     def corrections_stamps(self) -> dict[str, str]:
         """The `Corrections.stamp` of each shot that has any. No file of theirs is read."""
@@ -182,9 +188,38 @@ class Session:
         """Give a shot corrections that the session holds already, such as its earlier ones."""
         if stamp != self.corrections_stamp(shot_id):
             at, checksum = datetime.now(timezone.utc), self.shot_checksum(shot_id)
-            self.notes.append(
-                [NoteEntry(id=shot_id, crc32=checksum, at=at, corrections=stamp or "")]
-            )
+            self._add_note(NoteEntry(id=shot_id, crc32=checksum, at=at, corrections=stamp or ""))
+
+    def follow(self, source: "Session", whole_stamps: set[str]) -> str | None:
+        """Take the notes and corrections that only `source` has, as its mirror does.
+
+        `whole_stamps` gathers the corrections that need no second look. Returns why some could
+        not be copied.
+        """
+        problem = None
+        for stamp in set(source.corrections_stamps().values()) - whole_stamps:
+            try:
+                try:
+                    self.read_corrections(stamp)
+                except SessionError:
+                    corrections = source.read_corrections(stamp)
+                    write_corrections(self.path / layout.CORRECTIONS, corrections)
+                whole_stamps.add(stamp)
+            except SessionError as error:
+                problem = str(error)
+        self.notes.follow(source.notes)
+        return problem
+
+    def require_every_note(self) -> None:
+        """Raise if a rejection may have been lost. A mirror first takes its original's notes."""
+        place = None
+        with suppress(SessionError):
+            place = MirrorPlace.read(self.path / layout.ORIGINAL)
+        if place and is_copy(self.path, place.session_path) and not is_copy(self.path, place.path):
+            original = Session.open(place.session_path)
+            if not set(original.notes.read()) <= set(self.notes.read()):
+                self.follow(original, set())
+        self.notes.require_whole()
 
     def result_folder(self, shot_id: str, key: str) -> Path:
         """Where the result for the settings that `key` stands for belongs. It is not created."""
@@ -223,6 +258,23 @@ class Session:
         except OutputError:
             if self.latest_result(shot_id) != folder:  # or a read-only archive is fine as it is
                 raise
+
+    def _add_note(self, entry: NoteEntry) -> None:
+        self.notes.append([entry])
+        if self._tells_mirror and (self.path / layout.MIRROR).exists():
+            telling = threading.Thread(target=self._tell_mirror, daemon=True)  # a drive can hang
+            telling.start()
+            telling.join(_MIRROR_WAIT_S)
+
+    def _tell_mirror(self) -> None:
+        with suppress(HeatlightError, OSError):  # it catches up later
+            place = MirrorPlace.read(self.path / layout.MIRROR)
+            if (
+                place
+                and is_copy(self.path, place.path)
+                and not is_copy(self.path, place.session_path)
+            ):
+                Session.open(place.path).follow(self, self._mirrored_stamps)
 
     def _part_names(self, burst_id: str) -> list[str]:
         parts = layout.ids_in(self.path / layout.BURSTS / burst_id, layout.PART_ID, ".h5")

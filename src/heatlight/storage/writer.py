@@ -48,9 +48,9 @@ class SessionWriter:
         self._mirror = None
         try:
             if mirror:
-                place: MirrorPlace | None = MirrorPlace.named(self.session, Path(mirror))
+                place: MirrorPlace | None = MirrorPlace.named(self.session.path, Path(mirror))
             else:
-                place = None if mirror is False else MirrorPlace.of(self.session)
+                place = None if mirror is False else MirrorPlace.read(Path(path, layout.MIRROR))
             self.mirror_path = place.path if place else None
             if place:
                 self._mirror = MirrorThread(Mirror(place, self._folder, is_named=bool(mirror)))

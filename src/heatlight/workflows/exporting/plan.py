@@ -22,9 +22,7 @@ class ExportReport:
     failed: dict[str, str] = field(default_factory=dict)
     methods: dict[str, int] = field(default_factory=dict)  # how many results are by each
     without_result: list[str] = field(default_factory=list)
-    results_kept: list[str] = field(
-        default_factory=list
-    )  # the earlier export's; the session has none
+    results_kept: list[str] = field(default_factory=list)  # from before; the session has none
     outdated: list[str] = field(default_factory=list)  # corrected since they were decomposed
     without_labels: list[str] = field(default_factory=list)  # pairs judged unusable
     card_kept: bool = False  # the README had been edited, so its figures were not updated
@@ -46,13 +44,9 @@ class ExportPlan:
         calibration: Calibration | None,
         privacy: Privacy,
     ) -> None:
-        session.notes.require_whole()
-        self.session, self.method, self.calibration, self.privacy = (
-            session,
-            method,
-            calibration,
-            privacy,
-        )
+        session.require_every_note()
+        self.session, self.method = session, method
+        self.calibration, self.privacy = calibration, privacy
         self.report = ExportReport(out=out)
         self.annotations = session.annotations()
         self._stamps = session.corrections_stamps()

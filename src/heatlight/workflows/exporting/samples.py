@@ -30,7 +30,7 @@ class StoredSamples:
         self._session = Session.open(path)
 
     def shot_ids(self, *, decomposed: bool) -> list[str]:
-        self._session.notes.require_whole()
+        self._session.require_every_note()
         rejected = {key for key, notes in self._session.annotations().items() if notes.rejected}
         kept = [shot_id for shot_id in self._session.shot_ids() if shot_id not in rejected]
         return list(filter(self._session.latest_result, kept)) if decomposed else kept

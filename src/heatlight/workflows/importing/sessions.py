@@ -41,7 +41,7 @@ def open_sessions(
     for day in days:
         if into.resolve().is_relative_to(day.path.resolve()):
             raise UsageError(f"{day.path} cannot be imported into itself. Give another --into.")
-        day.notes.require_whole()
+        day.require_every_note()
     return days, others
 
 
