@@ -68,6 +68,8 @@ def test_search_finds_the_beginnings_of_words(search, is_found):
 
 def test_an_option_becomes_the_pages_field_or_goes():
     assert in_page_words("Noise. --force decomposes it anyway.").endswith("tries all the same.")
+    far = "It moved. So give --distance to `heatlight calibrate --square-mm MM`, or tighten it."
+    assert in_page_words(far).endswith("with Square and then fill in Distance, or tighten it.")
     assert in_page_words("It is 7x5. Try --board 7x5.") == "It is 7x5."
     assert in_page_words("It is dark. Add --gain 2. Or wait.") == "It is dark. Or wait."
     assert in_page_words("It is dark: add --gain.") == "It is dark."

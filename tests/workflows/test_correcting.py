@@ -129,3 +129,14 @@ def test_a_quick_result_takes_corrections_in_the_full_pictures_pixels(shot):
         np.median(result.albedo[29:31, 39:41], (0, 1)), (0.2, 0.3, 0.4), rtol=0.02
     )
     assert result.confidence[:, :20].max() < result.confidence[:, 20:].max()
+
+
+def test_a_mask_on_a_transparent_layer_counts_if_it_is_white(decompose, day, tmp_path):
+    layer = np.zeros((120, 160, 4), np.uint8)
+    layer[:20] = 255
+    write_png(tmp_path / "white.png", layer)
+    layer[..., :3] = 0
+    write_png(tmp_path / "black.png", layer)
+    assert decompose("--shot", FIRST, "--mask", tmp_path / "white.png").status == 0
+    assert "Paint it white" in decompose("--shot", FIRST, "--mask", tmp_path / "black.png").stdout
+    assert day.corrections(FIRST).mask.sum() == 20 * 160

@@ -379,3 +379,15 @@ def test_a_rejected_shot_is_not_published_after_the_notes_were_cut(cli, scene, s
     outcome = cli("export", session.path, "--out", out)
     assert (outcome.status, "rejections may be lost" in outcome.stderr) == (1, True)
     assert not (out / SECOND).exists()
+
+
+def test_a_file_that_was_edited_is_kept_beside_the_new_one(cli, scene, store, out):
+    session = store(scene.shot)
+    export_session(session.path, out)
+    table = out / FIRST / "point_pairs.csv"
+    ours = table.read_bytes()
+    for name in ("your_point_pairs.csv", "your_2_point_pairs.csv"):
+        table.write_text(f"checked: {name}")
+        assert f"{FIRST}/{name}" in cli("export", session.path, "--out", out).stderr
+        assert table.with_name(name).read_text() == f"checked: {name}"
+    assert (export_session(session.path, out).edits_kept, table.read_bytes()) == ([], ours)

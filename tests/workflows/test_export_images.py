@@ -12,6 +12,7 @@ from PIL.ExifTags import GPS, IFD, Base
 
 from heatlight.errors import OutputError, SessionError
 from heatlight.imaging.colour import srgb_preview, srgb_to_linear
+from heatlight.imaging.reading import read_pixels
 from heatlight.imaging.writing import write_png
 from heatlight.model.calibration import Calibration
 from heatlight.storage.result import read_result
@@ -150,6 +151,24 @@ def test_exporting_again_keeps_names_and_the_users_files_and_withdraws_the_rejec
     assert (out / "images" / "left_V_2.JPG").read_text() == "mine"
     with pytest.raises(OutputError, match="another kind"):
         export_session(day.path, out)
+
+
+def test_a_mask_or_image_that_was_retouched_stays_in_use_until_it_is_deleted(day, out):
+    export_session(day.path, out, images=True, include_location=True)
+    mask, image = f"masks/{NAMES[0]}.png", f"images/{NAMES[1]}"
+    ours = snapshot(out)[mask]
+    write_png(out / mask, np.zeros((HEIGHT_PX, WIDTH_PX), "u1"))
+    Image.new("RGB", (WIDTH_PX, HEIGHT_PX), "red").save(out / image, exif=exif_of(out / image))
+    day.annotate("shot-00001", tags=["sun"])
+    for tags in ((), "sun", ()):
+        edits = export_session(day.path, out, images=True, tags=tags).edits_kept
+        assert sorted(edits) == [image, mask]
+    assert not read_pixels(out / mask).any()
+    assert read_pixels(out / image)[0, 0].tolist() == [255, 0, 0]
+    assert not exif_of(out / image).get_ifd(IFD.GPSInfo)
+    (out / mask).unlink()
+    assert export_session(day.path, out, images=True).edits_kept == [image]
+    assert snapshot(out)[mask] == ours
 
 
 def test_a_rigs_shots_get_their_focal_length_from_the_calibration(tmp_path, out):

@@ -66,6 +66,14 @@ def test_every_keeps_its_pace_without_drifting(tmp_path, every_s, expected):
     assert numbers(shots_in(tmp_path / "s")) == list(expected)
 
 
+def test_a_rejected_bursts_shots_are_rejected(tmp_path):
+    burst = record(tmp_path / "day")
+    session = Session.open(tmp_path / "day")
+    session.annotate(burst.name, rejected=True)
+    import_files(session.path, session.path, every_s=99)
+    assert session.annotations()["shot-00001"].rejected
+
+
 def test_a_session_takes_its_own_bursts_and_nothing_twice(cli, tmp_path):
     day = record(tmp_path / "day").parents[1]
     assert cli("import", day, "--into", day, "--every", 1).status == 0

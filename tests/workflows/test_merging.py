@@ -103,3 +103,20 @@ def test_what_cannot_be_merged_is_refused_before_anything_is_written(cli, days):
     (two.path / "notes.jsonl").write_text('{"id":"shot-00001","rejec')
     assert "rejections may be lost" in cli("import", two.path, "--into", one.path).stderr
     assert snapshot(one.path) == before
+
+
+def test_results_that_were_tied_name_their_neighbours_new_ids(days):
+    one, two = days
+    options = DecomposeOptions(method="direct", refine=False, force=True)
+    folder = decompose_stored(two.path, FIRST, options)
+    record = read_record(folder).plain() | {"consistency": {"group": "a", "tied_to": [SECOND]}}
+    (folder / "result.json").write_text(json.dumps(record))
+    import_files(two.path, one.path)
+    assert read_record(one.latest_result(THIRD)).consistency.tied_to == (FOURTH,)
+
+
+@pytest.mark.parametrize("command", [("import", "--into"), ("decompose", "--out")])
+@pytest.mark.parametrize("part", ["shots", f"shots/{FIRST}.h5"])
+def test_a_part_of_a_session_is_not_called_damaged(cli, days, tmp_path, command, part):
+    outcome = cli(command[0], days[0].path / part, command[1], tmp_path / "new")
+    assert (outcome.status, "Give the session's" in outcome.stderr) == (2, True)

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from heatlight.errors import OutputError
+from heatlight.errors import OutputError, SessionError
 from heatlight.imaging.writing import write_tiff
 from heatlight.storage.result import is_result_of, read_record, read_result
 from heatlight.storage.session import Annotation, Session
@@ -87,6 +87,9 @@ def test_its_results_are_known_by_their_pictures(old):
     assert verify_session(old / "day").damaged == names
     report = export_session(old / "day", old / "new")
     assert (report.methods, report.without_result) == ({"retinex": 1}, [SECOND])
+    shutil.rmtree(next((old / "day" / "results").glob("retinex-*")))
+    with pytest.raises(SessionError, match="No shot to export has a result"):
+        export_session(old / "day", old / "textures", images=True)
     swap(old / "export" / FIRST, old / "export" / SECOND)
     with pytest.raises(OutputError, match="not this session's"):
         export_session(old / "day", old / "export")

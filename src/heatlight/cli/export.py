@@ -74,6 +74,8 @@ def _print_notes(report: "ExportReport") -> None:
         note(f"Shots with no albedo yet: {count}. `heatlight decompose SESSION` makes it.")
     if report.card_kept:
         note("README.md was edited, so it is left as it is. Check its figures.")
+    if report.edits_kept:
+        note(f"Changed since they were exported, so kept: {', '.join(report.edits_kept)}.")
     if report.results_kept:
         note(f"The session has no result for {len(report.results_kept)}, so the earlier ones stay.")
     if report.outdated:

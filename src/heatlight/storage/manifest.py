@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from heatlight.atomic import atomic_file
-from heatlight.errors import SessionError
+from heatlight.errors import SessionError, UsageError
 from heatlight.storage import layout
 from heatlight.storage.container import FORMAT_VERSION, refuse_newer
 
@@ -50,6 +50,21 @@ def read_manifest(folder: Path) -> Manifest:
         raise _not_a_session(folder, f"its {layout.MANIFEST} is damaged or not ours") from error
     except OSError as error:
         raise layout.unreadable(path, error) from error
+
+
+def refuse_part_of_session(path: Path) -> None:
+    """Shots and bursts are not image files, and must not be called damaged ones."""
+    if path.suffix == ".h5" and layout.SHOT_ID.fullmatch(path.stem):
+        raise UsageError(
+            f"{path} is one shot of a session. Give the session's folder, which holds "
+            f"{layout.SHOTS}/. `heatlight decompose SESSION --shot ID` does one shot."
+        )
+    if layout.ids_in(path, layout.SHOT_ID, ".h5"):
+        raise UsageError(f"{path} holds a session's shots. Give the session's own folder.")
+    if layout.ids_in(path, layout.PART_ID, ".h5"):
+        raise UsageError(
+            f"{path} is a burst. Make shots of it with `heatlight import BURST --into SESSION`."
+        )
 
 
 def _not_a_session(folder: Path, cause: str) -> SessionError:

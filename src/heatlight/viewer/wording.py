@@ -11,6 +11,8 @@ _REWRITES = [
         (r"--force decomposes it anyway", "“Decompose anyway” tries all the same"),
         (r"give --distance M \(or inf\) when you shoot", "fill in Distance before you shoot"),
         (r": `?heatlight calibrate --from FILE --square-mm MM`?", ": fill in Square next time"),
+        (r"give --distance to `[^`]*`", "calibrate with Square and then fill in Distance"),
+        (r"give --distance,", "fill in Distance,"),
         (r"give --square-mm", "fill in Square"),
         (r"made with --square-mm", "made with Square filled in"),
         (r"Run `heatlight calibrate`", "Use the Calibrate view"),

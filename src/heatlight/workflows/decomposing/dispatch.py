@@ -11,6 +11,7 @@ from heatlight.errors import InputError, UsageError
 from heatlight.model.corrections import Corrections
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.reading_options import ReadingOptions
+from heatlight.storage.manifest import refuse_part_of_session
 from heatlight.storage.result import ResultRecord
 from heatlight.storage.session import Session
 from heatlight.workflows.decomposing.batch import BatchReport, decompose_folder, decompose_session
@@ -58,6 +59,7 @@ def decompose_any(
             decompose_session, workers=workers, scheduler=scheduler, consistent=consistent
         )
         return _decompose_in_session(source, shot, forget, options, progress, whole, consistent)
+    refuse_part_of_session(source)
     if shot or forget or consistent:
         raise UsageError(
             f"--shot, --forget and --consistent are for a session, and {source} is not one. "

@@ -11,10 +11,12 @@ import numpy as np
 from heatlight.calibration.files import load_calibration
 from heatlight.decompose.methods import method_settings
 from heatlight.decompose.table import DEFAULT_METHOD, find_method
-from heatlight.errors import UsageError
+from heatlight.errors import InputError, UsageError
 from heatlight.imaging.colour import grey
 from heatlight.imaging.develop import develop_visible
-from heatlight.imaging.reading import read_pixels, read_visible
+from heatlight.imaging.formats.known import read_file
+from heatlight.imaging.formats.visible import picture_of
+from heatlight.imaging.reading import read_visible
 from heatlight.model.arrays import Mask, Pixels
 from heatlight.model.calibration import Calibration
 from heatlight.model.corrections import Corrections
@@ -60,7 +62,7 @@ class DecomposeOptions:
     def read_corrections(self) -> Corrections:
         hints, reference, mask = self.hints, self.reference, self.mask
         if mask is not None:
-            pixels = read_pixels(Path(mask)) if isinstance(mask, str | Path) else np.asarray(mask)
+            pixels = _read_mask(Path(mask)) if isinstance(mask, str | Path) else np.asarray(mask)
             level = np.nan_to_num(grey(pixels))
             mask = level > level.max() / 2
         return Corrections(
@@ -100,3 +102,13 @@ class DecomposeOptions:
         )
         digest = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
         return f"{self.method}-{digest[:12]}"
+
+
+def _read_mask(path: Path) -> Pixels:
+    picture = picture_of(read_file(path))
+    if picture.transparent is not None and not picture.pixels.any():
+        raise InputError(
+            f"The mask {path} is only black and transparent, and either could be meant. "
+            "Paint it white where the heat is not from light."
+        )
+    return picture.pixels

@@ -67,6 +67,7 @@ def _export_data_set(plan: ExportPlan, progress: Progress) -> None:
             if (folder.path / shot_id / DESCRIPTION_NAME).exists():
                 plan.session.shot_path(shot_id)  # the export may be a lost shot's last copy
             folder.require_replaceable(shot_id)
+            report.edits_kept += folder.set_edits_aside(shot_id)
             folder.remove(shot_id, SHOT_FILE_NAMES)
     sheets, rows = ContactSheets(folder.path), []
     for shot_id in plan.each_shot(progress):
@@ -96,6 +97,7 @@ def _export_shot(
         export = ShotExport(prepared, plan.annotations[shot_id], plan.privacy)
         row = manifest_row(export.write(staging))
         left_over = {name for name in SHOT_FILE_NAMES if not (staging / name).exists()}
+        plan.report.edits_kept += folder.set_edits_aside(shot_id)
     # An albedo that has lost its record is still this shot's, and may be the only one.
     folder.remove(shot_id, left_over if earlier else left_over - set(RESULT_NAMES))
     sheets.add(f"{shot_id} ({row['verdict']}) {row['source']}", strip)

@@ -7,6 +7,7 @@ import shutil
 import struct
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from heatlight.storage import layout
 from heatlight.storage.result import ResultRecord, read_record
 from heatlight.storage.session import Session
 from heatlight.workflows.exporting.manifest import MANIFEST_NAME, Row, manifest_row
-from heatlight.workflows.exporting.marker import Marker
+from heatlight.workflows.exporting.marker import Marker, checksum_of
 from heatlight.workflows.exporting.privacy import Privacy
 from heatlight.workflows.exporting.sheet import SHEET_NAME
 from heatlight.workflows.exporting.shot import DESCRIPTION_NAME, SHOT_FILE_NAMES, TEXT_NAMES
@@ -77,6 +78,19 @@ class ExportFolder:
                 f"{self.path / shot_id} holds a result by {earlier.method} that the session "
                 "does not have, so it is left as it is. Delete it, or choose another --out."
             )
+
+    def set_edits_aside(self, shot_id: str) -> list[str]:
+        """Rename a shot's files that were edited since they were exported. Returns their paths."""
+        folder, kept = self.path / shot_id, []
+        written = self._description(shot_id).get("files_crc32", {})
+        for name in filter(written.__contains__, SHOT_FILE_NAMES):
+            if (folder / name).is_file() and checksum_of(folder / name) != written[name]:
+                names = chain([f"your_{name}"], (f"your_{n}_{name}" for n in count(2)))
+                free = next(each for each in names if not (folder / each).exists())
+                with explained_write_errors(folder):
+                    (folder / name).rename(folder / free)
+                kept.append(f"{shot_id}/{free}")
+        return kept
 
     def withdraw_private_text(self, shot_id: str, privacy: Privacy) -> None:
         """For a shot that stays as an earlier export left it, perhaps under looser settings."""

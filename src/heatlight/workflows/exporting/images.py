@@ -3,6 +3,7 @@
 import io
 import math
 import re
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path, PurePath
@@ -14,13 +15,12 @@ from PIL.ExifTags import IFD
 from heatlight.atomic import atomic_file, explained_write_errors
 from heatlight.imaging.colour import percentiles, srgb_preview
 from heatlight.imaging.formats.exif import exif_for
-from heatlight.imaging.writing import write_png
 from heatlight.model.arrays import ByteImage, size_of
 from heatlight.model.progress import Progress
 from heatlight.storage.layout import shot_name
 from heatlight.storage.result import ResultRecord, read_result
 from heatlight.workflows.decomposing.results import thermal_view
-from heatlight.workflows.exporting.marker import Marker
+from heatlight.workflows.exporting.marker import Marker, checksum_of
 from heatlight.workflows.exporting.plan import ExportPlan
 from heatlight.workflows.exporting.privacy import Privacy, without_serials
 from heatlight.workflows.exporting.source import PreparedShot, prepare_shot
@@ -44,7 +44,7 @@ def export_images(plan: ExportPlan, progress: Progress) -> None:
         folder.withdraw(session.shot_checksum(shot_id) or recorded.get(shot_name(shot_id)))
     for shot_id in report.without_tag:
         if session.latest_result(shot_id):  # or its image could not be made again
-            folder.withdraw(session.shot_checksum(shot_id))
+            folder.withdraw(session.shot_checksum(shot_id), unless_edited=True)
     scales = set()
     for shot_id in plan.each_shot(progress):
         with plan.failing_alone(shot_id):
@@ -61,10 +61,11 @@ def export_images(plan: ExportPlan, progress: Progress) -> None:
                 report.results_kept.append(shot_id)
             else:
                 report.without_result.append(shot_id)
-    report.scales = len(scales)
+    if not (folder.marker.images or report.failed or report.rejected):
+        raise plan.lack_of_results()  # those that it had were other shots'
+    report.scales, report.edits_kept = len(scales), folder.edits_kept
     if not plan.privacy.include_location:
-        for name in folder.marker.images.keys() - report.images.values():
-            _drop_location(report.out / IMAGES / name)
+        folder.drop_locations()
 
 
 class _ImageFolder:
@@ -72,6 +73,7 @@ class _ImageFolder:
 
     def __init__(self, path: Path, marker: Marker) -> None:
         self._path, self.marker = path, marker
+        self.edits_kept: list[str] = []
         marker.images = {n: crc for n, crc in marker.images.items() if PurePath(n).name == n}
         present = (
             (path / IMAGES).glob("*"),
@@ -87,22 +89,57 @@ class _ImageFolder:
         name = self._reserve(_file_name(prepared, serials), prepared.checksum)
         picture = Image.fromarray(_albedo_picture(result))
         exif = _exif(prepared, serials, privacy)
-        _save(picture, self._path / IMAGES / name, exif, quality=97, subsampling=0)
+        self._write(f"{IMAGES}/{name}", _encoded(picture, name, exif, quality=97, subsampling=0))
         usable = thermal_view(pair) & (True if pair.ignored is None else ~pair.ignored)
-        with atomic_file(self._path / MASKS / f"{name}.png") as temporary:
-            write_png(temporary, usable.astype(np.uint8) * np.uint8(255))
+        mask = Image.fromarray(usable.astype(np.uint8) * np.uint8(255))
+        self._write(f"{MASKS}/{name}.png", _encoded(mask, f"{name}.png", Image.Exif()))
+        self.marker.save(self._path)
         self.withdraw(prepared.checksum, keeping=name)
         return name
 
-    def withdraw(self, checksum: str | None, *, keeping: str | None = None) -> None:
-        for name in [
-            n for n, crc in self.marker.images.items() if crc == checksum and n != keeping
-        ]:
-            with explained_write_errors(self._path):
-                (self._path / IMAGES / name).unlink(missing_ok=True)
-                (self._path / MASKS / f"{name}.png").unlink(missing_ok=True)
+    def withdraw(
+        self, checksum: str | None, *, keeping: str | None = None, unless_edited: bool = False
+    ) -> None:
+        for name, owner in list(self.marker.images.items()):
+            if owner != checksum or name == keeping:
+                continue
+            files = (f"{IMAGES}/{name}", f"{MASKS}/{name}.png")
+            if unless_edited and (edited := list(filter(self._is_edited, files))):
+                self.edits_kept += edited
+                continue
+            for file in files:
+                with explained_write_errors(self._path):
+                    (self._path / file).unlink(missing_ok=True)
+                self.marker.files_crc32.pop(file, None)
             del self.marker.images[name]
             self.marker.save(self._path)
+
+    def drop_locations(self) -> None:
+        """From images that an earlier export wrote, and that this one has not made again."""
+        for file in (f"{IMAGES}/{name}" for name in self.marker.images):
+            with suppress(OSError):  # it is gone, or no picture any more
+                picture = Image.open(io.BytesIO((self._path / file).read_bytes()))
+                exif = picture.getexif()
+                if exif.pop(IFD.GPSInfo, None) is not None:
+                    content = _encoded(picture, file, exif, quality="keep")
+                    self._replace(file, content, is_ours=not self._is_edited(file))
+                    self.marker.save(self._path)
+
+    def _is_edited(self, file: str) -> bool:
+        written, path = self.marker.files_crc32.get(file), self._path / file
+        return bool(written) and path.is_file() and checksum_of(path) != written
+
+    def _write(self, file: str, content: bytes) -> None:
+        if self._is_edited(file) and (self._path / file).read_bytes() != content:
+            self.edits_kept.append(file)
+        else:
+            self._replace(file, content, is_ours=True)
+
+    def _replace(self, file: str, content: bytes, *, is_ours: bool) -> None:
+        with atomic_file(self._path / file) as temporary:
+            temporary.write_bytes(content)
+        if is_ours:
+            self.marker.files_crc32[file] = checksum_of(self._path / file)
 
     def _reserve(self, wanted: PurePath, checksum: str) -> str:
         """The shot's name from before, since a reconstruction refers to it, or else a free one."""
@@ -158,17 +195,7 @@ def _scale_of(shot_id: str, record: ResultRecord) -> str:
     return record.scale if record.scale == "absolute" else own
 
 
-def _drop_location(path: Path) -> None:
-    """From an image that an earlier export wrote, and that this one could not make again."""
-    if path.exists():
-        with explained_write_errors(path), Image.open(io.BytesIO(path.read_bytes())) as picture:
-            exif = picture.getexif()
-            if exif.pop(IFD.GPSInfo, None) is not None:
-                _save(picture, path, exif, quality="keep")
-
-
-def _save(picture: Image.Image, path: Path, exif: Image.Exif, **jpeg: int | str) -> None:
+def _encoded(picture: Image.Image, name: str, exif: Image.Exif, **jpeg: int | str) -> bytes:
     content = io.BytesIO()
-    picture.save(content, _FORMATS[path.suffix.lower()], exif=exif, **jpeg)
-    with atomic_file(path) as temporary:
-        temporary.write_bytes(content.getbuffer())
+    picture.save(content, _FORMATS[PurePath(name).suffix.lower()], exif=exif or b"", **jpeg)
+    return content.getvalue()

@@ -1,6 +1,7 @@
 """export.json, which marks a folder as an export that may be brought up to date."""
 
 import re
+import zlib
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +15,12 @@ MARKER_NAME = "export.json"
 Kind = Literal["data set", "images"]
 
 
+def checksum_of(file: Path) -> str:
+    """Noted when a file is exported, to tell later whether somebody has edited it."""
+    with explained_write_errors(file):
+        return f"{zlib.crc32(file.read_bytes()):08x}"
+
+
 class Marker(BaseModel):
     format: Literal["heatlight-export"]
     format_version: Literal[1]
@@ -21,6 +28,7 @@ class Marker(BaseModel):
     kind: Kind = "data set"
     card_sha256: str = ""  # tells a card that its publisher has edited
     images: dict[str, str] = {}  # the checksum of the shot behind each
+    files_crc32: dict[str, str] = {}  # of those images and their masks, by path
 
     @classmethod
     def claim(cls, folder: Path, session: Session, kind: Kind, our_names: str) -> "Marker":

@@ -25,6 +25,7 @@ class ExportReport:
     results_kept: list[str] = field(default_factory=list)  # from before; the session has none
     outdated: list[str] = field(default_factory=list)  # corrected since they were decomposed
     without_labels: list[str] = field(default_factory=list)  # pairs judged unusable
+    edits_kept: list[str] = field(default_factory=list)  # the paths of files that the user edited
     card_kept: bool = False  # the README had been edited, so its figures were not updated
     rows_set_aside: int = 0  # the user's own cells, for which the manifest has no row now
     images: dict[str, str] = field(default_factory=dict)  # each shot's file, in an export of images

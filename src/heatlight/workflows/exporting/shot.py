@@ -25,6 +25,7 @@ from heatlight.model.pair import AlignedPair
 from heatlight.storage.result import MASK_NAME, RECORD_NAME, RESULT_NAMES, ResultRecord
 from heatlight.storage.session import Annotation
 from heatlight.workflows.decomposing.results import thermal_view
+from heatlight.workflows.exporting.marker import checksum_of
 from heatlight.workflows.exporting.privacy import Privacy, without_folders, without_serials
 from heatlight.workflows.exporting.source import PreparedShot
 
@@ -66,7 +67,8 @@ class ShotExport:
             _write_labels(folder, pair)
         if (result := self.prepared.result) and (record := self.prepared.record):
             self._write_result(result, record, folder)
-        description = self._description()
+        checksums = {file.name: checksum_of(file) for file in sorted(folder.iterdir())}
+        description = self._description() | {"files_crc32": checksums}
         _write_json(folder / DESCRIPTION_NAME, description)
         return description
 

@@ -73,7 +73,7 @@ class BurstShots:
         return math.ceil(self._pair_count / max(1.0, min(rates_hz) * (self._every_s or 0)))
 
     def annotation(self) -> Annotation | None:
-        """The burst's note and tags, where it still lies in its session."""
+        """The burst's note, tags and rejection, where it still lies in its session."""
         with suppress(SessionError):
             return Session.open(self.folder.resolve().parent.parent).annotations().get(self.name)
         return None

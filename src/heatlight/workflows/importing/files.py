@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from typing_extensions import Unpack
@@ -27,7 +27,7 @@ from heatlight.model.progress import Progress, no_progress
 from heatlight.model.reading_options import ReadingOptions
 from heatlight.model.shot import Shot, Take
 from heatlight.model.text import printable
-from heatlight.storage.session import Session
+from heatlight.storage.session import Annotation, Session
 from heatlight.storage.shot_file import ShotSummary
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.importing.bursts import BurstShots, find_bursts
@@ -134,8 +134,8 @@ class _Importer:
         note, files, done = burst.annotation(), (burst.folder,), 0
         for done, shot in enumerate(burst, 1):
             shot_id = self.add(shot, ShotFiles(shot.source_name, files))
-            if shot_id and note and (note.note or note.tags):
-                self._writer.session.annotate(shot_id, note=note.note, tags=note.tags)
+            if shot_id and note and note != Annotation():
+                self._writer.session.annotate(shot_id, **asdict(note))
             progress(f"Importing {burst.name}", done, max(done, burst.expected))
         if 0 < done < burst.expected:
             progress(f"Importing {burst.name}", done, done)

@@ -4,6 +4,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from heatlight.atomic import staged_directory
@@ -12,11 +13,13 @@ from heatlight.model.progress import Progress
 from heatlight.model.shot import Shot
 from heatlight.storage import layout
 from heatlight.storage.corrections import write_corrections
+from heatlight.storage.manifest import refuse_part_of_session
 from heatlight.storage.notes import NoteEntry, merged_entries
 from heatlight.storage.result import (
     MASK_NAME,
     RECORD_NAME,
     RESULT_NAMES,
+    ResultRecord,
     is_result_of,
     read_whole_record,
     write_record,
@@ -33,6 +36,8 @@ def open_sessions(
     """The sessions among some paths, once it is sure that they can be merged, and the rest."""
     days = [Session.open(path) for path in paths if Session.is_at(path)]
     others = [path for path in paths if not Session.is_at(path)]
+    for path in others:
+        refuse_part_of_session(path)
     if days and has_options and not others:
         raise UsageError(
             "A session's shots go in as they are. Leave out --calibration and the options for "
@@ -55,20 +60,23 @@ def merge_session(
         sorted({*source.recorded_checksums(), *source.data_names()}, key=layout.in_order),
     )
     identifiers = list(dict.fromkeys(owners))
+    merged = []
     for done, identifier in enumerate(identifiers, start=1):
         name, is_shot = f"{source.path.name}/{identifier}", layout.SHOT_ID.fullmatch(identifier)
-        files = (
-            source.path
-            / (layout.shot_name(identifier) if is_shot else f"{layout.BURSTS}/{identifier}"),
-        )
+        file = layout.shot_name(identifier) if is_shot else f"{layout.BURSTS}/{identifier}"
+        files = (source.path / file,)
         try:
             new_id, is_new, remarks = (merger.shot if is_shot else merger.burst)(identifier)
         except SessionError as error:
             report.failed.append(FailedImport(name, files, str(error)))
         else:
-            entry = ImportedShot(new_id, name, files, tuple(remarks))
-            (report.imported if is_new else report.already_present).append(entry)
+            merged.append((identifier, is_new, ImportedShot(new_id, name, files, tuple(remarks))))
         progress("Merging", done, len(identifiers))
+    for done, (identifier, is_new, entry) in enumerate(merged, start=1):
+        if layout.SHOT_ID.fullmatch(identifier):  # now that its neighbours' new ids are known
+            entry = replace(entry, notes=(*entry.notes, *merger.results(identifier)))
+        (report.imported if is_new else report.already_present).append(entry)
+        progress("Merging results", done, len(merged))
     if not identifiers:
         report.failed.append(FailedImport(source.path.name, (source.path,), "It holds no shots."))
 
@@ -79,6 +87,7 @@ class _Merger:
     def __init__(self, source: Session, writer: SessionWriter) -> None:
         self._source, self._writer, self._target = source, writer, writer.session
         self._theirs, self._ours = _notes_by_id(source), _notes_by_id(self._target)
+        self._new_ids: dict[str, str] = {}
         self._unclaimed: dict[object, list[str]] = defaultdict(list)
         for identifier in (*self._target.shot_ids(), *self._target.burst_ids()):
             with suppress(DamagedShotError):
@@ -90,9 +99,8 @@ class _Merger:
         alike = self._unclaimed[_label(self._source, shot_id)]
         if known_id := next((other for other in alike if self._is_stored(shot, other)), None):
             alike.remove(known_id)
-        new_id = known_id or self._writer.save(shot)
-        remarks = self._copy_notes(shot_id, new_id) + self._copy_results(shot, shot_id, new_id)
-        return new_id, known_id is None, remarks
+        new_id = self._new_ids[shot_id] = known_id or self._writer.save(shot)
+        return new_id, known_id is None, self._copy_notes(shot_id, new_id)
 
     def burst(self, burst_id: str) -> tuple[str, bool, list[str]]:
         burst = self._source.read_burst(burst_id)
@@ -123,17 +131,17 @@ class _Merger:
             self._target.notes.append(entries)
         return list(lost.values())
 
-    def _copy_results(self, shot: Shot, old_id: str, new_id: str) -> list[str]:
-        """A shot that had results in the target keeps its own latest."""
+    def results(self, old_id: str) -> list[str]:
+        """Copy a merged shot's results. One that had some in the target keeps its own latest."""
+        new_id = self._new_ids[old_id]
         own, remarks = list(self._target.results(new_id)), []
-        tie = {"shot_crc32": self._target.shot_checksum(new_id)}
         for folder in reversed(list(self._source.results(old_id))):
             key = folder.parent.name
             if (destination := self._target.result_folder(new_id, key)) in own:
                 continue
             try:
                 record = read_whole_record(folder)
-                if not (record.shot_crc32 or is_result_of(folder, shot)):
+                if not (record.shot_crc32 or is_result_of(folder, self._source.read_shot(old_id))):
                     continue
             except InputError as error:
                 remarks.append(str(error))
@@ -141,11 +149,19 @@ class _Merger:
             with staged_directory(destination, last=RECORD_NAME) as staging:
                 for name in {*RESULT_NAMES, MASK_NAME} & record.file_bytes.keys():
                     shutil.copyfile(folder / name, staging / name)
-                write_record(staging, record.model_copy(update=tie))
+                write_record(staging, self._renamed(record, new_id))
             self._target.mark_latest(new_id, key)
         if own:
             self._target.mark_latest(new_id, own[0].parent.name)
         return remarks
+
+    def _renamed(self, record: ResultRecord, new_id: str) -> ResultRecord:
+        ties = record.consistency
+        if ties:
+            tied_to = tuple(self._new_ids[old] for old in ties.tied_to if old in self._new_ids)
+            ties = ties.model_copy(update={"tied_to": tied_to})
+        checksum = self._target.shot_checksum(new_id)
+        return record.model_copy(update={"shot_crc32": checksum, "consistency": ties})
 
 
 def _label(session: Session, identifier: str) -> object:
