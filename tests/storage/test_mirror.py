@@ -240,6 +240,14 @@ def test_a_file_that_was_cut_short_in_the_mirror_is_copied_again(day, copy, patt
     assert mirrored.corrections("shot-00002").hints.light.tolist() == [[2, 2, 9, 9]]
 
 
+def test_a_file_of_zeros_in_the_mirror_is_copied_again(day, copy):
+    save_shots(day, 1, mirror=copy)
+    file = Session.open(copy).shot_path("shot-00001")
+    file.write_bytes(bytes(file.stat().st_size))  # as a pulled drive can leave it
+    save_shots(day, 0)
+    assert snapshot(copy / "shots") == snapshot(day / "shots")
+
+
 def test_a_file_that_was_cut_short_in_the_session_never_replaces_the_mirrors(day, copy):
     file = save_shots(day, 1, mirror=copy).shot_path("shot-00001")
     before = snapshot(copy / "shots")

@@ -391,3 +391,10 @@ def test_a_file_that_was_edited_is_kept_beside_the_new_one(cli, scene, store, ou
         assert f"{FIRST}/{name}" in cli("export", session.path, "--out", out).stderr
         assert table.with_name(name).read_text() == f"checked: {name}"
     assert (export_session(session.path, out).edits_kept, table.read_bytes()) == ([], ours)
+
+
+def test_a_copy_that_is_behind_names_the_shots_that_leave_the_manifest(cli, scene, store, out):
+    behind = shutil.copytree(store(scene.shot).path, out.with_name("behind"))
+    export_session(store(scene.shot).path, out)
+    assert f"no longer in the manifest: {SECOND}" in cli("export", behind, "--out", out).stderr
+    assert (out / SECOND / "visible.tiff").exists()

@@ -78,6 +78,9 @@ def _print_notes(report: "ExportReport") -> None:
         note(f"Changed since they were exported, so kept: {', '.join(report.edits_kept)}.")
     if report.results_kept:
         note(f"The session has no result for {len(report.results_kept)}, so the earlier ones stay.")
+    if report.outside_manifest:
+        left = ", ".join(report.outside_manifest)
+        note(f"Left from an earlier export, and no longer in the manifest: {left}.")
     if report.outdated:
         note(
             f"Corrected since they were decomposed: {', '.join(report.outdated)}. Decompose again."

@@ -23,6 +23,7 @@ class Mirror:
         self._copy: LockedSession | None = None
         self._was_opened = place.holds_shots
         self._damaged: dict[str, str] = {}
+        self._sealed: set[str] = set()
         self._whole_corrections: set[str] = set()
         self._names_original = False
         try:
@@ -130,12 +131,17 @@ class Mirror:
         return next(iter(self._damaged.values()), lost)
 
     def _lacks(self, copy: LockedSession, name: str) -> bool:
-        """Whether the file is absent, or is this very shot's and has the wrong length."""
-        if not (self.path / name).exists():
+        """Whether the file is absent, or is this very shot's and is cut short or wiped."""
+        file = self.path / name
+        if not file.exists():
             return True
         checksum = self._primary.checksums.get(name)
         if copy.checksums.get(name, checksum) != checksum:
             return False
-        return (self.path / name).stat().st_size != (
-            self._primary.session.path / name
-        ).stat().st_size
+        if name not in self._sealed:
+            try:
+                with open_sealed(file):  # which reads only its first block
+                    self._sealed.add(name)
+            except DamagedShotError:
+                return True
+        return file.stat().st_size != (self._primary.session.path / name).stat().st_size

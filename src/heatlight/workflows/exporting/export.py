@@ -75,7 +75,9 @@ def _export_data_set(plan: ExportPlan, progress: Progress) -> None:
             rows.append(_export_shot(plan, shot_id, folder, sheets))
     report.without_labels = [row["shot_id"] for row in rows if not row["has_labels"]]
     # An earlier export of a shot that is now lost may be its last copy, so it stays.
-    for shot_id in set(folder.shot_ids()) - set(report.shots):
+    for shot_id in sorted(set(folder.shot_ids()) - set(report.shots)):
+        if (folder.path / shot_id / "visible.tiff").exists():
+            report.outside_manifest.append(shot_id)
         folder.withdraw_private_text(shot_id, plan.privacy)
     sheets.write_page()
     report.card_kept = not folder.write_card(data_set_card(rows, plan.privacy))

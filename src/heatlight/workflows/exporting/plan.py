@@ -23,6 +23,7 @@ class ExportReport:
     methods: dict[str, int] = field(default_factory=dict)  # how many results are by each
     without_result: list[str] = field(default_factory=list)
     results_kept: list[str] = field(default_factory=list)  # from before; the session has none
+    outside_manifest: list[str] = field(default_factory=list)  # as an earlier export left them
     outdated: list[str] = field(default_factory=list)  # corrected since they were decomposed
     without_labels: list[str] = field(default_factory=list)  # pairs judged unusable
     edits_kept: list[str] = field(default_factory=list)  # the paths of files that the user edited
