@@ -71,6 +71,7 @@ def test_an_option_becomes_the_pages_field_or_goes():
     far = "It moved. So give --distance to `heatlight calibrate --square-mm MM`, or tighten it."
     assert in_page_words(far).endswith("with Square and then fill in Distance, or tighten it.")
     assert in_page_words("It is 7x5. Try --board 7x5.") == "It is 7x5."
+    assert in_page_words("If so, add --black-hot.") == "If so, import it again as black-hot."
     assert in_page_words("It is dark. Add --gain 2. Or wait.") == "It is dark. Or wait."
     assert in_page_words("It is dark: add --gain.") == "It is dark."
     assert in_page_words("Cannot read /a/--b or day--1.") == "Cannot read /a/--b or day--1."
