@@ -165,6 +165,41 @@ def test_a_clipped_sky_and_a_flat_drawing_are_scene():
     assert thermal_area(drawing).mask is None
 
 
+ROWS, COLUMNS = np.mgrid[:192, :256]
+PLAIN_PARTS = {
+    "sea horizon": ROWS < 50,
+    "leaning wall": COLUMNS < 60 + ROWS / 40,
+    "table": ROWS > 150 - COLUMNS / 50,
+    "round a ball": np.hypot(COLUMNS - 128, ROWS - 96) > 90,
+}
+
+
+def photographed(plain, level, noise=0.0):
+    """The scene with a plain part, through a lens."""
+    share = cv2.GaussianBlur(np.float32(plain), (0, 0), 0.8)[..., None]
+    levels = simulated()[0] * (1 - share) + level * share
+    levels += np.random.default_rng(0).normal(0, noise, levels.shape)
+    return np.clip(levels, 0, 255).round().astype(np.uint8)
+
+
+@pytest.mark.parametrize("part", PLAIN_PARTS)
+@pytest.mark.parametrize(("level", "noise"), [(300, 0), (0, 0), (170, 1)])
+def test_clipped_skies_black_backdrops_and_walls_are_scene(part, level, noise):
+    picture = photographed(PLAIN_PARTS[part], level, noise)
+    assert photograph_area(srgb_to_linear(picture / 255)).mask is None
+    assert thermal_area(picture[..., 1], overlays=False).mask is None
+
+
+def test_a_painting_hung_straight_on_a_plain_wall_has_no_frame():
+    wall = (abs(COLUMNS - 128) > 90) | (abs(ROWS - 96) > 60)
+    assert photograph_area(srgb_to_linear(photographed(wall, 170, 1) / 255)).mask is None
+
+
+def test_objects_on_black_keep_their_rims(reference_data):
+    for path in reference_data.glob("mit-intrinsic/*/diffuse.png"):
+        assert photograph_area(np.float32(read_pixels(path) / 65535)).mask is None, path
+
+
 @pytest.mark.parametrize("name", ["ax8", "c2", "e40_black_photo", "e40bx_thermal_only", "t420"])
 def test_real_screenshots_lose_their_colour_bars(reference_data, tmp_path, name):
     picture = np.array(Image.open(reference_data / "flir-jpeg" / f"{name}.jpg"))

@@ -1,6 +1,7 @@
 """Flat borders: frames, side bars, a figure's margin, and the black left by a warp.
 
-A clipped sky is as flat as a border. What tells them apart is a straight and sudden inner edge.
+A sky, a wall or a backdrop can be nearly as flat. But a border has no noise or gradient, its inner
+edge keeps to one line of pixels, and that edge is sharper than a lens gives or has a twin as wide.
 Levels are (H, W, channels), from 0 to 1 as a screen shows them.
 """
 
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from heatlight.model.arrays import FloatImage, Mask, Pixels
+from heatlight.model.arrays import FloatImage, Mask, Pixels, Size, size_of
 
 
 class _Tolerance(NamedTuple):
@@ -24,6 +25,8 @@ _USUAL = _Tolerance(2.5 / 255, 10 / 255, 12 / 255, 0.6)
 _LOSSLESS = _Tolerance(0.2 / 255, 0.4 / 255, 0.4 / 255, 0.9)  # a scene nearly the border's colour
 _COMPRESSED = _Tolerance(8 / 255, 24 / 255, 32 / 255, 0.8, 20)  # a JPEG's border of one block
 _LEAST_PICTURE_SHARE = 0.2
+_SAME = 0.5 / 255
+_RINGING_PX = 18  # a JPEG's block of colour, and a little more
 _MOST_NESTED = 3  # such as a black frame on a white page
 
 
@@ -62,8 +65,12 @@ def black_padding(levels: FloatImage) -> Mask:
     lit = _opened(brightest > _USUAL.flat)
     if lit.mean() < 2 * _LEAST_PICTURE_SHARE:
         return padding
-    hull = np.zeros(lit.shape, np.uint8)
-    cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(lit)), (1,))
+    outline = cv2.convexHull(cv2.findNonZero(lit))
+    sides_px = _inner_sides_px(outline, size_of(lit))
+    # A picture has four straight sides. One alone is a black wall; a curve, an object's outline.
+    if len(sides_px) == 1 or sides_px[-4:].sum() < 0.85 * sides_px.sum():
+        return padding
+    hull = cv2.fillConvexPoly(np.zeros(lit.shape, np.uint8), outline, (1,))
     depth_px = cv2.distanceTransform(hull, cv2.DIST_C, 3)
     count, corners = cv2.connectedComponents(1 - hull)
     for corner in (corners == label for label in range(1, min(count, 9))):
@@ -75,6 +82,15 @@ def black_padding(levels: FloatImage) -> Mask:
             padding |= cv2.dilate(corner.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
     # A cold sky over a straight roof is the same, but does not reach the ground.
     return padding & padding[-1].any()
+
+
+def _inner_sides_px(outline: Pixels, size_px: Size) -> Pixels:
+    """The lengths of an outline's straight sides, shortest first, less those on the file's edge."""
+    starts = cv2.approxPolyDP(outline, 0.012 * max(size_px), closed=True)[:, 0]
+    ends = np.roll(starts, 1, axis=0)
+    middles = (starts + ends) / 2
+    is_inside = np.minimum(middles, size_px - middles).min(axis=1) > 0.012 * max(size_px)
+    return np.sort(np.hypot(*(starts - ends)[is_inside].T))
 
 
 def _has_black_foot(levels: FloatImage) -> bool:
@@ -112,6 +128,15 @@ def _picture_on(
         (across[::-1], width - right),
     ]
     found = [_margin_depth(lines, depth, tolerance) for lines, depth in sides]
+    if not all(found):
+        # Shrinking a picture mixes one line. At the top, where skies are, none may be mixed.
+        found = [
+            depth
+            if sum(abs(depth - each) <= 2 for each in found) > 1
+            or _mixed_lines(lines, depth) <= (side > 0)
+            else 0
+            for side, (depth, (lines, _)) in enumerate(zip(found, sides, strict=True))
+        ]
     if not any(found):
         return None
     # Where the scene has the border's own colour, as a white sky has, one side cannot be seen.
@@ -136,11 +161,19 @@ def _margin_depth(lines: FloatImage, depth: int, tolerance: _Tolerance) -> int:
         np.median(typical[:end]) <= tolerance.flat / 2
         and typical[max(end - 3, 0)] <= 2 * tolerance.flat
     )
-    return (
-        end
-        if is_flat
-        and np.mean(lines[end : end + 2].max(axis=0) > tolerance.sudden) > tolerance.straight_share
-        else 0
+    is_drawn = end <= _RINGING_PX or np.mean(lines[: 1 + (end - _RINGING_PX) // 2] <= _SAME) > 0.7
+    step = lines[end : end + 2].max(axis=0)
+    is_sudden = np.mean(step > tolerance.sudden) > tolerance.straight_share
+    is_level = end < 2 or np.mean(lines[end - 2] > np.maximum(step / 2, tolerance.ringing)) < 0.1
+    return end if is_flat and is_drawn and is_sudden and is_level else 0
+
+
+def _mixed_lines(lines: FloatImage, depth: int) -> int:
+    """How many lines are part margin and part picture."""
+    typical = np.median(lines[max(depth - 3, 0) : depth + 3], axis=1)
+    whole = typical[-2:].max()
+    return int(
+        np.sum((typical[:-2] > max(0.08 * whole, _USUAL.flat)) & (typical[:-2] < 0.8 * whole))
     )
 
 
