@@ -116,6 +116,7 @@ def test_a_replay_rig_passes_each_pair_unchanged_and_moves_on(tmp_path):
         np.testing.assert_array_equal(shot.thermal.pixels_dn, thermal, strict=True)
         assert shot.calibration.visible_size_px == visible.shape[1::-1]
         assert codes(shot) == {"assumed-linear"}  # of an untagged 16-bit file
+        assert "`encoding` srgb. That is a key under [replay]" in shot.concerns[0].message
 
 
 @pytest.mark.parametrize(

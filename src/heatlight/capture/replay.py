@@ -1,6 +1,7 @@
 """Image files served as two cameras, so that real pairs take the same path as a rig's frames."""
 
 import math
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,13 +10,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from heatlight.capture.sim.timing import Ticks, wait_for_frame
 from heatlight.errors import CameraError, InputError
 from heatlight.imaging.pairing.by_name import find_pairs
-from heatlight.imaging.reading import Encoding, read_pair
+from heatlight.imaging.reading import read_pair
 from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.frame import Band, Frame, host_now_ns
+from heatlight.model.reading_options import Encoding, ReadingOptions, ThermalUnit
 from heatlight.model.shot import Concern, Shot
 
 _ASPECT_TOLERANCE = 0.02
+_OPTION = re.compile(r"--(encoding|black-hot|palette|thermal-unit|array)\b")
 
 
 class ReplaySettings(BaseModel):
@@ -27,6 +30,9 @@ class ReplaySettings(BaseModel):
     aligned: bool = True  # the two images of a pair cover the same view, edge to edge
     encoding: Encoding = "auto"
     black_hot: bool = False
+    palette: str | None = None
+    thermal_unit: ThermalUnit | None = None
+    array: str | None = None
     frame_rate_hz: float = Field(default=30.0, ge=1, le=1000)
 
 
@@ -75,24 +81,28 @@ class Replay:
     def next_scene(self) -> None:
         """Move to the next pair that can be read."""
         settings = self.settings
+        options = settings.model_dump(include=set(ReadingOptions.__annotations__))
         passed_over: list[Concern] = []
         for _ in self._pairs:
             self._index = (self._index + 1) % len(self._pairs)
             pair = self._pairs[self._index]
             try:
-                shot = read_pair(
-                    pair.visible,
-                    pair.thermal,
-                    encoding=settings.encoding,
-                    black_hot=settings.black_hot,
-                )
+                shot = read_pair(pair.visible, pair.thermal, **options)
             except InputError as error:
-                passed_over.append(Concern("unreadable", f"{pair.name} was not replayed. {error}"))
+                message = _for_rig_file(f"{pair.name} was not replayed. {error}")
+                passed_over.append(Concern("unreadable", message))
                 continue
-            concerns = (*passed_over, *shot.concerns)
+            assumed = (replace(each, message=_for_rig_file(each.message)) for each in shot.concerns)
+            concerns = (*passed_over, *assumed)
             self.shot: Shot = replace(shot, source_name=pair.name, concerns=concerns)
             return
         raise InputError(f"No pair in {settings.folder} can be read. {passed_over[0].message}")
+
+
+def _for_rig_file(advice: str) -> str:
+    """The readers name command-line options, which a rig takes as keys of its file."""
+    named, count = _OPTION.subn(lambda option: f"`{option[1].replace('-', '_')}`", advice)
+    return f"{named} That is a key under [replay] in a rig file." if count else advice
 
 
 class ReplayCamera:
