@@ -32,8 +32,6 @@ from heatlight.model.reading_options import Encoding, ReadingOptions, ThermalUni
 from heatlight.model.shot import Concern, Shot, Take
 from heatlight.model.text import printable
 
-__all__ = ["Encoding", "read_pair", "read_pixels", "read_thermal", "read_visible"]
-
 _RECOMPRESSION_DN = 4
 
 

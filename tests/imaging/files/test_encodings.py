@@ -64,6 +64,14 @@ def jpeg(levels, **options):
     return pillow_bytes(pixels, "JPEG", quality=100, subsampling=0, **options)
 
 
+def bmp(pixels, icc):
+    """With the fifth version of the header, as GIMP and ImageMagick write it."""
+    plain = pillow_bytes(pixels, "BMP")
+    header = struct.pack("<I", 124) + plain[18:54] + bytes(16) + b"DEBM" + bytes(52)
+    header += struct.pack("<3I", 124 + len(plain) - 54, len(icc), 0)
+    return plain[:10] + struct.pack("<I", 138) + header + plain[54:] + icc
+
+
 def cameras_adobe_exif():
     exif = Image.Exif()
     exif[0x8769] = {0xA001: 0xFFFF, 0xA005: {1: "R03"}}
@@ -92,6 +100,10 @@ SAME_LEVELS = {
     "16-bit PNG, cICP": lambda: png(WORDS, cICP=bytes([1, 13, 0, 1])),
     "float 0-255": lambda: tiff_bytes(np.float32(BYTES), photometric="rgb"),
     "float 0-1": lambda: numpy_bytes(BYTES / 255),
+    "half float 0-1": lambda: numpy_bytes(np.float16(BYTES / 255)),
+    "32-bit TIFF, sRGB profile": lambda: tiff_bytes(
+        np.uint32(WORDS) * 65537, iccprofile=SRGB, photometric="rgb"
+    ),
     "int64": lambda: numpy_bytes(BYTES.astype(np.int64)),
     "channels first": lambda: numpy_bytes(PLANES),
     "channels first, with alpha": lambda: numpy_bytes(np.vstack([PLANES, PLANES[:1] * 0 + 255])),
@@ -104,6 +116,15 @@ SAME_LEVELS = {
 }
 CONVERTED = {
     "Adobe TIFF": (lambda: tiff_bytes(words(IN_ADOBE), iccprofile=ADOBE), 0.3),
+    "12-bit TIFF, sRGB profile": (
+        lambda: tiff_bytes(np.uint16(BYTES / 255 * 4095 + 0.5), bitspersample=12, iccprofile=SRGB),
+        0.1,
+    ),
+    "Adobe as floats to 255": (
+        lambda: tiff_bytes(np.float32(255 * IN_ADOBE), iccprofile=ADOBE, photometric="rgb"),
+        0.3,
+    ),
+    "Adobe BMP": (lambda: bmp(np.uint8(IN_ADOBE * 255 + 0.5), ADOBE), 1),
     "Adobe JPEG": (lambda: jpeg(IN_ADOBE, icc_profile=ADOBE), 1.5),
     "Adobe by EXIF": (lambda: jpeg(IN_ADOBE, exif=cameras_adobe_exif()), 1.5),
     "Adobe WebP": (
@@ -197,6 +218,9 @@ def test_a_thermal_stack_is_the_same_in_tiff_and_numpy(tmp_path, count):
         tiff.write(frames[0, ::4, ::4], subfiletype=1)
     forms = [tiff_bytes(frames, photometric="minisblack"), page_by_page.getvalue()]
     forms += [numpy_bytes(frames), tiff_bytes(frames, imagej=True, metadata={"axes": "TYX"})]
+    forms += [tiff_bytes(frames, imagej=True, photometric="minisblack")]
+    if count in (3, 4):  # as tifffile stores so few when it is told nothing
+        forms += [tiff_bytes(frames, photometric="rgb", planarconfig="separate")]
     for stored in forms:
         take, _ = read_thermal(save(tmp_path / "a.img", stored))
         np.testing.assert_allclose(take.pixels_dn, frames[-8:].mean(axis=0))
@@ -229,6 +253,48 @@ def test_no_data_is_never_a_temperature(tmp_path, dtype, no_data, declared):
     celsius = to_celsius(take.pixels_dn, camera.radiometry)
     assert np.isnan(celsius[:4]).all()
     np.testing.assert_allclose(celsius[4:], 20, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("offset", "stated", "told"),
+    [(-273.15, "°C", None), (0, "K", "celsius"), (-273.15, "", "celsius"), (0, "", "centikelvin")],
+)
+def test_a_geotiffs_scale_offset_unit_and_mask_are_used(tmp_path, offset, stated, told):
+    items = {"offset": offset, "scale": 0.01, "unittype": stated}
+    xml = "".join(
+        f'<Item name="{role.upper()}" sample="0" role="{role}">{value}</Item>'
+        for role, value in items.items()
+    )
+    has_reading = np.broadcast_to(np.arange(40) >= 4, (32, 40))
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tag = (42112, "s", 0, f"<GDALMetadata>{xml}</GDALMetadata>".encode())
+        tiff.write(np.full((32, 40), 29315, "u2"), extratags=[tag], metadata=None)
+        tiff.write(has_reading, subfiletype=4, photometric="mask", metadata=None)
+    take, camera = read_thermal(tmp_path / "a.tif", thermal_unit=told)
+    expected = np.where(has_reading, 20, np.nan)
+    np.testing.assert_allclose(to_celsius(take.pixels_dn, camera.radiometry), expected, atol=1e-3)
+
+
+def test_deep_channels_that_are_nearly_alike_keep_their_depth(tmp_path):
+    stored = numpy_bytes(np.dstack([counts() - 1, counts(), counts() + 1]))
+    np.testing.assert_allclose(read_thermal(save(tmp_path / "a", stored))[0].pixels_dn, counts())
+
+
+def test_a_hole_in_8_bit_levels_does_not_make_them_fractions(tmp_path):
+    holed = np.float32(BYTES)
+    holed[0, 0] = np.nan
+    light = light_in(save(tmp_path / "a.npy", numpy_bytes(holed)))
+    np.testing.assert_allclose(light[1:], LIGHT[1:], atol=1e-6)
+
+
+def test_frames_that_would_be_misread_are_refused(tmp_path):
+    first, second = (Image.fromarray(np.uint8(heat() * top)) for top in (100, 200))
+    for name in ("a.png", "a.webp"):
+        first.save(tmp_path / name, save_all=True, append_images=[second])
+        with pytest.raises(InputError, match="is an animation"):
+            read_thermal(tmp_path / name)
+    with pytest.raises(InputError, match="seem to come last"):
+        read_thermal(save(tmp_path / "a.npy", numpy_bytes(np.dstack([counts()] * 6))))
 
 
 def test_arrays_in_memory_are_read_as_their_files_would_be():

@@ -81,6 +81,11 @@ def _read_array(file: IO[bytes], path: Path) -> Recording:
             f"{path} holds {dtype} values of shape {shape}, which are not an image. Save numbers "
             "of shape (height, width), or (frames, height, width)."
         )
+    if len(shape) == 3 and not has_channels and width < shape[0] and 3 * width <= height:
+        raise InputError(
+            f"{path} has the shape {shape}, so its frames or bands seem to come last. Save it as "
+            "(frames, height, width)."
+        )
     check_size(path, width, height)
     frame_values = math.prod(frame_shape)
     total = math.prod(shape) // frame_values

@@ -77,6 +77,10 @@ def damaged(path: Path, cause: str) -> InputError:
     return InputError(f"{path} is truncated or damaged: {cause}. Copy it again from its source.")
 
 
+def animated(path: Path) -> InputError:
+    return InputError(f"{path} is an animation. Save one frame, or a TIFF stack of them.")
+
+
 @contextmanager
 def decoding(path: Path, kind: str) -> Iterator[None]:
     """Turn a decoder's failure into our error. On broken input, decoders raise every type."""

@@ -98,7 +98,7 @@ def format_of(file: OpenFile) -> FileFormat:
     """By the file's content wherever that tells, whatever the file is called."""
     if found := next((each for each in FORMATS if each.sniff(file)), None):
         return found
-    raise _unknown(file.path, "damaged, or not an image file")
+    raise _unknown(file.path, "damaged, or not an image file of a known kind")
 
 
 def read_file(path: str | Path, options: ReadingOptions | None = None) -> ImageFile:

@@ -9,6 +9,7 @@ from heatlight.errors import InputError
 from heatlight.imaging.formats.exif import Tags, upright
 from heatlight.imaging.formats.profiles import Profile
 from heatlight.model.arrays import Mask, Pixels
+from heatlight.model.reading_options import ThermalUnit
 
 FRAMES_AVERAGED = 8
 
@@ -20,6 +21,7 @@ class Picture:
     transparent: Mask | None = None
     stored_as: str = ""  # for the user, such as "16-bit colour"
     profile: Profile | None = None  # what the file says that its levels mean
+    unit: ThermalUnit | None = None  # and what it says that its numbers are
     why_not_heat: str = ""  # for the screenshot of a file whose own thermal data cannot be read
 
 

@@ -1,5 +1,6 @@
 """BMP, WebP and Netpbm, which machine-vision tools write."""
 
+import struct
 from dataclasses import replace
 from io import BytesIO
 
@@ -8,14 +9,20 @@ import numpy as np
 from PIL import BmpImagePlugin, Image, PpmImagePlugin, WebPImagePlugin
 
 from heatlight.imaging.formats.exif import Tags, block_tags
-from heatlight.imaging.formats.guards import OpenFile, check_size, decoding
+from heatlight.imaging.formats.guards import OpenFile, animated, check_size, decoding
 from heatlight.imaging.formats.pictures import Picture, as_picture
 from heatlight.imaging.formats.profiles import Profile
+
+_BMP_V5_BYTES = 124
 
 
 def read_bmp(file: OpenFile) -> Picture:
     with decoding(file.path, "BMP"):  # Image.open would apply Pillow's own size limit
-        return _from_pillow(BmpImagePlugin.BmpImageFile(BytesIO(file.data)), file)
+        image = BmpImagePlugin.BmpImageFile(BytesIO(file.data))
+        if file.data[14] == _BMP_V5_BYTES and file.data[70:74] == b"DEBM":  # Pillow skips a profile
+            start, size = struct.unpack_from("<II", file.data, 126)
+            image.info["icc_profile"] = file.data[14 + start : 14 + start + size]
+        return _from_pillow(image, file)
 
 
 def read_webp(file: OpenFile) -> Picture:
@@ -35,6 +42,8 @@ def read_netpbm(file: OpenFile) -> Picture:
 
 def _from_pillow(image: Image.Image, file: OpenFile) -> Picture:
     check_size(file.path, *image.size)
+    if getattr(image, "is_animated", False):
+        raise animated(file.path)
     pixels = np.array(image if image.mode in ("L", "RGB") else image.convert("RGBA"))
     picture = as_picture(pixels, block_tags([image.info.get("exif", b"")]), file.path)
     icc = image.info.get("icc_profile")

@@ -11,7 +11,7 @@ import imagecodecs
 import numpy as np
 
 from heatlight.imaging.formats.exif import block_tags
-from heatlight.imaging.formats.guards import OpenFile, check_size, damaged, decoding
+from heatlight.imaging.formats.guards import OpenFile, animated, check_size, damaged, decoding
 from heatlight.imaging.formats.pictures import Picture, as_picture
 from heatlight.imaging.formats.profiles import D65, SRGB_PRIMARIES, Profile
 from heatlight.model.arrays import Pixels
@@ -31,6 +31,8 @@ _GAMMAS |= dict.fromkeys((1, 6, 14, 15), 2.4)
 def read_png(file: OpenFile) -> Picture:
     pixels = decode_png(file.data, file.path)
     found = {name: bytes(block) for name, block in chunks(file.data, file.path) if name != b"IDAT"}
+    if int.from_bytes(found.get(b"acTL", b"")[:4], "big") > 1:
+        raise animated(file.path)
     picture = as_picture(pixels, block_tags([found.get(b"eXIf", b"")]), file.path)
     try:
         return replace(picture, profile=_profile(found))

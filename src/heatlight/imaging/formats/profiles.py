@@ -28,7 +28,7 @@ class Profile:
     def embedded(cls, icc: bytes) -> "Profile":
         name = ""
         with suppress(OSError, ImageCms.PyCMSError):
-            name = printable(ImageCms.getProfileDescription(BytesIO(icc)))[:60]
+            name = printable(ImageCms.getProfileDescription(BytesIO(icc)).strip())[:60]
         return cls(name or "an unnamed ICC profile", icc)
 
     @classmethod
@@ -60,6 +60,10 @@ class Profile:
             if np.abs(linear_to_srgb(near) - linear_to_srgb(expected)).max() < _SAME_LEVEL:
                 return "srgb" if name == "srgb" else "linear"
         return None
+
+    def has_curve(self) -> bool:
+        """If not, floats above 1 are bright light, and no levels on another scale."""
+        return bool(abs(self.to_linear(np.full((1, 1), 0.5, np.float32)).item() - 0.5) > 0.01)
 
     def to_linear(self, pixels: Pixels) -> Pixels:
         """Linear light with sRGB's primaries: float32 for floats, and else uint16."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from heatlight.errors import InputError
 from heatlight.imaging.borders.margins import inside_margins
-from heatlight.imaging.colour import srgb_preview
+from heatlight.imaging.colour import grey, srgb_preview
 from heatlight.imaging.formats.false_colour import invert_false_colour, looks_false_colour
 from heatlight.imaging.formats.known import ImageFile
 from heatlight.imaging.formats.palettes import GREY, palette_name
@@ -33,7 +33,7 @@ def thermogram_of(file: ImageFile, options: ReadingOptions) -> Thermogram:
         last = [_from_picture(picture, path, palette) for picture in pictures]
         values, concerns = last_frames_mean([frame.values for frame in last], total)
         found = replace(last[-1], values=values, concerns=last[-1].concerns + concerns)
-        if unit and found.linear:
+        if (unit := pictures[-1].unit or unit) and found.linear:
             found = replace(found, radiometry=UNITS[unit])
     if isinstance(scale := found.radiometry, LinearRadiometry):
         # An undeclared mark for no data, as nothing is at absolute zero.
@@ -89,8 +89,10 @@ def _from_picture(picture: Picture, path: Path, palette: str | None) -> Thermogr
         ):
             values = values[..., 0].copy()
         else:
-            values, name = _levels_of(_in_srgb(_as_bytes(values), picture.profile), path, palette)
-            is_linear = False
+            levels, name = _levels_of(_in_srgb(_as_bytes(values), picture.profile), path, palette)
+            # Deep channels that are nearly alike would lose their detail in 8 bits.
+            is_linear = is_linear and name == GREY and not (palette or picture.profile)
+            values = grey(values) if is_linear else levels
     if values.dtype.kind == "f":
         is_marked = (np.abs(values) > 1e30) | np.isin(values, _NO_DATA)
         values = np.where(is_marked, np.float32("nan"), values)

@@ -9,10 +9,11 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from heatlight.errors import InputError
 from heatlight.imaging.formats.exif import tiff_tags
+from heatlight.imaging.formats.geotiff import in_stated_units, no_data
 from heatlight.imaging.formats.guards import OpenFile, check_size, damaged, decoding
 from heatlight.imaging.formats.pictures import FRAMES_AVERAGED, Picture, Recording, as_picture
 from heatlight.imaging.formats.profiles import Profile
-from heatlight.model.arrays import Mask, Pixels
+from heatlight.model.arrays import Pixels
 
 TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _READABLE = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
@@ -39,12 +40,19 @@ def read_tiff(file: OpenFile) -> Picture | Recording:
         profile = (
             Profile.embedded(icc) if (icc := first.tags.valueof("InterColorProfile")) else None
         )
+        if tiff.is_shaped and first.axes == "SYX" and total == 1 and not profile:
+            # tifffile stores any array of three or four frames as the planes of one picture.
+            planes = list(np.moveaxis(_decode(first, path), -1, 0))
+            return Recording([as_picture(each, tags, path) for each in planes], len(planes))
         last = []
         for frame in range(max(0, total - FRAMES_AVERAGED), total):
             planes = [_decode(pages[frame * len(channels) + each], path) for each in channels]
             pixels = np.dstack(planes) if len(planes) > 1 else planes[0]
-            picture = as_picture(pixels, tags, path, no_data=_no_data(pixels, first))
-            last.append(replace(picture, profile=profile))
+            missing = no_data(pixels, tiff)
+            if pixels.ndim == 3 or profile:
+                pixels = _over_whole_range(pixels, first)
+            picture = as_picture(pixels, tags, path, no_data=missing)
+            last.append(in_stated_units(replace(picture, profile=profile), first, file.options))
     is_sequence = "frames" in imagej
     return last[0] if total == 1 else Recording(last, total, may_be_channels=not is_sequence)
 
@@ -53,11 +61,13 @@ def _channel_order(tiff: tifffile.TiffFile, path: Path) -> list[int]:
     """Which of a frame's pages are red, green and blue, where ImageJ or OME gives each a page."""
     series = tiff.series[0]
     count = series.shape[series.axes.index("C")] if "C" in series.axes else 1
-    if count == 1:
+    imagej = tiff.imagej_metadata or {}
+    # Unless it is told otherwise, tifffile calls a stack's frames grey channels.
+    if count == 1 or (series.axes == "CYX" and imagej.get("mode") == "grayscale"):
         return [0]
     if count != 3 or not series.axes.endswith("CYX"):
         raise InputError(f"{path} holds {count} bands. Save it as RGB or grey.")
-    tables = (tiff.imagej_metadata or {}).get("LUTs", ())
+    tables = imagej.get("LUTs", ())
     shown_as = [int(np.argmax(table[:, -1])) for table in tables]
     return np.argsort(shown_as).tolist() if sorted(shown_as) == [0, 1, 2] else [0, 1, 2]
 
@@ -79,15 +89,15 @@ def _decode(page: tifffile.TiffPage, path: Path) -> Pixels:
     return pixels
 
 
-def _no_data(pixels: Pixels, page: tifffile.TiffPage) -> Mask | None:
-    """Where a GeoTIFF, such as a drone mosaic, says that it has no reading."""
-    try:
-        value = float(page.tags.valueof("GDAL_NODATA"))
-    except (TypeError, ValueError):  # tifffile's own `nodata` would be 0
-        return None
-    with np.errstate(over="ignore"):
-        marked = pixels == (pixels.dtype.type(value) if pixels.dtype.kind == "f" else value)
-    return np.asarray(np.atleast_3d(marked)[..., :3].all(axis=2)) if marked.any() else None
+def _over_whole_range(pixels: Pixels, page: tifffile.TiffPage) -> Pixels:
+    """Levels of 4, 12 or 32 bits as 8 or 16, since a curve needs to know where white is."""
+    bits = page.bitspersample
+    if pixels.dtype.kind != "u" or bits in (8, 16) or page.photometric == PHOTOMETRIC.PALETTE:
+        return pixels
+    if not isinstance(bits, int) or (bits == 32 and pixels.max() <= 65535):
+        return pixels  # packed as 5-6-5, or narrower levels in a wide type
+    kind = np.uint8 if bits < 8 else np.uint16
+    return np.round(pixels * np.float32(np.iinfo(kind).max / (2**bits - 1))).astype(kind)
 
 
 def _check_layout(page: tifffile.TiffPage, path: Path) -> None:

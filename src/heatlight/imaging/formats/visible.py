@@ -1,6 +1,6 @@
 """Any visible file as one image whose encoding is known: sRGB or linear."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +25,7 @@ _ASSUMED_LINEAR = Concern(
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Photograph:
+class DecodedPhotograph:
     pixels: Pixels
     linear: bool  # False: sRGB-encoded
     read_as: str
@@ -50,37 +50,36 @@ def picture_of(file: ImageFile) -> Picture:
     )
 
 
-def photograph_of(picture: Picture, encoding: Encoding, path: Path) -> Photograph:
+def photograph_of(picture: Picture, encoding: Encoding, path: Path) -> DecodedPhotograph:
     """The user's word comes first, then the file's profile, and then its depth."""
     pixels, profile = picture.pixels, picture.profile
     if encoding != "auto":
         linear = encoding == "linear"
         pixels = pixels if linear else _from_zero_to_white(pixels)
-        return Photograph(pixels, linear, "linear" if linear else "sRGB", "option")
+        return DecodedPhotograph(pixels, linear, "linear" if linear else "sRGB", "option")
     if profile is not None:
         return _as_declared(pixels, profile, path)
     pixels = _as_integers(pixels)
     if pixels.dtype == np.uint8:
-        return Photograph(pixels, False, "sRGB", "assumed")
+        return DecodedPhotograph(pixels, False, "sRGB", "assumed")
     middle, top = percentiles(pixels, [50, 99.5])
     if pixels.dtype.kind == "f" and middle > 8 and 64 < top < 270:  # resizing overshoots 255
         raise InputError(
             f"{path} holds fractions of up to about {top:.0f}, which may be 8-bit sRGB levels or "
             "linear light. Say which with --encoding srgb or --encoding linear."
         )
-    return Photograph(pixels, True, "linear", "assumed", (_ASSUMED_LINEAR,))
+    return DecodedPhotograph(pixels, True, "linear", "assumed", (_ASSUMED_LINEAR,))
 
 
-def _as_declared(pixels: Pixels, profile: Profile, path: Path) -> Photograph:
+def _as_declared(pixels: Pixels, profile: Profile, path: Path) -> DecodedPhotograph:
     advice = "Save it as sRGB or, if it is one of the two, add --encoding srgb or linear."
     if profile.icc is None:
         raise InputError(f"{path} declares {profile.name}, which cannot be used. {advice}")
     try:
         plain = profile.same_as()
-        found = Photograph(pixels, plain != "srgb", profile.name, "declared")
-        if plain == "srgb":
-            return replace(found, pixels=_from_zero_to_white(pixels))
-        return found if plain else replace(found, pixels=profile.to_linear(pixels))
+        pixels = _from_zero_to_white(pixels) if profile.has_curve() else pixels
+        pixels = pixels if plain else profile.to_linear(pixels)
+        return DecodedPhotograph(pixels, plain != "srgb", profile.name, "declared")
     except (RuntimeError, ValueError) as error:
         raise InputError(
             f"The colour profile in {path} is damaged, or is not for RGB or grey. {advice}"
@@ -89,19 +88,23 @@ def _as_declared(pixels: Pixels, profile: Profile, path: Path) -> Photograph:
 
 def _as_integers(pixels: Pixels) -> Pixels:
     """8- and 16-bit levels that were saved in a wider type, or 8-bit ones divided by 255."""
-    if pixels.dtype.kind != "f" or not pixels.min() >= 0 or not (top := pixels.max()) <= 65535:
+    if pixels.dtype.kind != "f":
+        return pixels
+    known = np.where(np.isnan(pixels), 0, pixels) if np.isnan(pixels.max()) else pixels
+    if known.min() < 0 or (top := known.max()) > (65535 if known is pixels else 255):
         return pixels
     scale = np.float32(255 if top <= 1 else 1)
     stride = 1 + max(pixels.shape) // 256
-    sample = pixels[::stride, ::stride] * scale
-    is_whole = np.abs(sample - np.round(sample)).max() < 1e-3
-    if not is_whole or (top <= 1 and len(np.unique(sample)) < _LEAST_LEVELS):
+    sample = known[::stride, ::stride] * scale
+    # A half float holds 1/255 only roughly.
+    is_whole = np.abs(sample - np.round(sample)).max() < (0.07 if top <= 1 else 1e-3)
+    if not is_whole or (top <= 1 and len(np.unique(sample.round())) < _LEAST_LEVELS):
         return pixels
-    return np.round(pixels * scale).astype(np.uint8 if top <= 255 else np.uint16)
+    return np.round(known * scale).astype(np.uint8 if top <= 255 else np.uint16)
 
 
 def _from_zero_to_white(encoded: Pixels) -> Pixels:
-    """Floats that are sRGB-encoded, with white at 1 whatever they were scaled to."""
+    """Floats that are encoded by a curve, with white at 1 whatever they were scaled to."""
     encoded = _as_integers(encoded)
     if encoded.dtype.kind != "f":
         return encoded
