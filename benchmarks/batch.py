@@ -19,7 +19,7 @@ from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SimSettings
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.decomposing.batch import decompose_session
-from heatlight.workflows.decomposing.one_shot import DecomposeOptions
+from heatlight.workflows.decomposing.options import DecomposeOptions
 
 SCENES = 6
 

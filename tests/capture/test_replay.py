@@ -45,8 +45,8 @@ def test_only_pairs_that_can_be_aligned_bring_a_calibration(folder):
 def test_a_damaged_pair_is_named_and_passed_over(folder):
     (folder / "a_thermal.png").write_bytes(b"\x89PNG")
     replay = Replay(ReplaySettings(folder=folder))
-    assert replay.source_name == "b"
-    assert "a_thermal.png" in replay.concerns[0].message
+    assert replay.shot.source_name == "b"
+    assert "a_thermal.png" in replay.shot.concerns[0].message
     (folder / "b_visible.tiff").write_bytes(b"")
     with pytest.raises(InputError, match="No pair"):
         Replay(ReplaySettings(folder=folder))

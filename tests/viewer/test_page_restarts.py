@@ -118,7 +118,7 @@ def test_a_window_writes_nothing_into_the_next_session(view, tmp_path, open_tab,
 
 def test_a_decomposition_that_a_restart_drops_says_so(view, open_tab, expect):
     save_shots(view.session, 1)
-    hold = "heatlight.viewer.review.jobs:decompose_in_worker"
+    hold = "heatlight.workflows.decomposing.background:decompose_in_worker"
     tab = open_tab(view.start(rig=False, hold=hold)["url"])
     expect(tab.locator("#pixel")).to_contain_text("°C")
     tab.locator("#force:visible, #decompose:enabled").click()

@@ -12,7 +12,7 @@ from heatlight.model.shot import Take
 from heatlight.storage.result import read_record
 from heatlight.storage.session import Annotation
 from heatlight.storage.writer import SessionWriter
-from heatlight.viewer.review import jobs
+from heatlight.workflows.decomposing import background
 from heatlight.workflows.decomposing.one_shot import decompose_stored
 from heatlight.workflows.decomposing.options import DecomposeOptions
 from tests.storage.shots import make_shot, save_shots
@@ -37,7 +37,7 @@ def scene_and_noise(tmp_path):
 def no_worker(monkeypatch):
     """A new process would spend seconds on its imports."""
     monkeypatch.setattr(
-        jobs, "decompose_in_worker", lambda _, *arguments: decompose_stored(*arguments)
+        background, "decompose_in_worker", lambda _, *arguments: decompose_stored(*arguments)
     )
 
 
@@ -131,7 +131,7 @@ def test_results_made_elsewhere_appear_as_what_they_are(scene_and_noise, open_ta
 def test_jobs_queue_can_be_cancelled_and_end_without_moving_the_note(
     scene_and_noise, hold, open_tab, expect
 ):
-    gate = hold(jobs, "decompose_in_worker")
+    gate = hold(background, "decompose_in_worker")
     with serving(scene_and_noise.path) as (page, _):
         tab = open_tab(page.url, "phone")
         for method in ("direct", "retinex", "retinex"):

@@ -23,7 +23,8 @@ from heatlight.workflows.decomposing import batch, workers
 from heatlight.workflows.decomposing import cluster as batch_cluster
 from heatlight.workflows.decomposing.batch import decompose_session
 from heatlight.workflows.decomposing.job import BatchJob
-from heatlight.workflows.decomposing.one_shot import DecomposeOptions, decompose_stored
+from heatlight.workflows.decomposing.one_shot import decompose_stored
+from heatlight.workflows.decomposing.options import DecomposeOptions
 from tests.pairs import write_pair
 from tests.storage.shots import flip_byte
 

@@ -19,8 +19,8 @@ from heatlight.capture.sim.settings import SMALL
 from heatlight.errors import DiskFullError
 from heatlight.storage.session import Session
 from heatlight.storage.writer import SessionWriter
-from heatlight.workflows.capturing.background import BackgroundDecomposer
 from heatlight.workflows.capturing.burst import record_burst
+from heatlight.workflows.decomposing.background import BackgroundDecomposer
 from heatlight.workflows.decomposing.options import DecomposeOptions
 from tests.rigs.bench import Bench
 from tests.storage.shots import SMALL_RIG, flip_byte
@@ -108,22 +108,22 @@ def test_a_crash_or_a_bad_shot_costs_only_that_result(tmp_path):
         crashed, damaged, good = map(writer.save, [render_scene(0, SMALL).shot] * 3)
     flip_byte(writer.session.shot_path(damaged), -1)
     stages = []
-    with closing(BackgroundDecomposer(tmp_path, DecomposeOptions(method="direct"))) as decomposer:
+    with closing(BackgroundDecomposer(tmp_path)) as decomposer:
         for shot_id in (crashed, damaged, good):
-            decomposer.submit(shot_id)
+            decomposer.add(shot_id, DecomposeOptions(method="direct"))
         wait_for(lambda: workers_of(os.getpid()))[0].kill()
         decomposer.wait(lambda *step: stages.append(step))
         assert decomposer.results == {good: writer.session.latest_result(good)}
         assert "process stopped" in decomposer.failures[crashed]
         assert stages[-1] == ("Decomposing", 3, 3)
 
-        assert decomposer.progress == {}
-        decomposer.progress = MagicMock()
-        decomposer.submit(crashed, DecomposeOptions(method="retinex"))
+        assert [job.state for job in decomposer.all()] == ["failed", "failed", "done"]
+        decomposer._change = MagicMock(wraps=decomposer._change)
+        job = decomposer.add(crashed, DecomposeOptions(method="retinex"))
         decomposer.wait()
     assert decomposer.results[crashed].parent.name.startswith("retinex")
-    steps = [call.args[1][0] for call in decomposer.progress.__setitem__.call_args_list]
-    assert steps[:2] == ["Waiting", "Aligning"]
+    steps = [call.kwargs["progress"][0] for call in decomposer._change.call_args_list[:2]]
+    assert [job.progress[0], *steps] == ["Waiting", "Starting", "Aligning"]
     assert list(decomposer.failures) == [damaged]
     assert "is damaged" in decomposer.failures[damaged]
 

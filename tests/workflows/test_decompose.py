@@ -17,11 +17,11 @@ from heatlight.storage.result import RESULT_NAMES, read_record, read_result
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.decomposing import results, solving
 from heatlight.workflows.decomposing.one_shot import (
-    DecomposeOptions,
     decompose_files,
     decompose_shot,
     decompose_stored,
 )
+from heatlight.workflows.decomposing.options import DecomposeOptions
 from tests.pairs import scene, write_pair
 from tests.storage.shots import save_shots, snapshot
 

@@ -20,7 +20,8 @@ from heatlight.imaging.reading import read_pixels
 from heatlight.model.calibration import Calibration, RejectedPair
 from heatlight.model.shot import Concern, Take
 from heatlight.storage.writer import SessionWriter
-from heatlight.workflows.decomposing.one_shot import DecomposeOptions, decompose_stored
+from heatlight.workflows.decomposing.one_shot import decompose_stored
+from heatlight.workflows.decomposing.options import DecomposeOptions
 from heatlight.workflows.exporting import sheet as export_sheet
 from heatlight.workflows.exporting.dataset import SessionDataset
 from heatlight.workflows.exporting.export import export_session

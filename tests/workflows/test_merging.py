@@ -8,7 +8,8 @@ from heatlight.model.reference import Reference
 from heatlight.storage.result import read_record
 from heatlight.storage.session import Annotation, Session
 from heatlight.storage.writer import SessionWriter
-from heatlight.workflows.decomposing.one_shot import DecomposeOptions, decompose_stored
+from heatlight.workflows.decomposing.one_shot import decompose_stored
+from heatlight.workflows.decomposing.options import DecomposeOptions
 from heatlight.workflows.importing.files import import_files
 from heatlight.workflows.verify import verify_session
 from tests.storage.shots import (

@@ -37,7 +37,10 @@ class ReplaySettings(BaseModel):
 
 
 class Replay:
-    """Shows one pair until `next_scene`, and the first again after the last."""
+    """Shows one pair, `shot`, until `next_scene`, and the first again after the last.
+
+    Its concerns say what was assumed in reading it, and which pairs were passed over to reach it.
+    """
 
     def __init__(self, settings: ReplaySettings) -> None:
         self.settings = settings
@@ -56,15 +59,6 @@ class Replay:
         self._index = -1
         self.ticks = Ticks.from_now(settings.frame_rate_hz)
         self.next_scene()
-
-    @property
-    def source_name(self) -> str:
-        return self.shot.source_name
-
-    @property
-    def concerns(self) -> tuple[Concern, ...]:
-        """What was assumed in reading this pair, and which were passed over to reach it."""
-        return self.shot.concerns
 
     def open_camera(self, band: Band) -> "ReplayCamera":
         return ReplayCamera(self, band)

@@ -102,7 +102,7 @@ def decompose(
     """Split a pair, or every shot of a session, into albedo and shading."""
     from heatlight.storage.result import ResultRecord
     from heatlight.workflows.decomposing.dispatch import decompose_any
-    from heatlight.workflows.decomposing.one_shot import DecomposeOptions
+    from heatlight.workflows.decomposing.options import DecomposeOptions
 
     options = DecomposeOptions(
         method=method,

@@ -1,7 +1,6 @@
 import sys
-from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,11 +11,6 @@ app = typer.Typer(
     help="List the presets, write a rig file, test a rig, or measure its colour.",
     no_args_is_help=True,
 )
-
-
-class Reference(str, Enum):
-    DARK_FRAME = "dark-frame"
-    GREY_CARD = "grey-card"
 
 
 @app.command("list")
@@ -58,13 +52,15 @@ def new(
 @app.command()
 def measure(
     rig: Annotated[str, typer.Argument(help="A rig file or a preset.")],
-    only: Annotated[Reference | None, typer.Option(help="Take just this one.")] = None,
+    only: Annotated[
+        Literal["dark-frame", "grey-card"] | None, typer.Option(help="Take just this one.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Take a dark frame and a grey card, and keep the results in the rig file."""
     from heatlight.workflows.capturing.measure_colour import measure_colour
 
-    measured = measure_colour(rig, ask=_wait_for_enter, only=only.value if only else None)
+    measured = measure_colour(rig, ask=_wait_for_enter, only=only)
     if as_json:
         print_json(measured)
         return

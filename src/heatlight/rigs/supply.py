@@ -65,8 +65,8 @@ class _Replayed(CameraSupply):
         return self._replay.calibration()
 
     def labelled(self, shot: Shot) -> Shot:
-        concerns = (*shot.concerns, *self._replay.concerns)
-        return replace(shot, source_name=self._replay.source_name, concerns=concerns)
+        read = self._replay.shot
+        return replace(shot, source_name=read.source_name, concerns=shot.concerns + read.concerns)
 
     def next_scene(self) -> bool:
         self._replay.next_scene()

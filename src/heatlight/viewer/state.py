@@ -22,11 +22,12 @@ from heatlight.viewer.live.instrument import Instrument, InstrumentStatus
 from heatlight.viewer.live.presses import Press, PressKind, PressLog
 from heatlight.viewer.review.correcting import Corrector
 from heatlight.viewer.review.gallery import Review
-from heatlight.viewer.review.jobs import Job, Jobs
 from heatlight.viewer.review.notes import Notes
+from heatlight.viewer.wording import failure_message
 from heatlight.workflows.calibrating.calibrate import DEFAULT_PATH
 from heatlight.workflows.capturing.field_day import MirrorChoice, open_field_day
 from heatlight.workflows.capturing.reports import CaptureListener
+from heatlight.workflows.decomposing.background import BackgroundDecomposer, QueuedShot
 from heatlight.workflows.decomposing.options import DecomposeOptions
 
 
@@ -38,7 +39,7 @@ class PageStatus:
     revision: str
     shots: int
     problems: tuple[str, ...]  # for the banner
-    jobs: tuple[Job, ...]
+    jobs: tuple[QueuedShot, ...]
     instrument: InstrumentStatus | None
 
 
@@ -50,7 +51,7 @@ class PageState:
         self.session_name = session.path.resolve().name
         self.review = Review(session)
         self.notes = Notes(session, instrument.day if instrument else session)
-        self.jobs = Jobs(session.path)
+        self.jobs = BackgroundDecomposer(session.path, failure_message)
         self._corrector = Corrector(self.review)
         self._presses = presses
         self._instrument = instrument
@@ -98,11 +99,11 @@ class PageState:
             self._instrument.day.writer.update_mirror()
         return version
 
-    def decompose(self, shot_id: str, options: DecomposeOptions) -> Job:
+    def decompose(self, shot_id: str, options: DecomposeOptions) -> QueuedShot:
         version = self.review.card(shot_id).version
         if self._instrument and self._instrument.is_low_on_room:
             raise DiskFullError("The disk's last room is kept for shots. Free some space first.")
-        return self.jobs.add(shot_id, version, options)
+        return self.jobs.add(shot_id, options, version)
 
     def finish_presses(self) -> None:
         """While the server still answers, so that a window hears how its press ended."""

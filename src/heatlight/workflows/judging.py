@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from heatlight.calibration.alignment import AlignmentReport, align_shot
+from heatlight.calibration.alignment import align_shot
 from heatlight.decompose.verdict import judge_pair
 from heatlight.model.decomposition import Verdict
-from heatlight.model.pair import AlignedPair
+from heatlight.model.pair import AlignedPair, AlignmentReport
 from heatlight.model.shot import Shot
 
 _CHECK_SIDE_PX = 640

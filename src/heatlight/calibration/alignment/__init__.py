@@ -5,6 +5,5 @@ search), `register` (which placing to believe), `search` (coarse placings), `edg
 """
 
 from heatlight.calibration.alignment.aligner import Aligner, align_shot
-from heatlight.model.pair import AlignmentReport
 
-__all__ = ["Aligner", "AlignmentReport", "align_shot"]
+__all__ = ["Aligner", "align_shot"]

@@ -37,9 +37,12 @@ def scale_at(homography: Points, point_xy: Points) -> float:
     return float(np.sqrt(abs(np.linalg.det(homography) / (homography[2] @ [*point_xy, 1]) ** 3)))
 
 
-class Photograph(NamedTuple):
+class ReducedPhotograph(NamedTuple):
+    """Without its margins, and small enough to search."""
+
     level: FloatImage  # its `visible_level`
     scene: FloatImage  # 1 on the scene, and 0 on borders and captions
+    from_full: Points  # the homography from the whole photograph's pixels
 
 
 class EdgeMatch:
@@ -48,10 +51,12 @@ class EdgeMatch:
     Every `placing` is a homography from the given thermal pixels to the given visible ones.
     """
 
-    def __init__(self, thermal: FloatImage, seen: Mask, photo: Photograph, side_px: int) -> None:
+    def __init__(
+        self, thermal: FloatImage, seen: Mask, photo: ReducedPhotograph, side_px: int
+    ) -> None:
         self.thermal = shrink_to_fit(thermal, side_px)
         self.seen = shrink_to_fit(seen.astype(np.float32), side_px) > 0.99
-        self.level, self.scene = photo
+        self.level, self.scene = photo.level, photo.scene
         self.size_px = size_of(self.thermal)
         self.to_given = resizing(self.size_px, size_of(thermal))
         self._field = edge_field(self.thermal, self.seen)

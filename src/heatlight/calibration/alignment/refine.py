@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from heatlight.calibration.alignment.edge_match import Motion, Photograph, resizing, scale_at
+from heatlight.calibration.alignment.edge_match import Motion, ReducedPhotograph, resizing, scale_at
 from heatlight.calibration.alignment.pictures import Pictures
 from heatlight.calibration.alignment.register import SearchLimits, register
 from heatlight.calibration.mapping import apply_homography, thermal_pixel_px
@@ -67,12 +67,12 @@ def refine_calibration(
 ) -> Refinement:
     """The correction that this shot's edges call for, if they call for one."""
     limits = _ESTIMATE if calibration.origin == "estimate" else _KNOCK
-    return _refine(_Reduced.of(pictures), pictures.thermal, calibration, distance_m, limits)
+    return _refine(_reduced(pictures), pictures.thermal, calibration, distance_m, limits)
 
 
 def find_alignment(pictures: Pictures) -> Refinement:
     """Align an uncalibrated pair. Where nothing is found, the two are taken to share one view."""
-    photograph, thermal = _Reduced.of(pictures), pictures.thermal
+    photograph, thermal = _reduced(pictures), pictures.thermal
     near, *others = (
         _refine(photograph, thermal, view, None, _KNOCK) for view in pictures.same_views()
     )
@@ -98,25 +98,18 @@ def find_alignment(pictures: Pictures) -> Refinement:
     )
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class _Reduced:
-    photo: Photograph  # without its margins
-    from_full: Points
-
-    @classmethod
-    def of(cls, pictures: Pictures) -> "_Reduced":
-        (left, top, right, bottom), mask = pictures.visible_area.box_px, pictures.visible_area.mask
-        window = slice(top, bottom), slice(left, right)
-        small = grey(shrink_to_fit(pictures.visible[window], _LEVEL_SIDE_PX))
-        scene = (
-            np.ones_like(small)
-            if mask is None
-            else shrink_to_fit(mask[window].astype(np.float32), _LEVEL_SIDE_PX)
-        )
-        shrink = resizing((right - left, bottom - top), size_of(small))
-        return cls(
-            Photograph(visible_level(small), scene), shrink @ np.linalg.inv(_from_window(window))
-        )
+def _reduced(pictures: Pictures) -> ReducedPhotograph:
+    (left, top, right, bottom), mask = pictures.visible_area.box_px, pictures.visible_area.mask
+    window = slice(top, bottom), slice(left, right)
+    small = grey(shrink_to_fit(pictures.visible[window], _LEVEL_SIDE_PX))
+    scene = (
+        np.ones_like(small)
+        if mask is None
+        else shrink_to_fit(mask[window].astype(np.float32), _LEVEL_SIDE_PX)
+    )
+    shrink = resizing((right - left, bottom - top), size_of(small))
+    from_full = shrink @ np.linalg.inv(_from_window(window))
+    return ReducedPhotograph(visible_level(small), scene, from_full)
 
 
 def _from_window(window: tuple[slice, slice]) -> Points:
@@ -124,7 +117,7 @@ def _from_window(window: tuple[slice, slice]) -> Points:
 
 
 def _refine(
-    photograph: _Reduced,
+    photograph: ReducedPhotograph,
     thermal: Pixels,
     calibration: Calibration,
     distance_m: float | None,
@@ -141,7 +134,7 @@ def _refine(
         return Refinement(calibration=calibration)
     to_full, to_level = resizing(grid_px, full_px) @ _from_window(window), photograph.from_full
     heat = thermal_level(placed, seen)[window]
-    found = register(heat, seen[window], photograph.photo, to_level @ to_full, limits)
+    found = register(heat, seen[window], photograph, to_level @ to_full, limits)
     result = Refinement(
         calibration=calibration,
         agreement_before=float(found.start_tiles.sum()),

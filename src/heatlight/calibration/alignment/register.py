@@ -9,7 +9,7 @@ from typing import get_args
 
 import numpy as np
 
-from heatlight.calibration.alignment.edge_match import EdgeMatch, Motion, Photograph
+from heatlight.calibration.alignment.edge_match import EdgeMatch, Motion, ReducedPhotograph
 from heatlight.calibration.alignment.search import search_placings
 from heatlight.calibration.mapping import apply_homography
 from heatlight.imaging.agreement import evidence, strength
@@ -49,7 +49,7 @@ class Registration:
 
 
 def register(
-    thermal: FloatImage, seen: Mask, photo: Photograph, start: Points, limits: SearchLimits
+    thermal: FloatImage, seen: Mask, photo: ReducedPhotograph, start: Points, limits: SearchLimits
 ) -> Registration:
     """The simplest placing that measurably improves on `start`, or `start` itself."""
     coarse, middle, fine = (

@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +16,6 @@ from heatlight.rigs.person import Human
 from heatlight.rigs.rig import Rig, open_rig
 from heatlight.storage.burst_file import BurstSummary
 from heatlight.storage.writer import SessionWriter
-from heatlight.workflows.capturing.background import BackgroundDecomposer
 from heatlight.workflows.capturing.burst import record_burst
 from heatlight.workflows.capturing.plan import ShotPlan
 from heatlight.workflows.capturing.reports import (
@@ -25,6 +24,7 @@ from heatlight.workflows.capturing.reports import (
     CaptureReport,
     ShotReport,
 )
+from heatlight.workflows.decomposing.background import BackgroundDecomposer
 from heatlight.workflows.decomposing.options import DecomposeOptions
 
 LOW_ROOM_SHOTS = 10
@@ -45,19 +45,19 @@ class FieldDay:
         writer: SessionWriter,
         rig: Rig,
         *,
-        decomposer: BackgroundDecomposer | None = None,
+        decompose: DecomposeOptions | bool = False,
         listener: CaptureListener = _NOBODY,
     ) -> None:
         self.writer = writer
         self.session = writer.session
         self.rig = rig
         self.listener = listener
-        self.report = CaptureReport(session=self.session.path)
+        self.decomposer = queue = BackgroundDecomposer(self.session.path)  # idle until asked
+        self.report = CaptureReport(
+            session=self.session.path, results=queue.results, not_decomposed=queue.failures
+        )
         self.last_saved_id = next(reversed(self.session.shot_ids()), None)  # a shot's or burst's
-        self._decomposer = decomposer
-        if decomposer:
-            self.report.results = decomposer.results
-            self.report.not_decomposed = decomposer.failures
+        self._options = DecomposeOptions() if decompose is True else decompose
         self._told_of: set[str] = set()
         self._turn = threading.Lock()
 
@@ -90,19 +90,6 @@ class FieldDay:
         plan = ShotPlan(note=note, tags=tags, distance_m=distance_m, transient_s=transient_s)
         return self._shoot(plan, [self.listener], progress)
 
-    def burst(
-        self,
-        duration_s: float,
-        *,
-        note: str = "",
-        tags: Sequence[str] = (),
-        distance_m: float | None = None,
-        progress: Progress = no_progress,
-    ) -> BurstReport:
-        """`take` every frame of both cameras for a while. Read them with `session.read_burst`."""
-        plan = ShotPlan(note=note, tags=tags, distance_m=distance_m, burst_s=duration_s)
-        return self._burst(plan, [self.listener], progress)
-
     def annotate(
         self,
         shot_id: str,
@@ -118,7 +105,7 @@ class FieldDay:
     def shots_that_fit(self) -> int | None:
         """Counting their results, if those are being made. None before the first shot."""
         width, height = self.rig.info("visible").size_px
-        results = _RESULT_BYTES_PER_PIXEL * width * height if self._decomposer else 0
+        results = _RESULT_BYTES_PER_PIXEL * width * height if self._options else 0
         return self.writer.shots_that_fit(extra_bytes=results)
 
     def complete_mirror(self, progress: Progress = no_progress) -> None:
@@ -212,15 +199,16 @@ class FieldDay:
         return []
 
     def _decompose(self, shot_id: str, room: int | None) -> None:
-        if not self._decomposer:
+        if not self._options:
             return
-        if room is not None and room < LOW_ROOM_SHOTS + self._decomposer.waiting:
+        waiting = sum(job.is_pending for job in self.decomposer.all())
+        if room is not None and room < LOW_ROOM_SHOTS + waiting:
             self.report.not_decomposed[shot_id] = (
                 "The disk is nearly full, and its room is kept for shots. "
                 "Run `heatlight decompose SESSION` when there is more."
             )
         else:
-            self._decomposer.submit(shot_id)
+            self.decomposer.add(shot_id, self._options)
         for failed_id in sorted(set(self.report.not_decomposed) - self._told_of):
             self._told_of.add(failed_id)
             reason = self.report.not_decomposed[failed_id]
@@ -252,24 +240,18 @@ def open_field_day(
     with ExitStack() as stack:
         # The lock comes first, so that a second run never disturbs the first one's cameras.
         writer = stack.enter_context(SessionWriter(session, mirror=mirror))
-        decomposer = None
-        if decompose:
-            options = DecomposeOptions() if decompose is True else decompose
-            decomposer = stack.enter_context(
-                closing(BackgroundDecomposer(writer.session.path, options))
-            )
         with (
             nullcontext(source)
             if isinstance(source, Rig)
             else open_rig(source, calibration=calibration or None)
         ) as opened:
-            day = FieldDay(writer, opened, decomposer=decomposer, listener=listener)
+            day = FieldDay(writer, opened, decompose=decompose, listener=listener)
+            stack.callback(day.decomposer.close)
             day.complete_mirror(progress)
             yield day
         writer.wait_for_mirror(patiently=True, progress=progress)
         day.report.mirror_problem = writer.mirror_problem
-        if decomposer:
-            decomposer.wait(progress)
+        day.decomposer.wait(progress)
 
 
 def _tell(listeners: _Listeners, event: Callable[[CaptureListener], None]) -> None:

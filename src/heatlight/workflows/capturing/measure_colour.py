@@ -8,13 +8,11 @@ from typing import Literal
 
 from heatlight.errors import UsageError
 from heatlight.rigs.config.editing import keep_in_rig_file
-from heatlight.rigs.config.rig_file import load_rig
 from heatlight.rigs.person import UNPROMPTED, Human, Person, Task
 from heatlight.rigs.rig import Rig, open_rig
 from heatlight.rigs.streams.visible_stream import Gains, black_level_conditions
 
 Reference = Literal["dark-frame", "grey-card"]
-_NO_CAMERA = "A replay rig has no camera to measure. Give a real or simulated rig."
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,11 +29,8 @@ def measure_colour(
 
     Each result is saved at once, so a failed grey card does not cost the dark frame.
     """
-    config = load_rig(rig)
-    if config.replay:
-        raise UsageError(_NO_CAMERA)
     human, measured = Human(confirm=ask), MeasuredColour()
-    with open_rig(config, calibrated=False) as opened:
+    with open_rig(rig, calibrated=False) as opened:
         if only != "grey-card":
             measured = keep_dark_frame(opened, rig, human)
         if only != "dark-frame":
@@ -67,7 +62,7 @@ def keep_grey_card(opened: Rig, rig: str | Path, human: Person = UNPROMPTED) -> 
 def _in_view(opened: Rig, task: Task, human: Person) -> Iterator[None]:
     camera = opened.info("visible")
     if camera.backend == "replay":
-        raise UsageError(_NO_CAMERA)
+        raise UsageError("A replay rig has no camera to measure. Give a real or simulated rig.")
     if not camera.linear:
         raise UsageError(
             "A webcam sets its own black level and white balance, so there is nothing to "

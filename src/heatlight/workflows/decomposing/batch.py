@@ -21,11 +21,8 @@ from heatlight.storage.session import Session
 from heatlight.workflows.decomposing.consistent import ConsistencyReport, make_consistent
 from heatlight.workflows.decomposing.file_jobs import file_jobs
 from heatlight.workflows.decomposing.job import BatchJob, remove_leftovers
-from heatlight.workflows.decomposing.one_shot import (
-    DEFAULT_OPTIONS,
-    DecomposeOptions,
-    decompose_job,
-)
+from heatlight.workflows.decomposing.one_shot import DEFAULT_OPTIONS, decompose_job
+from heatlight.workflows.decomposing.options import DecomposeOptions
 from heatlight.workflows.decomposing.results import check_destination
 from heatlight.workflows.decomposing.workers import (
     Workers,

@@ -16,11 +16,8 @@ from heatlight.storage.result import ResultRecord
 from heatlight.storage.session import Session
 from heatlight.workflows.decomposing.batch import BatchReport, decompose_folder, decompose_session
 from heatlight.workflows.decomposing.correcting import correct_shot
-from heatlight.workflows.decomposing.one_shot import (
-    DEFAULT_OPTIONS,
-    DecomposeOptions,
-    decompose_files,
-)
+from heatlight.workflows.decomposing.one_shot import DEFAULT_OPTIONS, decompose_files
+from heatlight.workflows.decomposing.options import DecomposeOptions
 
 
 def decompose_any(

@@ -31,15 +31,6 @@ from heatlight.workflows.decomposing.results import (
 )
 from heatlight.workflows.decomposing.solving import solve_shot
 
-__all__ = [
-    "DEFAULT_OPTIONS",
-    "DecomposeOptions",
-    "decompose_files",
-    "decompose_job",
-    "decompose_shot",
-    "decompose_stored",
-]
-
 DEFAULT_OPTIONS = DecomposeOptions()
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from heatlight.calibration.alignment import AlignmentReport, align_shot
+from heatlight.calibration.alignment import align_shot
 from heatlight.imaging.reading import read_pixels
 from heatlight.model.calibration import Calibration
 from heatlight.model.decomposition import Verdict
-from heatlight.model.pair import AlignedPair
+from heatlight.model.pair import AlignedPair, AlignmentReport
 from heatlight.model.shot import Shot
 from heatlight.storage.result import (
     MASK_NAME,

@@ -155,13 +155,8 @@ class Worker:
 class WorkerPool:
     """A worker for each of `environments`. Calls start in order, on whichever worker is free."""
 
-    def __init__(
-        self,
-        environments: Sequence[Mapping[str, str] | None] = (None,),
-        *,
-        low_priority: bool = False,
-    ) -> None:
-        self._workers = [Worker(each, low_priority=low_priority) for each in environments]
+    def __init__(self, environments: Sequence[Mapping[str, str] | None] = (None,)) -> None:
+        self._workers = [Worker(each) for each in environments]
         self._free: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         for worker in self._workers:
             self._free.put(worker)
