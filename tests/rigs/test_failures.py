@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from heatlight.calibration.files import save_calibration
-from heatlight.capture.sim.colour_camera import ColourCamera
+from heatlight.capture.sim.colour_camera import SimulatedColourCamera
 from heatlight.errors import (
     CalibrationError,
     CameraBusyError,
@@ -117,12 +117,14 @@ def test_a_cable_left_out_stops_cleanly_naming_the_camera_and_can_be_put_back(ba
 
 def test_a_command_that_times_out_reopens_the_camera_and_retakes(monkeypatch):
     def time_out_once(camera, exposure_s):
-        monkeypatch.setattr(ColourCamera, "set_exposure", working)
+        monkeypatch.setattr(SimulatedColourCamera, "set_exposure", working)
         raise CameraTimeoutError("No frame.")
 
-    working = ColourCamera.set_exposure
+    working = SimulatedColourCamera.set_exposure
     fail = once_at(
-        "Exposures", 0, lambda: monkeypatch.setattr(ColourCamera, "set_exposure", time_out_once)
+        "Exposures",
+        0,
+        lambda: monkeypatch.setattr(SimulatedColourCamera, "set_exposure", time_out_once),
     )
     with sim_rig({"reconnect_s": 120, "frames_averaged": 2}) as rig:
         assert rig.take_shot(progress=fail).concerns == ()

@@ -23,14 +23,14 @@ _MOST_FEATURES = 4000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Features:
+class BoardFeatures:
     xy: Points
     strength: Points
     # Unit numbers. Neighbouring corners have opposite ones, and neighbouring dots equal ones.
     phase: NDArray[np.complex128]
 
 
-def find_features(plane: FloatImage, *, corners: bool) -> Features:
+def find_features(plane: FloatImage, *, corners: bool) -> BoardFeatures:
     smooth = blurred(plane, _SIGMA_PX)
     xx, yy = (cv2.Sobel(smooth, cv2.CV_32F, *order, ksize=1) for order in ((2, 0), (0, 2)))
     xy = cv2.Sobel(smooth, cv2.CV_32F, 1, 1, ksize=3, scale=0.25)
@@ -43,7 +43,7 @@ def find_features(plane: FloatImage, *, corners: bool) -> Features:
     strongest = np.argsort(-strength)[: 8 * _MOST_FEATURES]
     y, x, strength = y[strongest], x[strongest], strength[strongest]
     if not len(x):
-        return Features(np.zeros((0, 2)), strength, np.zeros(0, complex))
+        return BoardFeatures(np.zeros((0, 2)), strength, np.zeros(0, complex))
 
     points = np.column_stack([x, y]) + _peak_offsets(response, y, x)
     if corners:
@@ -53,7 +53,7 @@ def find_features(plane: FloatImage, *, corners: bool) -> Features:
         phase = (xx[y, x] + yy[y, x]).astype(complex)
         purity = 2 * strength / np.abs(phase)  # 1 for a round dot, 0 for a line
     kept = np.flatnonzero(purity > _LEAST_PURITY)[:_MOST_FEATURES]
-    return Features(points[kept], strength[kept], phase[kept] / np.abs(phase[kept]))
+    return BoardFeatures(points[kept], strength[kept], phase[kept] / np.abs(phase[kept]))
 
 
 def _peak_offsets(response: FloatImage, y: NDArray[np.intp], x: NDArray[np.intp]) -> Points:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
-from heatlight.calibration.detect.features import Features
+from heatlight.calibration.detect.features import BoardFeatures
 from heatlight.model.arrays import Points
 
 Indices = NDArray[np.intp]
@@ -76,7 +76,9 @@ def nearest_nodes(known: Points, nodes: Points, count: int) -> tuple[Indices, Po
     return np.broadcast_to(np.arange(len(known)), apart.shape), apart
 
 
-def find_lattices(features: Features, *, alternating: bool, most_nodes: int) -> Iterator[Lattice]:
+def find_lattices(
+    features: BoardFeatures, *, alternating: bool, most_nodes: int
+) -> Iterator[Lattice]:
     """Lattices of at least 3x3, those with the strongest seeds first."""
     if len(features.xy) < len(_BLOCK):
         return
@@ -91,13 +93,15 @@ def find_lattices(features: Features, *, alternating: bool, most_nodes: int) -> 
         yield Lattice(nodes.astype(float), features.xy[members])
 
 
-def _alike(features: Features, a: Indices, b: Indices, turn: float | Points) -> NDArray[np.bool_]:
+def _alike(
+    features: BoardFeatures, a: Indices, b: Indices, turn: float | Points
+) -> NDArray[np.bool_]:
     ratio = features.strength[a] / features.strength[b]
     facing = (features.phase[a] * features.phase[b].conj()).real * turn
     return (facing > 0.5) & (ratio < _STRENGTH_RATIO) & (ratio > 1 / _STRENGTH_RATIO)
 
 
-def _seed_blocks(features: Features, tree: KDTree, turn: float) -> Indices:
+def _seed_blocks(features: BoardFeatures, tree: KDTree, turn: float) -> Indices:
     """(N, 9) features that form 3x3 blocks, strongest first."""
     xy, own = features.xy, np.arange(len(features.xy))[:, None]
     length, near = (found[:, 1:] for found in tree.query(xy, min(15, len(xy))))
@@ -123,7 +127,7 @@ def _seed_blocks(features: Features, tree: KDTree, turn: float) -> Indices:
 
 
 def _grow(
-    features: Features, tree: KDTree, seed: Indices, turn: float, most_nodes: int
+    features: BoardFeatures, tree: KDTree, seed: Indices, turn: float, most_nodes: int
 ) -> tuple[Indices, Indices]:
     nodes, members = _BLOCK, seed
     while len(nodes) < most_nodes:

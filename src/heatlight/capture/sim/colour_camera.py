@@ -17,7 +17,7 @@ from heatlight.model.frame import Frame, host_now_ns
 _TRIGGER_DELAY_NS = 300_000
 
 
-class ColourCamera:
+class SimulatedColourCamera:
     def __init__(
         self, settings: SimSettings, timeline: Timeline, port: Port, thermal_ticks: Ticks
     ) -> None:

@@ -9,7 +9,7 @@ from heatlight.capture.sim.boards import BoardPose, HeldBoard, helpers_pose
 from heatlight.capture.sim.optics import Optics
 from heatlight.capture.sim.sensors import USUAL_EXPOSURE_S, ColourSensor, Microbolometer
 from heatlight.capture.sim.settings import SimSettings
-from heatlight.capture.sim.stage import LightChange, Stage
+from heatlight.capture.sim.stage import ScheduledLight, Stage
 from heatlight.capture.sim.view import render_view
 from heatlight.model.arrays import FloatImage, Pixels, Points
 from heatlight.model.board import Board
@@ -66,7 +66,7 @@ def render_scene(
     transient = None
     if settings.light == "lamp":
         times_s = tuple((_TRANSIENT_TIME_CONSTANTS * settings.time_constant_s).tolist())
-        warming = _lit_stage(optics, changes=(LightChange(0, "lamp", 1.0),))
+        warming = _lit_stage(optics, changes=(ScheduledLight(0, "lamp", 1.0),))
         frames = [thermal_dn(warming.moment(round(t * 1e9)).temperature_k()) for t in times_s]
         transient = Transient(np.stack(frames), times_s)
 
@@ -113,7 +113,7 @@ def render_board_pair(
 
 
 def _lit_stage(
-    optics: Optics, *, board: HeldBoard | None = None, changes: tuple[LightChange, ...] = ()
+    optics: Optics, *, board: HeldBoard | None = None, changes: tuple[ScheduledLight, ...] = ()
 ) -> Stage:
     seed, light = optics.settings.seed, optics.settings.light
     view = render_view(optics, seed, frozenset([light]))

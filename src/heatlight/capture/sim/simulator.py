@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, overload
 
 from heatlight.capture.sim.boards import BoardPose, HeldBoard, cropped_pose, helpers_pose
-from heatlight.capture.sim.colour_camera import ColourCamera
+from heatlight.capture.sim.colour_camera import SimulatedColourCamera
 from heatlight.capture.sim.optics import Optics
 from heatlight.capture.sim.port import Port
 from heatlight.capture.sim.settings import Lighting, SimSettings
-from heatlight.capture.sim.stage import LightChange, Stage, Timeline, WavedBoard
-from heatlight.capture.sim.thermal_camera import Shutter, ThermalCamera
+from heatlight.capture.sim.stage import ScheduledLight, Stage, Timeline, WavedBoard
+from heatlight.capture.sim.thermal_camera import Shutter, SimulatedThermalCamera
 from heatlight.capture.sim.timing import Ticks
 from heatlight.capture.sim.view import render_view
 from heatlight.model.arrays import FloatImage, Points
@@ -57,12 +57,16 @@ class Simulator:
         self._shutter = Shutter(settings, self._thermal_ticks.origin_ns)
 
     @overload
-    def open_camera(self, band: Literal["visible"]) -> ColourCamera: ...
+    def open_camera(self, band: Literal["visible"]) -> SimulatedColourCamera: ...
     @overload
-    def open_camera(self, band: Literal["thermal"]) -> ThermalCamera: ...
-    def open_camera(self, band: Band) -> ColourCamera | ThermalCamera:
+    def open_camera(self, band: Literal["thermal"]) -> SimulatedThermalCamera: ...
+    def open_camera(self, band: Band) -> SimulatedColourCamera | SimulatedThermalCamera:
         parts = self.settings, self._timeline, self._ports[band], self._thermal_ticks
-        return ColourCamera(*parts) if band == "visible" else ThermalCamera(*parts, self._shutter)
+        return (
+            SimulatedColourCamera(*parts)
+            if band == "visible"
+            else SimulatedThermalCamera(*parts, self._shutter)
+        )
 
     # The truth
 
@@ -175,7 +179,7 @@ class Simulator:
             old = self._timeline.latest
             stage = self._changed(strengths={**old.strengths, light: strength})
             now_ns = host_now_ns()
-            change = LightChange(now_ns, light, strength - old.strengths.get(light, 0.0))
+            change = ScheduledLight(now_ns, light, strength - old.strengths.get(light, 0.0))
             changes = () if settled else (*old.unsettled_changes(now_ns), change)
             self._timeline.begin(replace(stage, changes=changes), now_ns)
             return now_ns

@@ -26,7 +26,7 @@ _HISTORY_NS = 2_000_000_000
 
 
 @dataclass(frozen=True, slots=True)
-class LightChange:
+class ScheduledLight:
     time_ns: int
     light: Lighting
     step: float
@@ -47,7 +47,7 @@ class Stage:
     optics: Optics
     view: View
     strengths: dict[Lighting, float] = field(default_factory=dict)
-    changes: tuple[LightChange, ...] = ()  # those that the heat may still be following
+    changes: tuple[ScheduledLight, ...] = ()  # those that the heat may still be following
     board: HeldBoard | WavedBoard | None = None
     card: Card | None = None  # fills the colour camera's view; "blank" fills both
     hand_since_ns: int | None = None
@@ -69,7 +69,7 @@ class Stage:
         warming_at_ns = time_ns if self.unsettled_changes(time_ns) else None
         return Moment(self, board, shift_px, warming_at_ns, hand_m)
 
-    def unsettled_changes(self, time_ns: int) -> tuple[LightChange, ...]:
+    def unsettled_changes(self, time_ns: int) -> tuple[ScheduledLight, ...]:
         settled_ns = _SETTLED_TIME_CONSTANTS * self.optics.settings.time_constant_s * 1e9
         return tuple(change for change in self.changes if time_ns - change.time_ns < settled_ns)
 

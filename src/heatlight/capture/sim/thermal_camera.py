@@ -40,7 +40,7 @@ class Shutter:
         return max(starts_ns) + self._closed_ns if starts_ns else None
 
 
-class ThermalCamera:
+class SimulatedThermalCamera:
     def __init__(
         self, settings: SimSettings, timeline: Timeline, port: Port, ticks: Ticks, shutter: Shutter
     ) -> None:

@@ -35,7 +35,7 @@ _PAUSE_AFTER_FAILED_READ_S = 0.05
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Picture:
+class VideoPicture:
     pixels: Pixels  # as OpenCV gave them
     arrival_ns: int
 
@@ -45,7 +45,7 @@ class VideoStream:
         """Start streaming, and wait for the first picture. `name` is for messages."""
         self.name = name
         self._device = device
-        self._pictures: deque[Picture] = deque()
+        self._pictures: deque[VideoPicture] = deque()
         self._failure: CameraError | None = None
         self._changed = threading.Condition()
         self._closing = threading.Event()
@@ -59,7 +59,7 @@ class VideoStream:
             self.close()
             raise
 
-    def next_picture(self, until_ns: int, timeout_s: float) -> Picture:
+    def next_picture(self, until_ns: int, timeout_s: float) -> VideoPicture:
         """The oldest picture that is still fresh. `timeout_s` is for the message."""
         with self._changed:
             while True:
@@ -137,7 +137,7 @@ class VideoStream:
                 failed_reads, has_streamed = 0, True
                 if whole_counts and (pixels := whole_counts(pixels)) is None:
                     continue
-                picture = Picture(pixels, host_now_ns())
+                picture = VideoPicture(pixels, host_now_ns())
                 with self._changed:
                     self._pictures.append(picture)
                     self._drop_stale()

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.sparse.linalg import cg, spsolve
 
 from heatlight.decompose.consistency.overlaps import Ties
-from heatlight.decompose.consistency.views import View
+from heatlight.decompose.consistency.views import ShotView
 from heatlight.model.arrays import FloatImage, Points, Size
 
 _NODES = 17  # along each side of a picture
@@ -25,7 +25,7 @@ _ROUNDS = 3
 _MOST_ITERATIONS = 200
 
 
-def solve_fields(views: Sequence[View], ties: Ties) -> FloatImage:
+def solve_fields(views: Sequence[ShotView], ties: Ties) -> FloatImage:
     """(N, nodes, nodes, 3), gains included. The ties must join all the views."""
     blocks, gaps, weights = [], [], []
     for (first, second), tie in ties.items():
@@ -49,7 +49,7 @@ def drawn_field(field: FloatImage, size_px: Size) -> FloatImage:
 
 
 def _gains(
-    views: Sequence[View], ties: Ties, gaps: Sequence[FloatImage], weights: Sequence[FloatImage]
+    views: Sequence[ShotView], ties: Ties, gaps: Sequence[FloatImage], weights: Sequence[FloatImage]
 ) -> FloatImage:
     """(N, 3), solved directly: an iteration would cross a long chain of shots only slowly."""
     places = (np.repeat(np.arange(len(ties)), 2), np.ravel(list(ties)))
@@ -62,7 +62,7 @@ def _gains(
 
 
 def _smooth_part(
-    basis: sparse.csr_matrix, gap: FloatImage, weight: FloatImage, views: Sequence[View]
+    basis: sparse.csr_matrix, gap: FloatImage, weight: FloatImage, views: Sequence[ShotView]
 ) -> FloatImage:
     """Reweighted least squares, so that a glint or a passer-by pulls little."""
     prior = sparse.block_diag([_prior(view) for view in views], "csr", np.float32)
@@ -80,7 +80,7 @@ def _smooth_part(
     return fields
 
 
-def _prior(view: View) -> sparse.spmatrix:
+def _prior(view: ShotView) -> sparse.spmatrix:
     across = sparse.diags([-1.0, 1.0], [0, 1], (_NODES - 1, _NODES))
     roughness = sparse.kronsum(across.T @ across, across.T @ across)
     confidence = view.values[..., 3].astype(np.float32)

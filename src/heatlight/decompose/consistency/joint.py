@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from heatlight.decompose.consistency.fields import drawn_field, solve_fields
 from heatlight.decompose.consistency.overlaps import Ties
-from heatlight.decompose.consistency.views import View
+from heatlight.decompose.consistency.views import ShotView
 from heatlight.decompose.filters import blur, resized
 from heatlight.decompose.reflectance import relative_gain, rescaled
 from heatlight.imaging.colour import grey
@@ -38,7 +38,7 @@ class Group:
         return replace(result, albedo=albedo, shading=shading, is_absolute=self.is_absolute)
 
 
-def solve_groups(views: Sequence[View], ties: Ties) -> Iterator[Group]:
+def solve_groups(views: Sequence[ShotView], ties: Ties) -> Iterator[Group]:
     """A view with no tie is in no group."""
     for members, own in _joined(ties):
         yield _solve_group(members, [views[index] for index in members], own)
@@ -59,7 +59,7 @@ def _joined(ties: Ties) -> Iterator[tuple[list[int], Ties]]:
         yield list(place), {(place[a], place[b]): tie for (a, b), tie in own.items()}
 
 
-def _solve_group(members: list[int], views: list[View], ties: Ties) -> Group:
+def _solve_group(members: list[int], views: list[ShotView], ties: Ties) -> Group:
     fields = solve_fields(views, ties)
     changes = [drawn_field(f, size_of(view.values)) for f, view in zip(fields, views, strict=True)]
     for frames in _fixed_views(ties):
@@ -82,7 +82,7 @@ def _solve_group(members: list[int], views: list[View], ties: Ties) -> Group:
     )
 
 
-def tied_difference(views: Sequence[View], ties: Ties) -> float:
+def tied_difference(views: Sequence[ShotView], ties: Ties) -> float:
     """The median difference of albedo at the tied points, as a share of the lower value."""
     gaps = [views[a].at(tie.first_uv) - views[b].at(tie.second_uv) for (a, b), tie in ties.items()]
     return float(np.expm1(np.median(np.abs(np.vstack(gaps)[:, :3]))))
@@ -99,7 +99,7 @@ def _fixed_views(ties: Ties) -> list[list[int]]:
     return list(frames.values())
 
 
-def _steady(frames: list[View], changes: list[FloatImage]) -> None:
+def _steady(frames: list[ShotView], changes: list[FloatImage]) -> None:
     """A camera that stood still has every pixel tied, so each is drawn to its usual albedo.
 
     That also takes out the sharp ghosts of moving shadows, which no smooth field can.
@@ -115,12 +115,12 @@ def _steady(frames: list[View], changes: list[FloatImage]) -> None:
         change += miss / (1 + blur(size, 1.0)[..., None] ** 8)
 
 
-def _changed(view: View, change: FloatImage) -> View:
+def _changed(view: ShotView, change: FloatImage) -> ShotView:
     values = view.values.copy()
     values[..., :3] += change
     return replace(view, values=values)
 
 
-def _relative_gain(view: View) -> float:
+def _relative_gain(view: ShotView) -> float:
     values = view.values.astype(np.float32)
     return relative_gain(np.exp(values[..., :3]), values[..., 3])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from heatlight.decompose.consistency.ties import Tie, tie_views
-from heatlight.decompose.consistency.views import View, nearest_descriptors
+from heatlight.decompose.consistency.views import ShotView, nearest_descriptors
 from heatlight.model.progress import Progress, no_progress
 
 Ties = dict[tuple[int, int], Tie]  # by the views' indices, the lower first
@@ -17,7 +17,7 @@ _DISTINCT = 0.8  # a vote needs this share, or less, of the farthest neighbour's
 _STAGE = "Matching shots"
 
 
-def find_ties(views: Sequence[View], progress: Progress = no_progress) -> Ties:
+def find_ties(views: Sequence[ShotView], progress: Progress = no_progress) -> Ties:
     """The views are in the order of their taking, but a later one may return to any place."""
     tried: dict[tuple[int, int], Tie | None] = {}
 
@@ -46,7 +46,7 @@ def find_ties(views: Sequence[View], progress: Progress = no_progress) -> Ties:
     return {pair: tie for pair, tie in tried.items() if tie}
 
 
-def _likeliest(views: Sequence[View]) -> list[list[int]]:
+def _likeliest(views: Sequence[ShotView]) -> list[list[int]]:
     """For each view, the others whose features are most often the nearest to its own."""
     if len(views) <= 2 * _CANDIDATES:
         return [list(range(index)) for index in range(len(views))]

@@ -12,8 +12,8 @@ import numpy as np
 
 from heatlight.decompose.consistency.views import (
     TEXTURE_PER_LOG,
-    Features,
-    View,
+    Keypoints,
+    ShotView,
     nearest_descriptors,
 )
 from heatlight.decompose.filters import blur
@@ -63,7 +63,7 @@ class _Match:
     unlike: Mask  # neither this nor alike: too plain to tell
 
 
-def tie_views(first: View, second: View) -> Tie | None:
+def tie_views(first: ShotView, second: ShotView) -> Tie | None:
     """None unless the two show the same place."""
     if min(first.size_px) < _LEAST_SIDE_PX:
         return None
@@ -92,7 +92,7 @@ def tie_views(first: View, second: View) -> Tie | None:
     return Tie(first_uv, second_uv, float(kept.mean()), bool(moved < _SAME_VIEW), is_still)
 
 
-def _is_one_place(first: View, second: View, matches: list[_Match]) -> bool:
+def _is_one_place(first: ShotView, second: ShotView, matches: list[_Match]) -> bool:
     best, alike = matches[0], np.any([match.alike & _trusted(match) for match in matches], axis=0)
     agreement = alike.sum() / max((alike | best.unlike).sum(), 1)
     if agreement < _LEAST_AGREEMENT or alike.mean() < _LEAST_ALIKE_AREA:
@@ -108,7 +108,7 @@ def _is_one_place(first: View, second: View, matches: list[_Match]) -> bool:
     return bool(agreement >= _SURE_AGREEMENT or clash < most_clash)
 
 
-def _sampled(first: View, second: View, xy: FloatImage, where: Mask) -> list[Points]:
+def _sampled(first: ShotView, second: ShotView, xy: FloatImage, where: Mask) -> list[Points]:
     """Some of these pixels, as shares of the first picture's sides and then of the second's."""
     found = np.flatnonzero(where)
     chosen = np.sort(np.random.default_rng(0).permutation(found)[:_MOST_POINTS])
@@ -118,11 +118,11 @@ def _sampled(first: View, second: View, xy: FloatImage, where: Mask) -> list[Poi
     ]
 
 
-def _pixels(view: View) -> FloatImage:
+def _pixels(view: ShotView) -> FloatImage:
     return np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in view.size_px)))
 
 
-def _planes(first: View, second: View) -> Iterator[Points]:
+def _planes(first: ShotView, second: ShotView) -> Iterator[Points]:
     """Homographies from the first view's pixels to the second's, the best supported first."""
     rows = _matched(first.features, second.features)
     # A point that is found twice is no more evidence than one.
@@ -141,7 +141,7 @@ def _planes(first: View, second: View) -> Iterator[Points]:
         rows = rows[~is_inlier]
 
 
-def _matched(first: Features, second: Features) -> Points:
+def _matched(first: Keypoints, second: Keypoints) -> Points:
     """(N, 4): x and y in the first, then in the second."""
     if min(len(first.xy), len(second.xy)) < _LEAST_INLIERS:
         return np.empty((0, 4))
@@ -154,7 +154,7 @@ def _matched(first: Features, second: Features) -> Points:
     return np.hstack([first.xy, places[:, 0]])[order][share[order] < _RATIO**2]
 
 
-def _bent(first: View, second: View, match: _Match) -> list[_Match]:
+def _bent(first: ShotView, second: ShotView, match: _Match) -> list[_Match]:
     """The flat match, and the same after optical flow where it leaves much unexplained."""
     is_still = np.abs(match.xy - _pixels(first)).max() < _INLIER_PX  # flow would chase shadows
     if is_still or match.unlike.sum() < 0.1 * match.alike.sum():
@@ -168,7 +168,9 @@ def _bent(first: View, second: View, match: _Match) -> list[_Match]:
     return [match, _compare(first, second, match.plane, flow)]
 
 
-def _compare(first: View, second: View, plane: Points, flow: FloatImage | float = 0.0) -> _Match:
+def _compare(
+    first: ShotView, second: ShotView, plane: Points, flow: FloatImage | float = 0.0
+) -> _Match:
     xy = cv2.perspectiveTransform(_pixels(first) + flow, plane)
     width, height = second.size_px
     x, y = xy[..., 0], xy[..., 1]

@@ -23,16 +23,16 @@ _TEXTURE_FLOOR, _ALBEDO_FLOOR = 0.005, 0.001  # of the mean, added before a loga
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Features:
+class Keypoints:
     xy: Points  # in the pixels of the view's textures
     descriptors: ByteImage  # (N, 128), the strongest first
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
-class View:
+class ShotView:
     # Of the photograph, which suits shots in one light, then of the albedo, for when it moved.
     textures: tuple[ByteImage, ...]
-    features: Features
+    features: Keypoints
     values: NDArray[np.float16]  # (H, W, 4): log albedo in R, G and B, and confidence
     anchor_uv: Points | None  # (1, 2): the middle of its reference, where its albedo is true
 
@@ -47,7 +47,7 @@ class View:
         return cv2.remap(values, xy, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
 
 
-def make_view(result: Decomposition, reference: Reference | None = None) -> View:
+def make_view(result: Decomposition, reference: Reference | None = None) -> ShotView:
     """`reference` is the one that the result was scaled by, if any."""
     albedo, shading = (shrink_to_fit(x, _FEATURE_SIDE_PX) for x in (result.albedo, result.shading))
     levels = [
@@ -59,7 +59,7 @@ def make_view(result: Decomposition, reference: Reference | None = None) -> View
     if reference:
         x, y, width, height = reference.box_px
         anchor_uv = np.array([[x + width / 2, y + height / 2]]) / size_of(result.albedo)
-    return View(
+    return ShotView(
         textures=textures,
         features=_features(_texture(levels[0]), _texture(levels[1]), size_of(textures[0])),
         values=np.dstack(
@@ -89,7 +89,7 @@ def _texture(level: FloatImage) -> ByteImage:
     return np.clip(128.5 + TEXTURE_PER_LOG * detail, 0, 255).astype(np.uint8)
 
 
-def _features(photograph: ByteImage, albedo: ByteImage, to_px: Size) -> Features:
+def _features(photograph: ByteImage, albedo: ByteImage, to_px: Size) -> Keypoints:
     """Squeezed copies stand for walls that another shot sees at a slant (Morel and Yu, 2009)."""
     width, height = size_of(photograph)
     squeezed = [
@@ -108,4 +108,4 @@ def _features(photograph: ByteImage, albedo: ByteImage, to_px: Size) -> Features
     order, counts = np.argsort(np.negative(strengths), kind="stable"), np.vstack(descriptors)
     # The square root of a histogram compares better (Arandjelović and Zisserman, CVPR 2012).
     rooted = 512 * np.sqrt(counts / (counts.sum(axis=1, keepdims=True) + 1e-6))
-    return Features(np.vstack(xy)[order], np.minimum(rooted, 255).astype(np.uint8)[order])
+    return Keypoints(np.vstack(xy)[order], np.minimum(rooted, 255).astype(np.uint8)[order])

@@ -3,10 +3,14 @@
 from pathlib import Path
 
 from heatlight.rigs.rig import Rig
-from heatlight.workflows.capturing.measure_colour import Reference, keep_dark_frame, keep_grey_card
+from heatlight.workflows.capturing.measure_colour import (
+    ColourReference,
+    keep_dark_frame,
+    keep_grey_card,
+)
 
 
-def measure(reference: Reference, rig: Rig, rig_name: str | Path) -> str:
+def measure(reference: ColourReference, rig: Rig, rig_name: str | Path) -> str:
     """The person has capped the lens, or shown the card, before pressing."""
     is_dark = reference == "dark-frame"
     file = (keep_dark_frame if is_dark else keep_grey_card)(rig, rig_name).saved_to
@@ -14,7 +18,7 @@ def measure(reference: Reference, rig: Rig, rig_name: str | Path) -> str:
     return f"Measured, and {kept}. Take the {'cap off' if is_dark else 'card away'}."
 
 
-def colour_in_use(rig: Rig) -> dict[Reference, str]:
+def colour_in_use(rig: Rig) -> dict[ColourReference, str]:
     camera = rig.info("visible")
     black, balance = (
         camera.settings.get(f"{name}_source", "camera") for name in ("black_level", "white_balance")

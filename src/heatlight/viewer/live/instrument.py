@@ -15,7 +15,7 @@ from heatlight.viewer.live.pictures import LiveViewer
 from heatlight.viewer.live.presses import Press, PressLog
 from heatlight.viewer.live.shutter import ShutterRelease
 from heatlight.workflows.capturing.field_day import LOW_ROOM_SHOTS, FieldDay
-from heatlight.workflows.capturing.measure_colour import Reference
+from heatlight.workflows.capturing.measure_colour import ColourReference
 from heatlight.workflows.capturing.plan import ShotPlan
 
 
@@ -24,7 +24,7 @@ class InstrumentStatus:
     name: str
     cameras: RigStatus
     calibration: CalibrationStatus
-    colour: dict[Reference, str]
+    colour: dict[ColourReference, str]
     distance: str  # what an empty field means: metres, "inf", or "" for the calibration's own
     free_bytes: int
     shots_that_fit: int | None

@@ -12,7 +12,7 @@ from heatlight.rigs.person import UNPROMPTED, Human, Person, Task
 from heatlight.rigs.rig import Rig, open_rig
 from heatlight.rigs.streams.visible_stream import Gains, black_level_conditions
 
-Reference = Literal["dark-frame", "grey-card"]
+ColourReference = Literal["dark-frame", "grey-card"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,7 @@ class MeasuredColour:
 
 
 def measure_colour(
-    rig: str | Path, *, ask: Callable[[str], None], only: Reference | None = None
+    rig: str | Path, *, ask: Callable[[str], None], only: ColourReference | None = None
 ) -> MeasuredColour:
     """`ask` returns once the user has done what it says. The simulator does that by itself.
 
