@@ -57,8 +57,9 @@ def read_pair(
 ) -> Shot:
     """Two files, or one radiometric file that holds both images, as a shot.
 
-    `ReadingOptions` lists the keywords. Only an embedded photograph comes with a calibration: the
-    camera's own estimate. What was assumed in reading is in the shot's concerns.
+    The keywords are `encoding`, `black_hot`, `palette`, `thermal_unit` and `array`, as for
+    `heatlight import`. Only an embedded photograph comes with a calibration: the camera's own
+    estimate. What was assumed in reading is in the shot's concerns.
     """
     first = second = read_file(visible, check_options(reading))
     if thermal is not None:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from heatlight.errors import InputError
+from heatlight.imaging.pairing.shot_files import find_shot_files
 from heatlight.imaging.radiometry import to_celsius
 from heatlight.imaging.reading import read_pair, read_thermal
 from tests.imaging.files.samples import photo, save
@@ -49,6 +50,13 @@ def test_a_p2_pro_gives_its_temperatures_turned_like_its_picture(devices):
     assert as_sensed.shape == (192, 256)
     assert as_sensed[0].astype("<u2").tobytes() in data
     assert data.index(as_sensed[0].tobytes()) < data.index(as_sensed[1].tobytes())
+
+
+def test_a_lone_thermal_jpeg_is_told_what_it_lacks(devices, tmp_path):
+    lone = save(tmp_path / "a.jpg", (devices / "p2pro.jpg").read_bytes())
+    assert "thermal data, but no photograph" in find_shot_files([tmp_path])[1][0].reason
+    with pytest.raises(InputError, match="is an InfiRay JPEG file"):
+        read_pair(lone)
 
 
 def test_an_irg_file_is_a_shot(devices):

@@ -17,8 +17,9 @@ def not_a_pair(file: ImageFile) -> InputError:
     if isinstance(contents, Picture) and contents.why_not_heat:
         return InputError(contents.why_not_heat)
     if isinstance(contents, Thermogram):
+        article = "an" if name[0] in "AEIO" else "a"
         return InputError(
-            f"{file.path} is a {name} file, which has no embedded photograph. "
+            f"{file.path} is {article} {name} file, which has no embedded photograph. "
             "Give the photograph that was taken with it as VISIBLE, and this file as THERMAL."
         )
     if name == "JPEG":

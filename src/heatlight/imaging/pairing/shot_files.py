@@ -53,13 +53,18 @@ def find_shot_files(
         is_given_alone = item.path in paths and len(paths) == 1
         if is_given_alone or _holds_both(item.path, if_damaged=True):
             sources.append(ShotFiles(stem_of(item.path), (item.path,)))
-        elif item.path.suffix.lower() in _JPEG:
-            unmatched.append(
-                Unmatched(item.path, f"{item.reason}; it has no FLIR radiometric data")
-            )
         else:
-            unmatched.append(item)
+            unmatched.append(_with_contents(item))
     return sources, unmatched
+
+
+def _with_contents(item: Unmatched) -> Unmatched:
+    """A JPEG's name does not show whether it holds heat, so say why it is no shot by itself."""
+    if item.path.suffix.lower() not in _JPEG:
+        return item
+    is_thermal = format_of(OpenFile(item.path, {})).band == "thermal"
+    held = "thermal data, but no photograph" if is_thermal else "no FLIR radiometric data"
+    return Unmatched(item.path, f"{item.reason}; it has {held}")
 
 
 def _split(pair: FilePair) -> list[Unmatched]:

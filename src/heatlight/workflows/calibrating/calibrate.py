@@ -78,7 +78,11 @@ def calibrate_folders(
     distance_m: float | None = None,
     progress: Progress = no_progress,
 ) -> CalibrationOutcome:
-    """Calibrate from two folders, in which the pictures of one name are a pair."""
+    """Calibrate from two folders, in which the pictures of one name are a pair, and save to `out`.
+
+    `board` is what they show. `distance_m` is the working distance in metres, which may be
+    infinite; by default it is the boards' own.
+    """
     pairs = pairs_in_folders(visible, thermal)
     return calibrate_pairs(pairs, board, out=out, distance_m=distance_m, progress=progress)
 

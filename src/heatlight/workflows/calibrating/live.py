@@ -49,8 +49,9 @@ def calibrate_rig(
 ) -> CalibrationOutcome:
     """Calibrate live, and save to `out` or to the path that the rig file names.
 
-    `guide` is told what the person holding the board should do. If the run is cut short, the
-    pairs so far are saved under another name.
+    `distance_m` is as for `calibrate_folders`, and `pairs` is how many poses to take. `guide` is
+    told what the person holding the board should do. If the run is cut short, the pairs so far
+    are saved under another name.
     """
     config = rig if isinstance(rig, RigConfig) else load_rig(rig)
     path = Path(out or config.calibration or DEFAULT_PATH)

@@ -78,7 +78,8 @@ def decompose_session(
 ) -> BatchReport:
     """Decompose every unfinished shot. One that fails is listed, and the rest go on.
 
-    With `consistent`, shots that overlap are then given one albedo.
+    `workers` is how many processes to start on this computer, and `scheduler` the address of a
+    Dask cluster to use instead. With `consistent`, shots that overlap are then given one albedo.
     """
     session, options = Session.open(session_path), options.loaded()
     if options.hints or options.reference:

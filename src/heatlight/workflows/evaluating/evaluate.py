@@ -57,6 +57,8 @@ def evaluate_scenes(
 ) -> Evaluation:
     """Score `ddip`, or whatever is named instead. A failure is listed, and the rest goes on.
 
+    `sources` are folders of scenes, or simulated ones such as "sim:4". `published` adds the results
+    that came with the scenes, and `trial` shrinks or spoils the inputs first.
     A method is a name, or a function `(visible, thermal) -> (albedo, shading)` of the aligned
     images: linear RGB (H, W, 3) and (H, W). A dict gives each a name of your choice.
     `results` are folders of <scene>/albedo.tiff and shading.tiff. `out` gets evaluation.json,

@@ -36,7 +36,9 @@ def export_session(
 
     Each shot's latest result is used, or its latest by `method`. With `tags`, only shots that
     have one of them go in. `images` writes albedo images and masks for photogrammetry instead.
-    `out` may hold this session's earlier export, which is brought up to date.
+    `calibration` is a file in place of the shots' own. The place and the cameras' serial numbers
+    are left out unless asked for. `out` may hold this session's earlier export, which is brought
+    up to date.
     """
     if method:
         find_method(method)
