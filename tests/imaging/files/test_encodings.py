@@ -219,6 +219,7 @@ def test_a_thermal_stack_is_the_same_in_tiff_and_numpy(tmp_path, count):
     forms = [tiff_bytes(frames, photometric="minisblack"), page_by_page.getvalue()]
     forms += [numpy_bytes(frames), tiff_bytes(frames, imagej=True, metadata={"axes": "TYX"})]
     forms += [tiff_bytes(frames, imagej=True, photometric="minisblack")]
+    forms += [tiff_bytes(frames, imagej=True, truncate=True, metadata={"axes": "TYX"})]
     if count in (3, 4):  # as tifffile stores so few when it is told nothing
         forms += [tiff_bytes(frames, photometric="rgb", planarconfig="separate")]
     for stored in forms:

@@ -33,6 +33,10 @@ def read_tiff(file: OpenFile) -> Picture | Recording:
             if (page.shape, page.dtype) == (first.shape, first.dtype)
         ]
         imagej = tiff.imagej_metadata or {}
+        if imagej and (series := tiff.series[0]).is_truncated and series.ndim == 3:
+            # ImageJ lists only the first page of a stack over 4 GB. The rest follow its pixels.
+            frames = np.array(tifffile.memmap(path, mode="r")[-FRAMES_AVERAGED:])
+            return Recording([as_picture(each, tags, path) for each in frames], series.shape[0])
         if len(pages) < imagej.get("images", 1):
             raise damaged(path, f"it has {len(pages)} of its {imagej['images']} pages")
         channels = _channel_order(tiff, path) if len(pages) > 1 else [0]
