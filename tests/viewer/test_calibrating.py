@@ -7,11 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 from heatlight.calibration.files import save_calibration
+from heatlight.calibration.fit import solve
 from heatlight.errors import CalibrationError
 from heatlight.model.calibration import Calibration, Quality
 from heatlight.viewer.live import calibrator as live_calibrator
+from heatlight.workflows.calibrating import calibrate
 from heatlight.workflows.calibrating.live_calibration import LiveCalibration
-from tests.viewer.serving import serving, small_rig, until
+from tests.viewer.serving import BOARD_SIZES, serving, small_rig, until
 
 FITTING = Calibration.same_view(visible_size_px=(160, 120), thermal_size_px=(80, 64))
 STALE = Calibration.same_view(visible_size_px=(320, 240), thermal_size_px=(80, 64))
@@ -23,7 +25,7 @@ def act(api, action):
 
 def calibrate_to(calibration, page_state, api, monkeypatch):
     outcome = SimpleNamespace(calibration=calibration, in_force=True, path=Path("made.json"))
-    monkeypatch.setattr(LiveCalibration, "finish", lambda self, out: outcome)
+    monkeypatch.setattr(LiveCalibration, "finish", lambda *_: outcome)
     monkeypatch.setattr(live_calibrator, "summarise", lambda calibration: [])
     api.send_form("calibration/start", board="9x6")
     calibrator = page_state.instrument.calibrator
@@ -94,3 +96,22 @@ def test_a_board_of_unknown_size_takes_no_distance_but_infinity(served, monkeypa
         until(lambda number=number: given[number:])
         act(served.api, "cancel")
     assert given == [3, None, float("inf")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_in_time", [True, False])
+def test_a_fit_is_cancelled_until_it_is_being_saved(tmp_path, hold, is_in_time):
+    gate = hold(solve, "try_models") if is_in_time else hold(calibrate, "write_report")
+    with serving(tmp_path, small_rig(**BOARD_SIZES)) as (page, api):
+        before = page.state.instrument.day.rig.calibration
+        api.send_form("calibration/start", board="9x6")
+        until(lambda: api.read("calibration/look") and api.calibrator()["can_finish"])
+        act(api, "finish")
+        until(gate.reached.is_set)
+        assert ("too late" not in act(api, "cancel").text) is is_in_time
+        assert api.calibrator()["stage"] == ("idle" if is_in_time else "saving")
+        gate.release.set()
+        page.state.instrument.calibrator._thread.join()
+        assert api.calibrator()["stage"] == ("idle" if is_in_time else "done")
+        assert not is_in_time or page.state.instrument.day.rig.calibration is before
+    assert any(tmp_path.glob("calibration*.json")) is not is_in_time

@@ -137,6 +137,20 @@ def test_a_dark_frame_a_grey_card_and_a_burst_need_no_terminal(tmp_path, open_ta
         tab.get_by_role("button", name="Stop and keep").click()
         expect(tab.locator("#attempt")).to_have_text("RecordedSaved burst-00002")
         expect(tab.locator("#attempt-reasons")).to_contain_text("stopped early")
+
+        tab.locator("#attempt a").click()
+        expect(tab.locator(".card .name")).to_have_text(["burst-00002", "burst-00001"])
+        expect(tab.locator(".card img[src]")).to_have_count(2)
+        expect(tab.locator("#shot-reasons")).to_contain_text("stopped early")
+        expect(tab.locator("#decompose")).to_be_hidden()
+        tab.keyboard.press("ArrowRight")
+        expect(tab.locator("#shot-name")).to_have_text("burst-00001")
+        expect(tab.locator("#shot-facts")).to_contain_text("Thermal frames")
+        expect(tab.locator("#note")).to_have_value("a cloud")
+        tab.locator("#tags").fill("sky")
+        expect(tab.locator("#note-state")).to_have_text("Saved.")
+        assert session.annotations()["burst-00001"].tags == ("sky",)
+        check_readable(tab)
         assert tab.errors == []
     for name, is_whole in (("burst-00001", True), ("burst-00002", False)):
         assert session.read_burst(name).summary.finished is is_whole

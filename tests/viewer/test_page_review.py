@@ -12,6 +12,7 @@ from heatlight.model.shot import Take
 from heatlight.storage.result import read_record
 from heatlight.storage.session import Annotation
 from heatlight.storage.writer import SessionWriter
+from heatlight.viewer.review.correcting import Corrector
 from heatlight.workflows.decomposing import background
 from heatlight.workflows.decomposing.one_shot import decompose_stored
 from heatlight.workflows.decomposing.options import DecomposeOptions
@@ -209,3 +210,31 @@ def test_corrections_are_drawn_kept_previewed_and_undone(scene_and_noise, open_t
         assert use("Undo").mask is not None
         assert np.array_equal(use("Undo").mask, mask)
         assert tab.errors == []
+
+
+def test_a_patch_gets_the_albedo_that_was_typed_for_it(scene_and_noise, hold, open_tab, expect):
+    gate = hold(Corrector, "apply")
+    with serving(scene_and_noise.path) as (page, _):
+        tab = open_tab(page.url)
+        field = tab.locator("#patch-albedo")
+        tab.get_by_role("button", name="Reference").click()
+
+        def drag(*points):
+            box = tab.locator("#wipe").bounding_box()
+            for point, act in zip(points, (tab.mouse.down, tab.mouse.up), strict=True):
+                x, y = (np.add(point, 0.5) * box["width"] / 160).tolist()
+                tab.mouse.move(box["x"] + x, box["y"] + y)
+                act()
+
+        def kept():
+            expect(tab.locator("#tool-help")).not_to_have_text("Working…")
+            return str(scene_and_noise.corrections("shot-00002").reference)
+
+        drag((149, 63), (152, 66))
+        field.fill("0.5")
+        gate.release.set()
+        assert (kept(), field.input_value()) == ("149,63,4,4=0.18", "0.5")
+        drag((150, 64), (152, 66))
+        assert (kept(), field.input_value()) == ("150,64,3,3=0.5", "0.5")
+        tab.get_by_role("button", name="Undo").click()
+        assert (kept(), field.input_value()) == ("149,63,4,4=0.18", "0.18")

@@ -16,7 +16,7 @@ from heatlight.storage.result import read_result
 from heatlight.storage.session import MAX_NOTE_CHARACTERS, Annotation, Session
 from heatlight.storage.writer import SessionWriter
 from heatlight.viewer.review.gallery import PAGE_SHOTS
-from tests.storage.shots import flip_byte, make_shot, save_shots, snapshot
+from tests.storage.shots import burst_frames, flip_byte, make_shot, save_burst, save_shots, snapshot
 from tests.viewer.serving import serving, until
 
 
@@ -208,3 +208,21 @@ def test_cancelling_a_running_job_ends_its_process_and_the_next_job_runs(tmp_pat
     assert [read_result(each).method for each in writer.session.results("shot-00001")] == [
         "retinex"
     ]
+
+
+def test_bursts_are_listed_after_the_shots_and_a_damaged_one_spoils_nothing(tmp_path):
+    with SessionWriter(tmp_path) as writer:
+        for _ in range(2):
+            writer.save(make_shot())
+            save_burst(writer, burst_frames(2))
+    next((tmp_path / "bursts/burst-00001").glob("*.h5")).write_bytes(b"cut")
+    with serving(tmp_path) as (_, api):
+        names = [card["shot_id"] for card in api.read("shots")["cards"]]
+        assert names == ["shot-00002", "shot-00001", "burst-00002", "burst-00001"]
+        assert api.read("shots/shot-00001/neighbour", step="older")["shot_id"] == "burst-00002"
+        assert api.read("shots/burst-00002/neighbour", step="newer")["shot_id"] == "shot-00001"
+        assert api.read("shots/burst-00001")["problem"]
+        api.write("burst-00002", "note", "a cloud")
+        assert api.read("shots", search="cloud")["cards"] == [api.read("shots/burst-00002")]
+        assert "has no burst" in api.get("shots/burst-00003").text
+        assert "has no shot" in api.post("shots/burst-00002/decompose", json={}).text

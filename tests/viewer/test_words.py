@@ -14,6 +14,9 @@ from heatlight.viewer.answers import answer
 from heatlight.viewer.review.search import matcher
 from heatlight.viewer.wording import in_page_words
 
+# What these say of options is said before the page is served, or by other commands.
+TERMINAL_ONLY = {"printing", "check", "other_boards", "nir", "mirror", "mirror_place"}
+
 
 @pytest.mark.parametrize(
     ("read", "texts", "value"),
@@ -66,34 +69,46 @@ def test_search_finds_the_beginnings_of_words(search, is_found):
     assert matcher(search)("shot-00007 Café in Łódź, 東京 sun wall DJI_0042") is is_found
 
 
-def test_an_option_becomes_the_pages_field_or_goes():
+def test_an_option_becomes_the_pages_field():
     assert in_page_words("Noise. --force decomposes it anyway.").endswith("tries all the same.")
     far = "It moved. So give --distance to `heatlight calibrate --square-mm MM`, or tighten it."
     assert in_page_words(far).endswith("with Square and then fill in Distance, or tighten it.")
-    assert in_page_words("It is 7x5. Try --board 7x5.") == "It is 7x5."
     assert in_page_words("If so, add --black-hot.") == "If so, import it again as black-hot."
-    assert in_page_words("It is dark. Add --gain 2. Or wait.") == "It is dark. Or wait."
-    assert in_page_words("It is dark: add --gain.") == "It is dark."
-    assert in_page_words("Cannot read /a/--b or day--1.") == "Cannot read /a/--b or day--1."
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "It failed. The lens is capped, or --gain is too low. Wait.",
+        "It failed: with --gain 2, the sky is clipped.",
+        "PyTorch is broken. Run `pip install --force-reinstall torch`.",
+        "Cannot read /a/--b, day--1 or (old --copy)/day: the disk is gone.",
+    ],
+)
+def test_no_reason_is_lost_for_naming_an_option(message):
+    assert in_page_words(message) == message
 
 
 def test_a_users_own_text_is_not_reworded():
-    assert b"Try --board 7x5" in answer({"note": {"text": "Try --board 7x5"}}).body
+    assert b"add --black-hot" in answer({"note": {"text": "add --black-hot"}}).body
 
 
 def test_no_message_of_a_layer_that_the_page_calls_keeps_an_option():
+    """A whole command stays, since only the terminal can do that."""
     root = Path(heatlight.__file__).parent
     folders = ("rigs", "calibration", "decompose", "model", "storage", "workflows/capturing")
     files = [file for folder in folders for file in (root / folder).rglob("*.py")]
-    messages = [message for file in files for message in messages_in(file)]
+    files += [root / f"workflows/decomposing/{name}.py" for name in ("solving", "memory")]
+    messages = [m for file in files if file.stem not in TERMINAL_ONLY for m in messages_in(file)]
     assert len(messages) > 5
-    assert [each for each in map(in_page_words, messages) if " --" in each] == []
+    worded = [re.sub(r"`(heatlight|pip) [^`]*`", "", in_page_words(each)) for each in messages]
+    assert [each for each in worded if re.search(r"[ `]--", each)] == []
 
 
 def messages_in(file):
-    """Its sentences that name an option. Printing a board is for the terminal alone."""
+    """Its sentences that name an option."""
     source = file.read_text(encoding="utf-8")
-    if " --" not in source or file.name == "printing.py":
+    if "--" not in source:
         return
     tree = ast.parse(source)
     inner = {
@@ -106,5 +121,5 @@ def messages_in(file):
         if id(node) not in inner and isinstance(node, ast.Constant | ast.JoinedStr):
             parts = node.values if isinstance(node, ast.JoinedStr) else [node]
             text = "".join(str(p.value) if isinstance(p, ast.Constant) else "7" for p in parts)
-            if re.search(r" --[a-z].*\.$", text):
+            if re.search(r"(^|[ `])--[a-z].*\.$", text):
                 yield f"It failed. {text[0].upper()}{text[1:]}"

@@ -100,6 +100,7 @@ class PageState:
         return version
 
     def decompose(self, shot_id: str, options: DecomposeOptions) -> QueuedShot:
+        self.session.shot_path(shot_id)
         version = self.review.card(shot_id).version
         if self._instrument and self._instrument.is_low_on_room:
             raise DiskFullError("The disk's last room is kept for shots. Free some space first.")

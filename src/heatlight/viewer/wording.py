@@ -4,7 +4,6 @@ import re
 
 from heatlight.errors import HeatlightError
 
-_OPTION = r"(?<![^\s(`])--[a-z]"
 _REWRITES = [
     (re.compile(pattern), words)
     for pattern, words in (
@@ -19,6 +18,12 @@ _REWRITES = [
         (r"add --encoding srgb", "import it again as sRGB"),
         (r"use --palette", "import it again with its palette named"),
         (r"add --thermal-unit", "import it again as"),
+        (r"use `--method direct`", "choose the direct method"),
+        (r"Free it, or use `--device cpu`", "Free it, or choose the direct method"),
+        (r", give a batch --workers 1,", ","),
+        (r"Try again with --workers 1", "Close other programs, and try again"),
+        (r"drop them with `[^`]*--forget`", "press Clear"),
+        (r"Give --out a file,", "Name a file as the rig file's calibration,"),
         (r"Run `heatlight calibrate`", "Use the Calibrate view"),
         (r"Take a dark frame; `heatlight rig measure[^.]*", "Take a dark frame under Calibrate"),
         (r"run `heatlight decompose SESSION` later", "press Decompose again"),
@@ -32,13 +37,10 @@ _REWRITES = [
 
 
 def in_page_words(message: str) -> str:
-    """Name the page's field for each option. Advice that the page has no field for is left out."""
+    """Name the page's field for each option. A message that is not known here is kept whole."""
     for pattern, words in _REWRITES:
         message = pattern.sub(words, message)
-    first, *rest = re.split(r"(?<=\.) (?=[A-Z`-])", message)
-    # The first sentence says what happened, so it loses only the clause with the option.
-    first = re.sub(rf"[,;:(][^,;:(]*{_OPTION}.*", ".", first)
-    return " ".join([first, *(each for each in rest if not re.search(_OPTION, each))])
+    return message
 
 
 def failure_message(error: Exception) -> str:

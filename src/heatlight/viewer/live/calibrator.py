@@ -33,7 +33,7 @@ from heatlight.workflows.calibrating.calibrate import check_destination
 from heatlight.workflows.calibrating.live_calibration import LiveCalibration
 
 Shape = list[list[float]]  # points, as shares of their picture's width and height
-Stage = Literal["idle", "collecting", "paused", "solving", "failed", "done"]
+Stage = Literal["idle", "collecting", "paused", "solving", "saving", "failed", "done"]
 _WATCHED_FOR_S = 2.0
 _IDLE_S = 0.1
 _SEARCH_END_S = 5.0
@@ -122,7 +122,7 @@ class LiveCalibrator:
     def finish(self, calibration_id: str) -> None:
         """Fit the poses so far. Too few are refused, and the collecting goes on."""
         with self._changing:
-            if (stage := self._stage_of(calibration_id)) in ("solving", "done"):
+            if (stage := self._stage_of(calibration_id)) in ("solving", "saving", "done"):
                 return
             if not self.state.can_finish:
                 raise UsageError(
@@ -135,12 +135,13 @@ class LiveCalibrator:
                 self._go("solving", "Fitting the poses.")
 
     def cancel(self, calibration_id: str) -> None:
-        """At once, whatever the search is doing. The poses are discarded."""
+        """At once, whatever the search or the fit is doing. The poses are discarded."""
         with self._changing:
-            if self._stage_of(calibration_id) in ("collecting", "paused", "failed"):
-                self.state = CalibratorState()
-                self._kept.discard()
-                self._rig.person().prompt("show_scene")
+            if self._stage_of(calibration_id) in ("saving", "done"):
+                raise UsageError("The fit had just ended, so it was too late to cancel.")
+            self.state = CalibratorState()
+            self._kept.discard()
+            self._rig.person().prompt("show_scene")
 
     def look(self, *, after: int = 0) -> BoardLook:
         """The newest search, unless it is number `after`. No pose is taken unwatched."""
@@ -150,7 +151,7 @@ class LiveCalibrator:
     def close(self) -> None:
         """Wait for a fit that is under way, so that it is saved. Poses stay on disk."""
         with self._changing:
-            if not (is_solving := self.state.stage == "solving"):
+            if not (is_solving := self.state.stage in ("solving", "saving")):
                 self.state = CalibratorState()
         if self._thread:
             self._thread.join(None if is_solving else _SEARCH_END_S)
@@ -256,9 +257,13 @@ class LiveCalibrator:
                 self._update(name, message=step.message, other_board=step.other_board)
 
     def _solve(self, name: str, live: LiveCalibration) -> None:
+        def fitting(_: str, done: int, total: int) -> None:
+            # After the last step nothing can stop the saving.
+            self._update(name, stage="solving" if done < total else "saving")
+
         self._rig.person().prompt("show_scene")
         require_present(self._session)
-        outcome = live.finish(self._out)
+        outcome = live.finish(self._out, fitting)
         made, self.latest_path = outcome.calibration, outcome.path
         is_wanted = outcome.in_force or not self._rig.calibration
         in_use = is_wanted and self._in_use.use(made, outcome.path)

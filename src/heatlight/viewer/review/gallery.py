@@ -14,6 +14,7 @@ from heatlight.storage.result import read_whole_record
 from heatlight.storage.session import Annotation, Session
 from heatlight.viewer.identity import file_state, stamp
 from heatlight.viewer.readings import is_too_dark
+from heatlight.viewer.review.bursts import burst_thumbnail, is_burst, require_stored
 from heatlight.viewer.review.notes import Text
 from heatlight.viewer.review.search import matcher
 from heatlight.viewer.review.shot import OpenShot, ShotDetails
@@ -55,7 +56,7 @@ class Card:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GalleryPage:
-    cards: list[Card]  # newest first
+    cards: list[Card]  # shots and then bursts, each newest first
     page: int
     pages: int
     matching: int
@@ -92,16 +93,16 @@ class Review:
 
     def neighbour(self, shot_id: str, step: Step, *, show: Show, search: str) -> Place | None:
         """The nearest listed shot that way. `shot_id` itself need not be listed."""
-        self.session.shot_path(shot_id)
+        require_stored(self.session, shot_id)
         listed = list(enumerate(self._listed(self.session.annotations(), show, search)))
-        sign, number = 1 if step == "newer" else -1, layout.number_of(shot_id)
-        for index, other in listed[::-sign]:
-            if sign * (layout.number_of(other) - number) > 0:
+        is_newer, here = step == "newer", _rank(shot_id)
+        for index, other in reversed(listed) if is_newer else listed:
+            if other != shot_id and (_rank(other) > here) == is_newer:
                 return Place(other, index // PAGE_SHOTS)
         return None
 
     def card(self, shot_id: str) -> Card:
-        self.session.shot_path(shot_id)
+        require_stored(self.session, shot_id)
         annotation = self.session.annotations().get(shot_id, Annotation())
         return self._card(shot_id, annotation, self.session.corrections_stamp(shot_id))
 
@@ -110,8 +111,9 @@ class Review:
         return self.open(shot_id).details(version)
 
     def thumbnail(self, shot_id: str) -> bytes:
+        require_stored(self.session, shot_id)
         with self._shrinking:
-            return self._thumbnails(shot_id, file_state(self.session.shot_path(shot_id)))
+            return self._thumbnails(shot_id, file_state(self._path(shot_id)))
 
     def open(self, shot_id: str) -> OpenShot:
         """The shot with its latest result."""
@@ -131,11 +133,12 @@ class Review:
             source_name = self._label(shot_id).source_name
             return matches(" ".join((shot_id, annotation.note, *annotation.tags, source_name)))
 
-        return list(filter(is_listed, reversed(self.session.shot_ids())))
+        return list(filter(is_listed, reversed(self.session.burst_ids() + self.session.shot_ids())))
 
     def _card(self, shot_id: str, annotation: Annotation, corrections: str | None) -> Card:
         label = self._label(shot_id)
-        result = None if label.problem else self.session.latest_result(shot_id)
+        has_result = not (label.problem or is_burst(shot_id))
+        result = self.session.latest_result(shot_id) if has_result else None
         return Card(
             shot_id=shot_id,
             version=stamp(self._files(shot_id, result), corrections),
@@ -154,6 +157,8 @@ class Review:
         return stamp(result, *map(file_state, paths))
 
     def _path(self, shot_id: str) -> Path:
+        if is_burst(shot_id):
+            return self.session.path / layout.BURSTS / shot_id
         return self.session.path / layout.shot_name(shot_id)
 
     def _label(self, shot_id: str) -> _Label:
@@ -163,16 +168,24 @@ class Review:
             return _Label(problem=str(error))
 
     def _read_label(self, shot_id: str) -> _Label:
+        if is_burst(shot_id):
+            return _Label(taken_at=self.session.read_burst(shot_id).summary.setup.taken_at)
         summary = self.session.read_summary(shot_id)
         retake = any(concern.retake for concern in summary.concerns)
         return _Label(taken_at=summary.taken_at, source_name=summary.source_name, retake=retake)
 
     def _shrink(self, shot_id: str) -> bytes:
+        if is_burst(shot_id):
+            return burst_thumbnail(self.session.read_burst(shot_id), _THUMBNAIL_PX)
         shot = self.session.read_shot(shot_id)
         linear, _ = develop_quickly(shot.visible[0].pixels_dn, shot.visible_camera, _THUMBNAIL_PX)
         is_dark = is_too_dark(shot.visible[-1].pixels_dn, shot.visible_camera)
         is_retake = self._label(shot_id).retake
         return quick_jpeg(quick_srgb(linear, white=1.0 if is_dark and is_retake else None))
+
+
+def _rank(shot_id: str) -> tuple[bool, int]:
+    return not is_burst(shot_id), layout.number_of(shot_id)
 
 
 def _standing(result: Path) -> Standing:

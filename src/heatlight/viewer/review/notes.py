@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 from heatlight.storage.session import Annotation, Session
 from heatlight.viewer import typed
 from heatlight.viewer.identity import stamp
+from heatlight.viewer.review.bursts import require_stored
 
 TextField = Literal["note", "tags"]
 
@@ -52,7 +53,7 @@ class Notes:
         note, tags = (text, None) if field == "note" else (None, typed.tags(text))
         wanted = Text.of(Annotation(note or "", tags or ()), field)
         with self._writing:
-            self._session.shot_path(shot_id)
+            require_stored(self._session, shot_id)
             present = Text.of(self._session.annotations().get(shot_id, Annotation()), field)
             if present != wanted:
                 if present.version != version:

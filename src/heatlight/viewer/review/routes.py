@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from heatlight.viewer.answers import answer
 from heatlight.viewer.forms import CorrectionForm, DecomposeForm, RejectionForm, TextForm
 from heatlight.viewer.identity import require_present
+from heatlight.viewer.review.bursts import burst_details
 from heatlight.viewer.review.gallery import Show, Step
 from heatlight.viewer.review.notes import TextField
 from heatlight.viewer.review.shot import Layer
@@ -34,6 +35,10 @@ def reading_routes(state: PageState) -> APIRouter:
     @router.get("/shots/{shot_id}/details")
     def details(shot_id: str) -> Response:
         return answer(review.details(shot_id))
+
+    @router.get("/bursts/{burst_id}")
+    def burst(burst_id: str) -> Response:
+        return answer(burst_details(state.session.read_burst(burst_id)))
 
     @router.get("/shots/{shot_id}/thumbnail")
     def thumbnail(shot_id: str) -> Response:

@@ -15,7 +15,7 @@ from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.imaging.writing import encode_picture
 from heatlight.model.arrays import ByteImage, Mask, Size, size_of
 from heatlight.model.corrections import Corrections
-from heatlight.model.decomposition import Decomposition
+from heatlight.model.decomposition import Decomposition, Verdict
 from heatlight.model.hints import Hints
 from heatlight.model.reference import Reference
 from heatlight.storage.result import read_result
@@ -23,6 +23,7 @@ from heatlight.storage.session import Session
 from heatlight.viewer.readings import Reading, colour_reading, thermal_reading
 from heatlight.workflows.decomposing.preview import quick_result
 from heatlight.workflows.exporting.source import prepare_shot
+from heatlight.workflows.judging import judge_aligned
 
 ResultLayer = Literal["albedo", "shading", "confidence"]
 Layer = Literal["photograph", "thermal", "alignment", ResultLayer, "quick-albedo", "quick-shading"]
@@ -73,15 +74,17 @@ class OpenShot:
         self._prepared, self._pair = prepared, prepared.pair
         self.size_px = size_of(prepared.pair.visible)
         self._quick: tuple[str | None, Decomposition] | None = None
+        self._judged = prepared.pair.ignored, prepared.verdict
         self._solving = threading.Lock()
 
     def details(self, version: str) -> ShotDetails:
-        shot, verdict, record = self._prepared.shot, self._prepared.verdict, self._prepared.record
+        shot, record = self._prepared.shot, self._prepared.record
         absent = () if self._result else get_args(ResultLayer)
         at_hand = (None, "transient") if shot.transient else (None,)
         concerns = [concern.message for concern in shot.concerns]
         retake = any(concern.retake for concern in shot.concerns)
-        marks = self._marks()
+        kept, marks = self._marks()
+        verdict = self._verdict(kept.mask)
         is_up_to_date = record is not None and (record.corrections or "") == marks.version
         return ShotDetails(
             version=version,
@@ -149,15 +152,23 @@ class OpenShot:
             return "The result was made with other corrections. Decompose again to use these."
         return None
 
-    def _marks(self) -> Marks:
+    def _verdict(self, mask: Mask | None) -> Verdict:
+        """With the mask that the next decomposition will use, which may hide what is at fault."""
+        judged_mask, verdict = self._judged
+        if not np.array_equal(np.asarray(mask), np.asarray(judged_mask)):
+            verdict = judge_aligned(Corrections(mask=mask).on(self._pair), self._prepared.alignment)
+            self._judged = mask, verdict
+        return verdict
+
+    def _marks(self) -> tuple[Corrections, Marks]:
         version = self._session.corrections_stamp(self._prepared.shot_id) or ""
         try:
             kept = self._session.read_corrections(version)
         except SessionError:
             problem = "The files of this shot's corrections are damaged. Clear them to start again."
-            return Marks(version=version, problem=problem)
+            return Corrections(), Marks(version=version, problem=problem)
         hints, mask = kept.hints or Hints(), _shrunk(kept.mask, _MASK_PX)
-        return Marks(
+        return kept, Marks(
             version=version,
             same_material=hints.light[-_MOST_MARKS:].tolist(),
             same_light=hints.paint[-_MOST_MARKS:].tolist(),

@@ -126,11 +126,12 @@ function showProgress({ stage, verdict, message, summary, board, pairs_taken: ta
   byId("latest-report").hidden = stage !== "done";
   form.hidden = !["idle", "done"].includes(stage);
   byId("collected").hidden = stage === "idle";
-  byId("collecting").hidden = !form.hidden || stage === "solving";
+  const isAtWork = stage === "collecting" || stage === "solving";
+  byId("collecting").hidden = !form.hidden || stage === "saving";
   byId("use-other-board").hidden = !(stage === "collecting" && state.other_board && !taken);
-  byId("resume").hidden = stage === "collecting";
-  byId("finish").disabled = !state.can_finish;
-  say(byId("cancel"), stage === "collecting" ? "Cancel" : "Discard");
+  byId("resume").hidden = isAtWork;
+  byId("finish").disabled = !state.can_finish || stage === "solving";
+  say(byId("cancel"), isAtWork ? "Cancel" : "Discard");
   say(byId("board-name"), board);
   const wanted = stage === "collecting" ? state.pairs_wanted : taken;
   Object.assign(byId("poses"), { max: wanted || 1, value: taken });

@@ -28,7 +28,8 @@ rememberFields("patch-albedo");
 export async function show(id, { size_px: size, marks }) {
   if (id !== shot?.id) making = null;
   if (id !== shot?.id || marks.version !== shot.marks.version) say(byId("tool-error"), marks.problem);
-  if (marks.reference && marks.version !== shot?.marks.version) byId("patch-albedo").value = albedoText(marks.reference);
+  const isNewPatch = id !== shot?.id || String(marks.reference?.albedo) !== String(shot.marks.reference?.albedo);
+  if (marks.reference && isNewPatch && !isAlbedoNewer(id)) byId("patch-albedo").value = albedoText(marks.reference);
   const mine = shot = { id, size, marks, mask: id === shot?.id ? shot.mask : null };
   render();
   mine.mask = await maskPicture(marks.mask_png);
@@ -38,6 +39,12 @@ export async function show(id, { size_px: size, marks }) {
 // This window's steps, as [version before, version after]. They hold only while nobody else steps.
 const history = (id) => windowMemory.read(`steps/${id}`) ?? [];
 const albedoText = ({ albedo }) => (new Set(albedo).size > 1 ? albedo.join(", ") : albedo[0]);
+// An answer must not replace a value that was typed after its step was made.
+const isAlbedoNewer = (id) => {
+  const field = byId("patch-albedo");
+  const step = unanswered.findLast((entry) => entry.id === id)?.step;
+  return document.activeElement === field || (step?.albedo !== undefined && (step.albedo !== field.value || unanswered.length > 1));
+};
 const isBrush = () => tool === "mask" || tool === "erase";
 
 function render() {
@@ -52,11 +59,15 @@ function render() {
   draw(shot, [...own, making]);
 }
 
+function finish(step) {
+  making = null;
+  send(step);
+}
+
 // In order, each from the version that the one before it made.
 function send(step) {
   const entry = { id: shot.id, step, version: shot.marks.version };
   unanswered.push(entry);
-  making = null;
   say(byId("tool-error"), "");
   render();
   sending = sending.then(async () => {
@@ -86,7 +97,7 @@ const pixelOf = (event) => shares(event).map((share, axis) => Math.min(Math.max(
 wipe.addEventListener("pointerdown", (event) => {
   if (!tool || event.button || !event.isPrimary) return;
   const point = pixelOf(event);
-  if (making && tool.startsWith("same")) return send({ tool, points: [...making.points, point] });
+  if (making && tool.startsWith("same")) return finish({ tool, points: [...making.points, point] });
   making = { tool, points: [point] };
   if (isBrush()) making.radius_px = Math.ceil(byId("brush").value * Math.max(...shot.size) / 100);
   wipe.setPointerCapture(event.pointerId);
@@ -99,7 +110,7 @@ wipe.addEventListener("pointermove", (event) => {
   render();
 });
 wipe.addEventListener("pointerup", (event) => {
-  if (isDragging(event)) send(isBrush() ? making : { ...making, albedo: byId("patch-albedo").value });
+  if (isDragging(event)) finish(isBrush() ? making : { ...making, albedo: byId("patch-albedo").value });
 });
 wipe.addEventListener("pointercancel", () => choose(tool));
 
@@ -110,11 +121,14 @@ function choose(name) {
 }
 
 for (const button of buttons) button.onclick = () => choose(button.dataset.tool === tool ? null : button.dataset.tool);
-byId("undo").onclick = () => send({ tool: "undo" });
-byId("clear-marks").onclick = () => send({ tool: "restore", restored: "" });
+byId("undo").onclick = () => finish({ tool: "undo" });
+byId("clear-marks").onclick = () => finish({ tool: "restore", restored: "" });
 // The patch that is drawn takes a new value at once, so that the field never shows another.
+// If the field was left by starting to drag, the value is for that new patch.
 byId("patch-albedo").onchange = () => {
   const [x, y, width, height] = shot.marks.reference?.box_px ?? [];
-  if (width) send({ tool: "reference", points: [[x, y], [x + width - 1, y + height - 1]], albedo: byId("patch-albedo").value });
+  const waiting = unanswered.findLast(({ id, step }) => id === shot.id && step.tool === "reference");
+  const points = waiting?.step.points ?? (width && [[x, y], [x + width - 1, y + height - 1]]);
+  if (points && !making) send({ tool: "reference", points, albedo: byId("patch-albedo").value });
 };
 addEventListener("keydown", (event) => event.key === "Escape" && tool && choose(making ? tool : null));

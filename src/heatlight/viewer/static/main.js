@@ -21,7 +21,7 @@ function route() {
     link.setAttribute("aria-current", isCurrent && "page");
     byId(`${link.hash.slice(1)}-view`).hidden = !isCurrent;
   }
-  if (name === "review") review.enter(/^shot-\d+$/.test(shotId) ? shotId : null);
+  if (name === "review") review.enter(/^(shot|burst)-\d+$/.test(shotId) ? shotId : null);
 }
 
 onStatus((status) => {

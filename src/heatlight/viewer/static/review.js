@@ -10,6 +10,8 @@ import { server } from "./state.js";
 import * as wipe from "./wipe.js";
 
 const LOOK_AGAIN_MS = 2000; // a change inside a result's folder is not in the session's revision
+const BURST = "A burst is decomposed as shots. Make them after the day's work, with the “heatlight import” command.";
+const isBurst = (id) => id.startsWith("burst-");
 const view = byId("review-view");
 const message = (text) => say(byId("review-message"), text);
 let shotId = null;
@@ -49,11 +51,12 @@ async function look() {
     else if (byId("shot").hidden) return look();
     if (byId("shot").hidden) showFacts(card, null);
     if (opened === `${id} ${card.version}`) return;
-    const details = await get(`shots/${id}/details`);
+    const details = await get(isBurst(id) ? `bursts/${id}` : `shots/${id}/details`);
     if (mine !== turn) return;
     opened = `${id} ${card.version}`;
-    message("");
+    message(isBurst(id) && BURST);
     showFacts(card, details);
+    if (isBurst(id)) return;
     wipe.show(id, details);
     corrections.show(id, details);
   } catch (error) {
@@ -69,12 +72,13 @@ function showFacts({ shot_id: id, taken_at: takenAt }, details) {
   byId("shot").hidden = false;
   say(byId("shot-name"), id);
   badge.className = `badge ${details?.quality}`;
-  say(badge, details && capitalised(details.quality));
+  say(badge, details?.quality && capitalised(details.quality));
   list(byId("shot-reasons"), details?.reasons ?? []);
   say(byId("result-warning"), details?.problem);
   const taken = takenAt && new Date(takenAt).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   showReadings(byId("shot-facts"), [...(taken ? [{ name: "Taken", value: taken }] : []), ...(details?.facts ?? [])]);
-  jobs.show(id, details);
+  byId("decomposing").hidden = isBurst(id);
+  jobs.show(id, isBurst(id) ? null : details);
 }
 
 const isStale = () => server.status.revision !== lookedAt.revision || performance.now() - lookedAt.time > LOOK_AGAIN_MS;

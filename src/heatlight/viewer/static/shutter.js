@@ -114,7 +114,7 @@ function describe(press) {
   return [headline, element("b", "", stage), Object.assign(element("progress"), { max: max || 1, value })];
 }
 
-function fate({ saved_id: id, state, kind }) {
-  if (id) return ["Saved ", kind === "shot" ? link(id, `#review/${id}`) : id];
+function fate({ saved_id: id, state }) {
+  if (id) return ["Saved ", link(id, `#review/${id}`)];
   return state === "failed" ? ["Nothing saved"] : [];
 }
