@@ -42,7 +42,10 @@ def test_calibration_refuses_a_wrong_board_and_too_few_poses(served):
         "not believable"
         in api.post("calibration/start", json={"board": "9x6", "square": "0.025"}).text
     )
-    api.send_form("calibration/start", board="9 x 6", square="")
+    assert "Inner corners is empty" in api.post("calibration/start", json={"board": " "}).text
+    assert "in Live" in api.post("calibration/start", json={"board": "9x6", "distance": "?"}).text
+    api.send_form("calibration/start", board="9 by 6", square="")
+    assert api.calibrator()["board"] == "9x6 chessboard"
     assert "under way" in api.post("calibration/start", json={"board": "9x6"}).text
     assert "at least 3 are needed" in act(api, "finish").text
     assert "is over" in api.post("calibration/cancel", json={"id": "an earlier one"}).text

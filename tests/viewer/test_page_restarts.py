@@ -1,6 +1,7 @@
 """The page in Chromium while its server, a real process, is stopped, killed and started again."""
 
 import re
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -9,7 +10,7 @@ from heatlight.storage.writer import SessionWriter
 from tests.storage.shots import make_shot, save_shots
 from tests.viewer import process
 from tests.viewer.looking import check_readable, wait_for
-from tests.viewer.serving import Api
+from tests.viewer.serving import Api, serving, small_rig
 
 pytestmark = pytest.mark.slow
 JUDGED = "(Good|Weak|Retake)"
@@ -160,3 +161,13 @@ def test_cancel_and_ctrl_c_do_not_wait_for_a_search_that_never_ends(view, open_t
     with Api(view.url) as api:
         assert api.shoot()["saved_id"] == "shot-00001"
     view.stop()
+
+
+def test_a_grey_card_that_a_restart_forgot_is_not_said_to_be_in_use(tmp_path, open_tab, expect):
+    with serving(tmp_path, small_rig()) as (page, _):
+        tab = open_tab(page.url + "#calibrate")
+        tab.locator("#grey-card").click()
+        expect(tab.locator("#grey-card-outcome")).to_contain_text("used until heatlight stops")
+    with serving(tmp_path, small_rig(), port=urlsplit(page.url).port):
+        expect(tab.locator("#grey-card-outcome")).to_contain_text("before heatlight was restarted")
+        expect(tab.locator("#grey-card-in-use")).to_contain_text("from the camera")

@@ -238,3 +238,24 @@ def test_a_patch_gets_the_albedo_that_was_typed_for_it(scene_and_noise, hold, op
         assert (kept(), field.input_value()) == ("150,64,3,3=0.5", "0.5")
         tab.get_by_role("button", name="Undo").click()
         assert (kept(), field.input_value()) == ("149,63,4,4=0.18", "0.18")
+
+
+def test_a_clash_shows_the_newest_text_and_is_settled_for_every_tab(tmp_path, open_tab, expect):
+    save_shots(tmp_path, 1)
+    with serving(tmp_path) as (page, api):
+        tab = open_tab(page.url)
+        expect(tab.locator("#note")).to_be_visible()
+        tab.route("**/note", lambda route: route.abort())
+        tab.locator("#note").fill("mine")
+        api.write("shot-00001", "note", "first")
+        tab.unroute("**/note")
+        expect(tab.locator("#conflict-text")).to_have_text("first")
+        api.write("shot-00001", "note", "second")
+        expect(tab.locator("#conflict-text")).to_have_text("second")
+
+        other = tab.context.new_page()
+        other.goto(page.url)
+        expect(other.locator("#conflict")).to_be_visible()
+        tab.get_by_role("button", name="Keep both").click()
+        expect(other.locator("#note")).to_have_value("second\nmine")
+        expect(other.locator("#conflict")).to_be_hidden()

@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 from heatlight.errors import UsageError
+from heatlight.model.board import Board, Pattern
 from heatlight.storage.session import MAX_NOTE_CHARACTERS
 
 _METRES = {
@@ -20,17 +21,23 @@ _SECONDS = {
 _QUOTED_CHARACTERS = 30
 
 
-def distance_m(typed: str) -> float | None:
+def distance_m(typed: str, field: str = "Distance") -> float | None:
     """None for an empty field."""
     if _plain(typed) in ("inf", "infinity", "infinite", "∞"):
         return math.inf
-    return _amount(typed, "Distance", "metres, such as 4.5, or inf", {"": 1.0, **_METRES})
+    return _amount(typed, field, "metres, such as 4.5, or inf", {"": 1.0, **_METRES})
 
 
 def square_mm(typed: str) -> float | None:
     """None for an empty field."""
     units = {"": 1.0, **{unit: 1000 * metres for unit, metres in _METRES.items()}}
     return _amount(typed, "Square", "millimetres, such as 25, or leave it empty", units)
+
+
+def board(size: str, pattern: Pattern, square: str) -> Board:
+    if not _plain(size):
+        raise _refusal(size, "Inner corners", "their number each way, such as 9x6")
+    return Board.parse(_plain(size).replace("by", "x"), pattern, square_mm(square))
 
 
 def burst_s(typed: str) -> float:

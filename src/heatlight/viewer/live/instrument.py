@@ -55,9 +55,9 @@ class Instrument:
             day.rig, self.viewer, calibration, day.session, calibration_out
         )
 
-    def distance_m(self, field: str) -> float | None:
+    def distance_m(self, field: str, name: str = "Distance") -> float | None:
         """What the Distance field means."""
-        return typed.distance_m(field) or self._usual_distance_m
+        return typed.distance_m(field, name) or self._usual_distance_m
 
     def press(self, press_id: str, form: PressForm) -> Press:
         if form.kind in ("dark-frame", "grey-card"):

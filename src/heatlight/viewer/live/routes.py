@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Path, Query, Response
 
 from heatlight.errors import UsageError
-from heatlight.model.board import Board
 from heatlight.viewer import typed
 from heatlight.viewer.answers import answer
 from heatlight.viewer.forms import (
@@ -84,8 +83,8 @@ def calibration_routes(state: PageState) -> APIRouter:
     @router.post("/start", status_code=204)
     def start(form: BoardForm) -> None:
         rig = state.instrument
-        board = Board.parse(form.board, form.pattern, typed.square_mm(form.square))
-        rig.calibrator.start(board, distance_m=rig.distance_m(form.distance))
+        board = typed.board(form.board, form.pattern, form.square)
+        rig.calibrator.start(board, distance_m=rig.distance_m(form.distance, "Distance, in Live,"))
 
     @router.get("/look")
     async def look(after: int = 0) -> Response:

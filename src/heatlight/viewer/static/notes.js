@@ -10,6 +10,7 @@ const RETRY_MS = 1500;
 const TEXTS = { note: "\n", tags: ", " }; // with what joins two of each
 // { id, shot, field, value, version }, with `sent` until that is answered, and `theirs` in a conflict.
 let drafts = [];
+let inherited = new Set(); // those found in the browser at the start, and not changed here since
 let shotId = null;
 let versions = {}; // of the texts on show
 let dueAt = 0;
@@ -32,6 +33,7 @@ export function show(card) {
   if (isAnother) [shotId, versions, hasSaved] = [card.shot_id, {}, false];
   for (const field in TEXTS) {
     const draft = draftOf(field);
+    if (draft?.theirs) draft.theirs = card[field];
     if (draft && byId(field).value !== draft.value) byId(field).value = draft.value;
     if (draft || versions[field] === card[field].version) continue;
     byId(field).value = card[field].text;
@@ -48,6 +50,7 @@ function showRejected(rejected) {
 
 function change(field, value, pauseMs) {
   if (!draftOf(field)) drafts.push({ id: newId(), shot: shotId, field, version: versions[field] });
+  inherited.delete(draftOf(field));
   dueAt = performance.now() + pauseMs;
   store(Object.assign(draftOf(field), { value }));
   report();
@@ -138,7 +141,12 @@ function reportOutOfSight(trouble) {
   fill(byId("unsaved"), stuck.length ? ["Not saved yet, and kept in this browser: ", ...stuck.map(describe)] : []);
 }
 
-onStart(() => (drafts = browserMemory.readAll("draft/")));
+onStart(() => (inherited = new Set(drafts = browserMemory.readAll("draft/"))));
+// The tab in which a draft was typed may still be open, and settle it.
+addEventListener("storage", () => {
+  const isSettled = (draft) => inherited.has(draft) && !browserMemory.read(`draft/${draft.id}`);
+  for (const draft of drafts.filter(isSettled)) drop(draft);
+});
 onStatus(report);
 repeat(() => server.status && sendable().length && performance.now() >= dueAt, save);
 document.addEventListener("visibilitychange", save); // a phone may never wake this page again

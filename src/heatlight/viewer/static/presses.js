@@ -20,7 +20,7 @@ export const onPresses = (watcher) => watchers.push(watcher);
 export async function press(kind, fields = {}) {
   const run = server.status?.run;
   if (run && own.some(isUnderWay)) return;
-  const made = { id: newId(), kind, state: "sent", progress: ["Starting", 0, 1], reasons: [] };
+  const made = { id: newId(), run, kind, state: "sent", progress: ["Starting", 0, 1], reasons: [] };
   const refuse = (reason) => keep({ ...made, state: "failed", reasons: [reason] });
   // Presses made with no connection take each other's place, and push no open one out of sight.
   const earlier = own.filter((each) => run || each.reasons[0] !== NO_CONNECTION);
@@ -37,7 +37,7 @@ export async function press(kind, fields = {}) {
 }
 
 function keep(press) {
-  own = own.map((each) => (each.id === press.id ? press : each));
+  own = own.map((each) => (each.id === press.id ? { ...press, run: each.run } : each));
   windowMemory.write("presses", own);
   tell();
 }
