@@ -1,8 +1,11 @@
 """The methods' speed and memory, side by side.
 
 `ddip` is timed as a whole command. `ddip-paper` is timed over a few steps and scaled to 4,000.
+
+usage: python -m benchmarks.decompose_speed [OTHER_SRC]    also time another release, by turns
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -29,7 +32,9 @@ def at_size(pair: AlignedPair, size_px: tuple[int, int]) -> AlignedPair:
     return AlignedPair(visible=visible, thermal=thermal)
 
 
-def whole_command(pair: AlignedPair, size_px: tuple[int, int]) -> tuple[float, float]:
+def whole_command(
+    pair: AlignedPair, size_px: tuple[int, int], source: str = ""
+) -> tuple[float, float]:
     """Seconds, and the peak resident GiB."""
     with tempfile.TemporaryDirectory() as name:
         visible, thermal, out = (Path(name) / part for part in ("v.png", "t.png", "out"))
@@ -42,7 +47,10 @@ def whole_command(pair: AlignedPair, size_px: tuple[int, int]) -> tuple[float, f
         command = [sys.executable, "-m", "heatlight", "decompose", visible, thermal, "--out", out]
         start_s, peak_bytes = time.perf_counter(), 0
         process = psutil.Popen(
-            [*command, "--device", "cpu"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            [*command, "--device", "cpu"],
+            env=os.environ | ({"PYTHONPATH": source} if source else {}),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
         )
         while process.poll() is None:
             peak_bytes = max(peak_bytes, process.memory_info().rss)
@@ -65,6 +73,7 @@ def paper_step_s(pair: AlignedPair) -> float:
 
 
 def previews_a_second(pair: AlignedPair) -> float:
+    decompose_pair(pair, method="direct")  # loads the network
     start_s = time.perf_counter()
     for _ in range(20):
         decompose_pair(pair, method="direct")
@@ -75,6 +84,10 @@ def main() -> None:
     pair = render_scene(100).pair
     print(f"direct at {PREVIEW_PX}: {previews_a_second(at_size(pair, PREVIEW_PX)):.1f} a second")
     ddip_s, ddip_gib = sorted(whole_command(pair, PAIR_PX) for _ in range(3))[1]
+    for source in sys.argv[1:]:
+        turns = [[whole_command(pair, PAIR_PX, x)[0] for x in ("", source)] for _ in range(5)]
+        ours_s, theirs_s = np.median(turns, axis=0)
+        print(f"{ours_s:.2f} s is {ours_s / theirs_s:.2f} times the {theirs_s:.2f} s of {source}")
     paper_s = paper_step_s(at_size(pair, PAIR_PX)) * PaperSettings().steps
     print(f"ddip at {PAIR_PX}: {ddip_s:.1f} s, {ddip_gib:.2f} GiB (the median of 3)")
     print(f"ddip-paper: {paper_s:.0f} s, which is {paper_s / ddip_s:.0f} times as long", flush=True)

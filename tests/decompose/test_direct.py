@@ -1,16 +1,20 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 
-from heatlight.decompose.methods import decompose_pair
+from heatlight.decompose import methods
+from heatlight.decompose.default import trained
+from heatlight.decompose.methods import decompose_pair, method_settings
 from heatlight.decompose.metrics import residual, si_mse
 from heatlight.decompose.poisson import differences, integrate_gradients
 from heatlight.errors import InputError, UsageError
 from heatlight.model.pair import AlignedPair
 from tests.decompose.scenes import discs, ideal, spotted_wall
+from tests.pairs import scene as scene_with_truth
 
 
 def direct(pair):
@@ -214,3 +218,23 @@ def test_a_black_surround_does_not_lower_the_confidence_inside_it():
     )
     inside = direct(framed).confidence[48:-48, 64:-64]
     assert np.median(inside) > 0.8 * np.median(direct(pair).confidence)
+
+
+def test_a_shadow_under_the_users_mask_is_still_removed():
+    scene = scene_with_truth(1)
+    mask = np.ones(scene.thermal.shape, bool)
+    mask[:, :32] = False
+    albedo = direct(replace(scene.pair, ignored=mask)).albedo
+    assert si_mse(albedo, scene.albedo, mask) < 0.5 * si_mse(scene.visible, scene.albedo, mask)
+
+
+def test_results_are_keyed_by_the_weights(monkeypatch):
+    before = method_settings("direct")
+    monkeypatch.setattr(methods, "weights_hash", trained.weights_hash.__wrapped__)
+    assert method_settings("direct") == before
+    monkeypatch.setattr(trained, "_stored", lambda name: b"other weights")
+    assert method_settings("direct") != before
+
+
+def test_the_shipped_weights_are_small():
+    assert sum(len(trained._stored(name)) for name in ("evidence", "pairs")) < 5_000_000

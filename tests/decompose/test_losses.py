@@ -3,8 +3,12 @@ import pytest
 import torch
 
 from heatlight import edge_loss, ordinal_labels, ordinal_loss, reconstruction_loss
-from heatlight.decompose.default.losses import robust_edge_loss, tie_loss
-from heatlight.decompose.paper import losses
+from heatlight.decompose.default.losses import (
+    image_gradients,
+    order_loss,
+    robust_edge_loss,
+    tie_loss,
+)
 from heatlight.errors import InputError
 from tests.decompose.scenes import spotted_wall
 
@@ -30,16 +34,19 @@ def test_the_edge_loss_charges_only_the_wrong_layer(albedo, shading, is_shading_
 
 
 def test_the_robust_edge_loss_grows_only_linearly_with_a_large_miss():
-    wanted, weight = losses.image_steps(STEP), torch.ones(2, 2, 4)
+    wanted, weight = image_gradients(STEP), torch.ones(2, 2, 4)
     costs = [robust_edge_loss(STEP * (1 + miss), wanted, weight).item() for miss in (0, 1, 2)]
     assert costs[0] == 0
     assert costs[2] - costs[1] == pytest.approx(2 / 16)
 
 
 def test_the_ordinal_loss_is_the_mean_hinge():
-    higher, lower = torch.tensor([1.0, 0.55, 0.0]), torch.tensor([0.0, 0.5, 0.3])
-    assert losses.ordinal_loss(higher, lower, margin=0.1) == pytest.approx((0 + 0.05 + 0.4) / 3)
-    assert losses.ordinal_loss(higher[:0], lower[:0], margin=0.1) == 0
+    difference, contrast = torch.tensor([1.0, 0.01, -0.3]), torch.zeros(3)
+    surely_higher = torch.tensor([[0.0], [0.0], [1.0]])
+    expected = 0.25 * (0 + 0.05 + 0.36) / 3  # a margin of 0.06, and the weight of faint pairs
+    assert order_loss(difference, surely_higher, contrast) == pytest.approx(expected)
+    assert order_loss(-difference, surely_higher.flip(0), contrast) == pytest.approx(expected)
+    assert order_loss(difference, surely_higher / 2, contrast) < 0.1 * expected
 
 
 def test_a_tie_lets_go_of_a_pair_far_beyond_its_reach():

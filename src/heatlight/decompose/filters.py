@@ -1,5 +1,7 @@
 """Small image filters that the solvers share. A field is (2, H, W): along x, then along y."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -31,9 +33,9 @@ def slopes(image: FloatImage) -> tuple[FloatImage, FloatImage]:
     return along_x, along_y
 
 
-def steepness(image: FloatImage, sigma_px: float) -> FloatImage:
-    """The size of the gradient, after a blur."""
-    return length(*slopes(blur(image, sigma_px)))
+def dot(first: Sequence[FloatImage], second: Sequence[FloatImage]) -> FloatImage:
+    """Of two pairs of images, each along x and along y."""
+    return first[0] * second[0] + first[1] * second[1]
 
 
 def length(first: FloatImage, second: FloatImage) -> FloatImage:
@@ -41,14 +43,9 @@ def length(first: FloatImage, second: FloatImage) -> FloatImage:
     return np.sqrt(first * first + second * second)
 
 
-def steps(image: FloatImage) -> FloatImage:
+def gradients(image: FloatImage) -> FloatImage:
     """Forward differences as a field, which lies between the pixels."""
     return np.stack(differences(image))
-
-
-def between(image: FloatImage) -> FloatImage:
-    """The mean of the two pixels that each of `steps` joins."""
-    return image + steps(image) / 2
 
 
 def sigmoid(logit: FloatImage) -> FloatImage:

@@ -4,13 +4,13 @@ from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any
 
-from heatlight.decompose.default.confidence import confidence_in_shading
+from heatlight.decompose.default.direct import confidence_in_shading
+from heatlight.decompose.default.trained import weights_hash
 from heatlight.decompose.devices import choose_device, using
 from heatlight.decompose.filters import resized
 from heatlight.decompose.inputs import checked_pair, usable_thermal
 from heatlight.decompose.photograph import unmeasured_pixels
 from heatlight.decompose.reflectance import check_patch, reference_gain, relative_gain, rescaled
-from heatlight.decompose.settings import REVISION
 from heatlight.decompose.solution import Solution
 from heatlight.decompose.table import DEFAULT_METHOD, find_method
 from heatlight.errors import UsageError
@@ -26,7 +26,7 @@ from heatlight.model.shot import Transient
 def method_settings(method: str, settings: Any = None) -> dict[str, Setting]:
     """Everything besides the inputs and the seed that decides a method's result."""
     settings = settings or find_method(method).settings
-    return {"revision": REVISION, **(asdict(settings) if settings else {})}
+    return {"weights": weights_hash(), **(asdict(settings) if settings else {})}
 
 
 def decompose_pair(

@@ -2,17 +2,14 @@
 
 from dataclasses import dataclass
 
-# Stored results are keyed by this too. Raise it when a change to any solver changes its results.
-REVISION = 1
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DdipSettings:
-    steps: int = 120
-    learning_rate: float = 0.006
-    reconstruction_weight: float = 0.4
+    steps: int = 50
+    learning_rate: float = 0.012
+    reconstruction_weight: float = 3.0
     edge_weight: float = 1.0
-    ordinal_weight: float = 1.0
+    ordinal_weight: float = 0.6
     # For ablations. With no network, a layer has only the free value at each pixel.
     albedo_network: bool = True
     shading_network: bool = True

@@ -17,7 +17,7 @@ class AlignedPair:
     ignored: Mask | None = None  # where the user says that the heat is not from light
     thermal_pixel_px: float = 1.0  # the width of one measured thermal pixel, in visible pixels
     temperature_c: FloatImage | None = None  # (H, W); None unless the camera is radiometric
-    exposure_value: float | None = None  # the scene's EV at ISO 100; None unless EXIF gives it
+    exposure_value: float | None = None  # the most that the scene's EV at ISO 100 can be
     hints: Hints | None = None  # what the user says about materials and light
 
 

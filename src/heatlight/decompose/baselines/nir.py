@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from heatlight.decompose.filters import blur, filled, resized, steps
+from heatlight.decompose.filters import blur, filled, gradients, resized
 from heatlight.decompose.inputs import linear_levels
 from heatlight.decompose.photograph import prepare_photograph
 from heatlight.decompose.poisson import integrate_gradients
@@ -43,13 +43,13 @@ def solve_nir(pair: AlignedPair, nir: Pixels | None) -> tuple[FloatImage, FloatI
     log_grey = shrink_to_fit(photograph.log_grey(), _WORKING_SIDE_PX)
     red, green, blue = cv2.split(log_colour)
     chroma = np.stack([(red - blue) / 2**0.5, (red - 2 * green + blue) / 6**0.5])
-    local = _light_steps(log_grey, log_nir)
+    local = _light_gradients(log_grey, log_nir)
     log_shading, tension = integrate_gradients(*local), np.zeros_like(local)
     for _ in range(_ROUNDS):  # ADMM, with the non-local term's target renewed in each round
         homogeneous = log_grey - _mean_of_alike(np.stack([*chroma, log_grey - log_shading]))
-        pulled = steps(log_shading) + tension
+        pulled = gradients(log_shading) + tension
         tension = np.clip(pulled - local, -_ROBUSTNESS, _ROBUSTNESS)
-        wanted = pulled - 2 * tension - steps(homogeneous)
+        wanted = pulled - 2 * tension - gradients(homogeneous)
         log_shading = homogeneous + integrate_gradients(*wanted, flatness=_HOMOGENEITY)
     shading = np.exp(resized(log_shading, size_of(infrared)))
     return photograph.measured / shading[..., None], shading
@@ -73,11 +73,11 @@ def _checked(nir: Pixels | None, pair: AlignedPair) -> FloatImage:
     return level
 
 
-def _light_steps(log_grey: FloatImage, log_nir: FloatImage) -> FloatImage:
-    """The local term: a step of the photograph is light as far as near infrared has it too."""
-    visible = steps(log_grey)
+def _light_gradients(log_grey: FloatImage, log_nir: FloatImage) -> FloatImage:
+    """The local term: a gradient of the photograph is light as far as near infrared has it too."""
+    visible = gradients(log_grey)
     shared, whole = (
-        blur((visible * other).sum(axis=0), 0.7) for other in (steps(log_nir), visible)
+        blur((visible * other).sum(axis=0), 0.7) for other in (gradients(log_nir), visible)
     )
     return visible * np.clip(shared / (whole + 1e-8), 0, 1) ** _SHARPNESS
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from heatlight.decompose.filters import grow, steps
+from heatlight.decompose.filters import gradients, grow
 from heatlight.decompose.photograph import prepare_photograph
 from heatlight.decompose.poisson import differences, integrate_gradients
 from heatlight.imaging.colour import grey
@@ -23,8 +23,8 @@ _BRIDGING_STEPS = 20
 def solve_retinex(pair: AlignedPair) -> tuple[FloatImage, FloatImage]:
     """RGB albedo and grey shading, after Grosse et al. (ICCV 2009).
 
-    A step is paint where the colour changes, or where the brightness changes very sharply. The
-    other steps are integrated to give log shading.
+    A gradient is paint where the colour changes, or where the brightness changes very sharply. The
+    other gradients are integrated to give log shading.
     """
     photograph = prepare_photograph(pair).measured
     floor = np.float32(_DARK_FLOOR * photograph.mean() + 1e-12)
@@ -35,16 +35,16 @@ def solve_retinex(pair: AlignedPair) -> tuple[FloatImage, FloatImage]:
     colour_change = scale * np.sqrt(3 * grey(colour_x**2 + colour_y**2))
     change = scale * np.hypot(*differences(brightness))
     is_paint = (colour_change > _COLOUR_THRESHOLD) | (change > _BRIGHTNESS_THRESHOLD)
-    light_steps = steps(np.log(grey(photograph) + floor)) * ~is_paint
+    light_gradients = gradients(np.log(grey(photograph) + floor)) * ~is_paint
     known = np.isfinite(pair.visible.max(axis=2))
     known = known if pair.ignored is None else known & ~pair.ignored
-    light_steps = light_steps if known.all() else _bridged(light_steps, known)
-    shading = np.exp(integrate_gradients(*light_steps))
+    light_gradients = light_gradients if known.all() else _bridged(light_gradients, known)
+    shading = np.exp(integrate_gradients(*light_gradients))
     return np.divide(photograph, shading[..., None]), shading
 
 
 def _bridged(wanted: FloatImage, known: Mask) -> FloatImage:
-    """The integrable steps that best fit those among known pixels, whatever the others are."""
+    """The integrable gradients that best fit those among known pixels, whatever the others are."""
     counts = np.float32(1e-3) - grow(-known.astype(np.float32), 1)
 
     def integrable(field: FloatImage) -> FloatImage:

@@ -2,43 +2,24 @@
 
 import numpy as np
 
-from heatlight.decompose.default.evidence import Evidence, weigh_evidence
-from heatlight.decompose.default.grid import Grid, working_grid
-from heatlight.decompose.filters import blur, resized, steps
-from heatlight.decompose.photograph import prepare_photograph
-from heatlight.imaging.colour import grey
-from heatlight.model.arrays import FloatImage, size_of
-from heatlight.model.pair import AlignedPair
-
-_HALVING_ERROR = 0.3
-_WEAK_WEIGHT = 0.05
+from heatlight.decompose.default import constants
+from heatlight.decompose.default.evidence import Evidence
+from heatlight.decompose.filters import blur, grow
+from heatlight.model.arrays import FloatImage
 
 
-def confidence_in_shading(pair: AlignedPair, shading: FloatImage) -> FloatImage:
-    """For a method with no confidence of its own: how well its shading fits the evidence."""
-    photograph = prepare_photograph(pair)
-    grid = working_grid(pair, photograph)
-    level = resized(grey(shading), size_of(grid.log_grey))
-    log_shading = np.log(level + 1e-3 * level.mean() + 1e-20)
-    return grid_confidence(grid, weigh_evidence(grid), log_shading, photograph.floor)
+def grid_confidence(evidence: Evidence, disagreement: FloatImage | None = None) -> FloatImage:
+    """1 for no expected error, and 0 where the heat is not from light.
+
+    `disagreement` is a further error of log albedo, such as the spread of several opinions.
+    """
+    error = evidence.error if disagreement is None else evidence.error + blur(disagreement, 1.5)
+    # From even odds on, a pixel is not trusted at all.
+    trust = np.clip(1.5 - 3 * grow(evidence.not_from_light.max(axis=0), 1), 0, 1)
+    return trust * np.exp2(error / np.float32(-constants.HALVING_ERROR))
 
 
-def grid_confidence(
-    grid: Grid, evidence: Evidence, log_shading: FloatImage, floor: float
-) -> FloatImage:
-    """1 for no expected error, halved by each 0.3 of it in log albedo, and 0 with no evidence."""
-    overruled = np.abs(steps(log_shading) - evidence.shading_steps).sum(axis=0)
-    guessed = (np.abs(steps(grid.log_grey)) * np.exp(-evidence.weight / _WEAK_WEIGHT)).sum(axis=0)
-    trust = grid.heat_from_light * grid.plausible * grid.measured
-    # What is usual is taken from the trusted pixels, which may be a small part of the picture.
-    trusted = trust >= trust.max() / 2
-    heat, usual_shading = grid.thermal[trusted], np.median(log_shading[trusted])
-    unusual_heat = np.abs(grid.thermal - np.median(heat)) / (heat.std() + 1e-6)
-    expected_error = (
-        0.22 * np.abs(log_shading - usual_shading)  # a large correction errs the more
-        + 1.8 * blur(overruled, 12)
-        + 0.15 * blur(guessed, 2)
-        + 0.04 * unusual_heat
-        + 0.5 * floor / np.exp(grid.log_grey)  # noise, near black
-    )
-    return (trust * np.exp2(-expected_error / _HALVING_ERROR)).astype(np.float32, copy=False)
+def departure(log_shading: FloatImage, other: FloatImage) -> FloatImage:
+    """How far two shadings differ at each pixel, against its surroundings."""
+    difference = log_shading - other
+    return np.abs(difference - blur(difference, constants.SURROUNDINGS_PX))

@@ -2,26 +2,27 @@
 
 As in the paper, one random network draws the albedo and another the shading, under
 reconstruction, edge and ordinal losses. docs/method.md lists the departures. The main one is that
-both work on logarithms, and correct the direct solution instead of starting from noise.
+both work on logarithms, and correct the direct solution instead of starting from noise. The
+labels that those losses need come from the trained network.
 """
 
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from heatlight.decompose.default.confidence import grid_confidence
-from heatlight.decompose.default.direct import solve_direct
-from heatlight.decompose.default.evidence import Evidence, weigh_evidence
-from heatlight.decompose.default.finish import full_size_layers
-from heatlight.decompose.default.grid import Grid, working_grid
+from heatlight.decompose.default.evidence import Evidence
+from heatlight.decompose.default.finish import from_full_light, full_size_layers
+from heatlight.decompose.default.hinting import obeying
 from heatlight.decompose.default.layers import AlbedoLayer, Layer, Problem, ShadingLayer
-from heatlight.decompose.default.light_colour import under_white_light
-from heatlight.decompose.default.soft_pairs import draw_pairs
+from heatlight.decompose.default.light_colour import fitted_tint
+from heatlight.decompose.default.opinions import gather_opinions
+from heatlight.decompose.default.pairs import draw_pairs
 from heatlight.decompose.photograph import prepare_photograph
 from heatlight.decompose.repeatable import seeded
 from heatlight.decompose.settings import DdipSettings
@@ -30,7 +31,6 @@ from heatlight.model.arrays import FloatImage
 from heatlight.model.pair import AlignedPair
 from heatlight.model.progress import Progress
 
-_PAIR_BATCHES = 24
 _WARM_UP_SHARE = 0.1
 
 
@@ -43,25 +43,21 @@ def decompose_ddip(
     progress: Progress,
 ) -> Solution:
     photograph = prepare_photograph(pair)
-    grid = working_grid(pair, photograph)
-    evidence = weigh_evidence(grid)
-    whitened = under_white_light(grid, solve_direct(evidence), evidence.tint)
-    evidence = weigh_evidence(whitened)
+    opinions = gather_opinions(pair, photograph)
     log_shading, tint, history = solve_ddip(
-        whitened,
-        evidence,
-        solve_direct(evidence),
+        opinions.evidence,
+        opinions.log_shading,
         settings,
         seed=seed,
         device=device,
         progress=progress,
     )
-    confidence = grid_confidence(grid, evidence, log_shading, photograph.floor)
-    return Solution(*full_size_layers(photograph, grid, log_shading, tint), confidence, history)
+    light = obeying(pair, opinions.sharpened(log_shading, tint))
+    confidence = grid_confidence(opinions.evidence, opinions.spread)
+    return Solution(*full_size_layers(photograph, light), confidence, history)
 
 
 def solve_ddip(
-    grid: Grid,
     evidence: Evidence,
     warm_start: FloatImage,
     settings: DdipSettings,
@@ -72,15 +68,13 @@ def solve_ddip(
 ) -> tuple[FloatImage, FloatImage, list[float]]:
     """Log shading, the tint of shadows at each pixel (2, H, W), and the loss at each step."""
     batches = [
-        {name: torch.from_numpy(values).to(device) for name, values in asdict(pairs).items()}
-        for pairs in draw_pairs(
-            grid, evidence, warm_start, np.random.default_rng(seed), batches=_PAIR_BATCHES
-        )
+        {name: torch.from_numpy(values).to(device) for name, values in pairs._asdict().items()}
+        for pairs in draw_pairs(evidence, warm_start, np.random.default_rng(seed))
     ]
-    history = []
+    evidence, history = replace(evidence, tint=fitted_tint(evidence, warm_start)), []
     with _layer_threads(device) as pool:
         with seeded(seed):
-            problem = Problem(grid, evidence, warm_start, settings, device)
+            problem = Problem(evidence, warm_start, settings, device)
             albedo, shading = AlbedoLayer(problem), ShadingLayer(problem)
         layers = (albedo, shading)
         for step in range(settings.steps):
@@ -90,9 +84,10 @@ def solve_ddip(
             history.append(sum(pool.map(Layer.improve, layers, drawn[::-1], pairs, rates)))
             progress("Decomposing", step + 1, settings.steps)
         drawn = list(pool.map(Layer.draw, layers))
-    log_albedo, log_shading = (level.cpu().numpy() for level in drawn)
+    log_albedo, log_shading = (evidence.seen.contrast * level.cpu().numpy() for level in drawn)
     # What the two layers leave unexplained is shared between them.
-    return (log_shading + grid.log_grey - log_albedo) / 2, albedo.tint(), history
+    log_shading = (log_shading + evidence.seen.log_grey - log_albedo) / 2
+    return from_full_light(log_shading, evidence.is_surface()), albedo.tint(), history
 
 
 def _schedule(share_done: float) -> float:

@@ -1,42 +1,56 @@
-"""The solver with no network: the shading whose steps best fit the evidence."""
+"""The solver that needs no torch: the shading whose gradients best fit the evidence."""
 
 import numpy as np
 
-from heatlight.decompose.default.confidence import grid_confidence
+from heatlight.decompose.default import constants
+from heatlight.decompose.default.confidence import departure, grid_confidence
 from heatlight.decompose.default.evidence import Evidence, weigh_evidence
-from heatlight.decompose.default.finish import full_size_layers
+from heatlight.decompose.default.finish import Light, from_full_light, full_size_layers
 from heatlight.decompose.default.grid import working_grid
-from heatlight.decompose.filters import steps
+from heatlight.decompose.default.hinting import obeying
+from heatlight.decompose.default.light_colour import fitted_tint
+from heatlight.decompose.default.outputs import LEVEL_WEIGHT
+from heatlight.decompose.filters import gradients, resized
 from heatlight.decompose.photograph import prepare_photograph
 from heatlight.decompose.poisson import integrate_gradients
 from heatlight.decompose.solution import Solution
-from heatlight.model.arrays import FloatImage
+from heatlight.imaging.colour import grey
+from heatlight.model.arrays import FloatImage, size_of
 from heatlight.model.pair import AlignedPair
-
-_ROUNDS = 25
-_FLATNESS = 7e-5  # a pull towards even light, felt only over a hundred pixels or so
 
 
 def decompose_direct(pair: AlignedPair) -> Solution:
     photograph = prepare_photograph(pair)
-    grid = working_grid(pair, photograph)
-    evidence = weigh_evidence(grid)
+    evidence = weigh_evidence(working_grid(pair, photograph))
     log_shading = solve_direct(evidence)
-    layers = full_size_layers(photograph, grid, log_shading, evidence.tint[:, None, None])
-    return Solution(*layers, grid_confidence(grid, evidence, log_shading, photograph.floor))
+    light = obeying(pair, Light(evidence.seen, log_shading, fitted_tint(evidence, log_shading)))
+    return Solution(*full_size_layers(photograph, light), grid_confidence(evidence))
+
+
+def confidence_in_shading(pair: AlignedPair, shading: FloatImage) -> FloatImage:
+    """For another method's (H, W) or (H, W, 3) shading: doubted where it departs from ours."""
+    evidence = weigh_evidence(working_grid(pair, prepare_photograph(pair)))
+    level = resized(grey(shading), size_of(evidence.level))
+    theirs = np.log(level + 1e-3 * level.mean() + 1e-20)
+    return grid_confidence(evidence, departure(theirs, solve_direct(evidence)))
 
 
 def solve_direct(evidence: Evidence) -> FloatImage:
-    """Log shading s that minimises the sum of weight * |steps(s) - shading_steps|, by ADMM.
+    """The log shading, 0 in full light, whose gradients miss the evidence least, by ADMM.
 
-    Least squares alone would smear each wrong label into a halo. With absolute errors a closed
-    contour is decided by the majority of its length, and the losers are overruled where they lie.
+    Least squares alone would smear each wrong label into a halo. With absolute errors, each over
+    the error that the network expects, the doubtful labels are overruled where they lie.
     """
-    wanted, weight = evidence.shading_steps, evidence.weight
-    log_shading = integrate_gradients(*wanted, flatness=_FLATNESS)
+    wanted = evidence.shading_gradients - gradients(evidence.level)
+    firmness = evidence.firmness()
+    rounds, flatness = constants.DIRECT_ROUNDS, LEVEL_WEIGHT
+    if np.mean(firmness == 0) > 0.1:
+        # A black surround says nothing. It takes longer to let go, and its level must not pull.
+        rounds, flatness = 4 * rounds, flatness / 30
+    correction = integrate_gradients(*wanted, flatness=flatness)
     tension = np.zeros_like(wanted)
-    for _ in range(_ROUNDS):
-        pulled = steps(log_shading) + tension
-        tension = np.minimum(np.maximum(pulled - wanted, -weight), weight)
-        log_shading = integrate_gradients(*(pulled - 2 * tension), flatness=_FLATNESS)
-    return log_shading
+    for _ in range(rounds):
+        pulled = gradients(correction) + tension
+        tension = np.minimum(np.maximum(pulled - wanted, -firmness), firmness)
+        correction = integrate_gradients(*(pulled - 2 * tension), flatness=flatness)
+    return from_full_light(evidence.level + correction, evidence.is_surface())

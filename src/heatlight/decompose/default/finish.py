@@ -1,62 +1,96 @@
-"""From shading on the working grid to both layers at the photograph's own size."""
+"""From the light on a grid to both layers at the photograph's own size."""
 
+from dataclasses import dataclass
+
+import cv2
 import numpy as np
 
-from heatlight.decompose.default.grid import CHROMA_AXES, Grid
-from heatlight.decompose.default.light_colour import lit_level
-from heatlight.decompose.filters import blur, grow, resized, steps
+from heatlight.decompose.default.constants import LIT_PERCENTILE, NOISE_FLOORS, OVERSHOOT
+from heatlight.decompose.default.features import CHROMA_AXES, Features
+from heatlight.decompose.default.grid import grid_size
+from heatlight.decompose.filters import blur, gradients, grow, resized
 from heatlight.decompose.photograph import Photograph
-from heatlight.imaging.colour import grey, percentiles
-from heatlight.model.arrays import FloatImage, Size, size_of
-
-_WHITEST_ALBEDO = 0.9
-_OVERSHOOT = 0.25  # of log shading, for detail finer than the grid
-_NOISE_FLOORS = 3.0
+from heatlight.imaging.colour import grey
+from heatlight.model.arrays import FloatImage, Mask, size_of
 
 
-def full_size_layers(
-    photograph: Photograph, grid: Grid, log_shading: FloatImage, tint: FloatImage
-) -> tuple[FloatImage, FloatImage]:
-    """Albedo and RGB shading. The albedo is the photograph over the shading, with all its detail.
+@dataclass(frozen=True, slots=True, eq=False)
+class Light:
+    """The shading on the pixels of `seen`. Its chroma is tint * log_shading + cast."""
 
-    Detail finer than the grid goes to the shading in the share that the grid's own steps did
-    there, so a shadow's edge stays as sharp as it was photographed. `tint` is (2, 1, 1) for
-    the whole scene, or (2, H, W).
+    seen: Features
+    log_shading: FloatImage  # (H, W); 0 in full light
+    tint: FloatImage  # (2, h, w), of any size
+    cast: FloatImage | None = None  # (2, H, W)
+
+
+def from_full_light(log_shading: FloatImage, is_surface: FloatImage) -> FloatImage:
+    """Shift it to 0 in full light, which counts as white: the albedo keeps the white balance."""
+    sample, chosen = log_shading[::3, ::3], is_surface[::3, ::3] > 0.5
+    return log_shading - np.percentile(sample[chosen] if chosen.any() else sample, LIT_PERCENTILE)
+
+
+def full_size_layers(photograph: Photograph, light: Light) -> tuple[FloatImage, FloatImage]:
+    """Albedo and RGB shading. The albedo is the photograph over the shading, in full detail."""
+    size_px, floor = size_of(photograph.measured), np.float32(light.seen.floor)
+    log_shading = _with_detail(photograph, light)
+    colour = resized(_as_rgb(light.tint), size_px)
+    colour *= log_shading[..., None]
+    if light.cast is not None:
+        colour += resized(_as_rgb(light.cast), size_px)
+    np.exp(colour, out=colour)
+
+    # The solve was of log(photograph + floor), which understates the deepest shadows.
+    level, shading = grey(photograph.measured), np.exp(log_shading, out=log_shading)
+    understated = floor * np.maximum(1 - shading, 0)
+    understated[_black_surround(level)] = 0
+    albedo_level = (level + understated) / shading
+    shading *= 1 - understated / (level + understated + floor / 4)
+
+    albedo = photograph.measured / colour
+    # The light's colour must not change the albedo's brightness, which was solved in grey.
+    whitened = grey(albedo) + np.float32(1e-3) * floor
+    colour *= (shading * whitened / (level + np.float32(1e-3) * floor))[..., None]
+    albedo /= whitened[..., None]
+    _calm_near_black(albedo, level / floor)
+    albedo *= albedo_level[..., None]
+    return albedo, colour
+
+
+def _with_detail(photograph: Photograph, light: Light) -> FloatImage:
+    """Detail finer than the grid goes to the shading in the share that the grid's own gradients
+    did there, so a shadow's edge stays as sharp as it was photographed.
     """
-    size_px = size_of(photograph.measured)
-    photo_steps = steps(grid.log_grey)
-    share = blur((steps(log_shading) * photo_steps).sum(axis=0), 0.7)
-    share = np.clip(share / (blur(np.square(photo_steps).sum(axis=0), 0.7) + 1e-3), 0, 1)
-    smooth = resized(log_shading, size_px)
-    detail = resized(share, size_px) * (photograph.log_grey() - resized(grid.log_grey, size_px))
-    lowest, highest = -grow(-log_shading, 1) - _OVERSHOOT, grow(log_shading, 1) + _OVERSHOOT
-    level = np.clip(smooth + detail, resized(lowest, size_px), resized(highest, size_px))
-
-    lit = lit_level(log_shading)
-    exponents = 1 + np.einsum("khw,kc->hwc", np.broadcast_to(tint, photo_steps.shape), CHROMA_AXES)
-    shading = resized(np.ascontiguousarray(exponents), size_px) * (level - lit)[..., None]
-    np.exp(shading, out=shading)
-
-    albedo = photograph.measured / shading
-    _calm_near_black(albedo, shading, photograph, size_of(log_shading))
-
-    # A glint or the sky says nothing of how white the whitest paint is.
-    is_paint = ~photograph.unmeasured & (resized(grid.heat_from_light, size_px) > 0.5)
-    whitest = percentiles(albedo, [99.5], is_paint if is_paint.any() else None)[0]
-    scale = np.float32((whitest or 1.0) / _WHITEST_ALBEDO)
-    albedo /= scale
-    shading *= scale
-    return albedo, shading
+    size_px, seen, coarse = size_of(photograph.measured), light.seen, light.log_shading
+    if size_px == size_of(coarse):
+        return coarse.copy()
+    slopes = gradients(seen.log_grey)
+    share = blur((gradients(coarse) * slopes).sum(axis=0), 0.7)
+    share = np.clip(share / (blur(np.square(slopes).sum(axis=0), 0.7) + 1e-3), 0, 1)
+    fine = np.log(grey(photograph.mended) + seen.floor)
+    fine -= resized(seen.log_grey, size_px)
+    fine *= resized(share, size_px)
+    fine += resized(coarse, size_px)
+    np.maximum(fine, resized(-grow(-coarse, 1) - OVERSHOOT, size_px), out=fine)
+    return np.minimum(fine, resized(grow(coarse, 1) + OVERSHOOT, size_px), out=fine)
 
 
-def _calm_near_black(
-    albedo: FloatImage, shading: FloatImage, photograph: Photograph, grid_px: Size
-) -> None:
+def _black_surround(level: FloatImage) -> Mask:
+    """Black in a deep shadow is not black paint. Black all round a cut-out object is."""
+    is_black = level <= 0
+    rim = np.concatenate([is_black[0], is_black[-1], is_black[:, 0], is_black[:, -1]])
+    return is_black if rim.mean() > 0.5 else np.zeros_like(is_black)
+
+
+def _as_rgb(chroma: FloatImage) -> FloatImage:
+    return cv2.transform(cv2.merge(list(chroma)), CHROMA_AXES.T)
+
+
+def _calm_near_black(hue: FloatImage, floors: FloatImage) -> None:
     """There the colour is amplified noise, so it leans on the colour of its surroundings."""
-    over_noise = grey(photograph.measured) / np.float32(_NOISE_FLOORS * photograph.floor)
-    doubt = 1 / (1 + np.square(np.minimum(over_noise, 1e6)))
-    surroundings = blur(resized(albedo * (1.001 - doubt[..., None]), grid_px), 3) + 1e-20
-    hue = resized(surroundings / grey(surroundings)[..., None], size_of(albedo))
-    # A pixel that reads zero in deep shade is not black paint.
-    level = np.maximum(grey(albedo), photograph.floor / 2 / grey(shading))
-    albedo += doubt[..., None] * (hue * level[..., None] - albedo)
+    trust = 1 - 1 / (1 + np.square(np.minimum(floors / NOISE_FLOORS, 1e6)))
+    hue *= trust[..., None]
+    around = blur(resized(hue, grid_size(size_of(hue))), 3) + np.float32(1e-4)
+    around = resized(around / grey(around)[..., None], size_of(hue))
+    around *= (1 - grey(hue))[..., None]
+    hue += around

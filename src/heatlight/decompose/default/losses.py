@@ -4,20 +4,36 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heatlight.decompose.paper.losses import image_steps
-
-_STIFFNESS = 7.0
+from heatlight.decompose.default import constants, outputs
 
 
-def robust_edge_loss(log_layer: Tensor, wanted_steps: Tensor, weight: Tensor) -> Tensor:
-    """Eq. 17 for soft labels: each step of the photograph is shared out between the two layers.
+def image_gradients(image: Tensor) -> Tensor:
+    """(..., H, W) to (2, ..., H, W): forward differences along x and y, zero at the far border."""
+    along_x = functional.pad(image.diff(dim=-1), (0, 1))
+    return torch.stack([along_x, functional.pad(image.diff(dim=-2), (0, 0, 0, 1))])
+
+
+def robust_edge_loss(log_layer: Tensor, wanted_gradients: Tensor, weight: Tensor) -> Tensor:
+    """Eq. 17 for soft labels: each gradient of the photograph is shared out between the layers.
 
     The cost is absolute and not squared, so that a wrong label stays where it is. A square would
     spread it over the flat ground nearby, as a halo.
     """
-    miss = image_steps(log_layer) - wanted_steps
-    pull = (_STIFFNESS * miss.detach()).clamp(-weight, weight)
-    return (pull * (miss - pull / (2 * _STIFFNESS))).mean()
+    miss = image_gradients(log_layer) - wanted_gradients
+    pull = (constants.EDGE_STIFFNESS * miss.detach()).clamp(-weight, weight)
+    return (pull * (miss - pull / (2 * constants.EDGE_STIFFNESS))).mean()
+
+
+def order_loss(difference: Tensor, chances: Tensor, contrast: Tensor) -> Tensor:
+    """Eq. 19 for soft labels. `chances` (3, N) are that `difference` is negative, nil or positive.
+
+    Each chance is raised to a power, so that a pair pulls only where the network is sure.
+    """
+    importance = constants.FAINT_PAIR_WEIGHT + (2 * contrast.abs()).tanh()
+    lower, equal, higher = chances**constants.LABEL_POWER * importance
+    margin = outputs.EQUAL_WITHIN + outputs.EQUAL_WITHIN_SHARE * contrast.abs()
+    hinges = higher * (margin - difference).relu() + lower * (margin + difference).relu()
+    return hinges.mean() + tie_loss(difference, equal, slack=constants.TIE_SLACK)
 
 
 def tie_loss(

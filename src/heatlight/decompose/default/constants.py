@@ -1,0 +1,65 @@
+"""Every hand-set number of `ddip` and `direct`, besides `DdipSettings` and the network's own units.
+
+Brightness is a natural logarithm. "Relative" means over the photograph's contrast. Those marked
+(tuned) were chosen on the reference scenes, as docs/method.md describes.
+"""
+
+# The grid. The network is trained on scenes of about this size.
+GRID_PIXELS = 320 * 240
+LIT_PERCENTILE = 80  # the shading that counts as full, white light; training uses the same
+
+# `direct`
+# The network splits a doubtful edge between the layers, but a real edge is of one kind. These
+# steepen its logits, and give a tie to paint (tuned).
+SHARP_GAIN, SLOW_GAIN, PAINT_BIAS = 3.5, 2.0, 0.4
+DIRECT_ROUNDS = 8  # more change nothing that shows (tuned)
+FIRMNESS = 0.0005  # a gradient yields once it misses by this over its expected error (tuned)
+
+# From the first to the second of these, `model_fit` says that the paper's model holds exactly, and
+# the closed form takes over from the network. Outdoor pairs reach 0.7, and rendered charts 0.8.
+EXACT_FITS = (0.82, 0.92)
+
+# Sky and own heat
+DARKEST_SKY = 1.5  # below the scene's usual brightness; what is darker is a blue shadow
+LEAST_SKYLIKE_SHARE = 0.1  # of a region of sky must be as cold as the scene's coldest tenth
+OUTLYING_SPREADS = 0.5  # beyond the scene's middle 80% of (compressed) heat, in widths of that
+STRAY_SPREADS, EXPLAINING_CONTRAST = 3.0, 0.7  # so far outside, and no darker or brighter than this
+LEAST_FOUND_SHARE = 0.15  # of such a region, for the network's finding to cover all of it
+
+# The colour of shadows
+TINT_SPREAD = 0.1  # an edge whose tint is further than this from the rest is an object's border
+TINT_BLUR, TINT_PRIOR = 1.5, 0.002  # how local the fit is, in eighths of the grid (tuned)
+
+# Opinions, as zooms of the grid
+POOLED_LOOKS = ((1.0, False), (1.0, True), (1.4, False))  # and whether mirrored (tuned)
+DETAIL_ZOOMS = (2.0, 4.0)  # at 4, a thermal pixel is as coarse as any in training
+DETAIL_BLUR_PX = 0.6  # hides the coarser grid's pixels
+
+# Point pairs
+PAIR_SPACING_PX, PAIR_BATCHES = 2.6, 12  # about one pair for each pixel, in all
+PAIR_REACH_PX = (3.0, 100.0)  # within what the pair network is trained on (tuned)
+LABEL_POWER = 4  # a label of 85% pulls half as hard as a sure one, and one of 50% barely (tuned)
+FAINT_PAIR_WEIGHT = 0.25  # of a pair with no contrast, as in training
+TIE_SLACK = 0.03  # relative; keeps faint texture from being ironed out of a layer
+
+# The two layers
+EDGE_STIFFNESS = 7.0  # the edge loss is quadratic for small misses, so that Adam settles
+EDGE_FIRMNESS = 20.0  # times `direct`'s, so that it holds against the pairs (tuned)
+GUIDE_SCALE, PIXEL_SCALE, TINT_SCALE = 0.15, 12.0, 0.03  # how far one step moves each output
+COLOUR_REACH = 0.25  # relative chroma; points that differ by more are of two paints
+COLOUR_WEIGHT, TINT_PULL = 0.2, 0.3  # of the colour ties, and of the pull to the network's tint
+
+# Hints
+HINT_CENTRES = 400  # bounds the time for thousands of hints
+HINT_SLACK = 1e-4  # so firm that only hints that contradict each other give way
+HINT_AREA_WEIGHT = 25.0  # of the changed area, so that a shadow moves and not its ground
+HINT_BUMPS = ((0.5, 1.0), (0.02, 0.02))  # width over the picture's side, and weight (tuned)
+HINT_BRIGHTNESS, HINT_SHADING, HINT_CHROMA = 0.6, 0.6, 0.2  # a bump's widths in these, relative
+
+# Full size
+OVERSHOOT = 0.25  # of log shading, for detail finer than the grid
+NOISE_FLOORS = 3.0  # below this many, a pixel's colour is mostly noise
+
+# Confidence
+HALVING_ERROR = 0.25  # of log albedo
+SURROUNDINGS_PX = 12  # what a pixel's error is measured against

@@ -1,0 +1,29 @@
+"""How the trained network's answers are laid out. Training shares this."""
+
+NAMES = ("edges", "regions", "lighting")
+STRIDE_PX = 32  # the sides of its input are multiples of this
+
+# `edges` is at half size. Each of its five fields has 2 directions x 2 x 2 pixels.
+# Of a gradient, the first two give the shares of its sharp and slow parts that are shading. The
+# third adds light that changes unseen, and the fourth is how far to use the closed form instead.
+EDGE_FIELDS = 5
+SHARP_LOGIT, SLOW_LOGIT, HIDDEN_GRADIENT, CLOSED_FORM_LOGIT, LOG_GRADIENT_ERROR = range(EDGE_FIELDS)
+CLOSED_FORM_OFFSET = -1.5
+HIDDEN_SCALE = 0.04
+LOG_GRADIENT_ERROR_OFFSET = -4.0
+
+# `regions` is at quarter size.
+LEVEL, SKY_LOGIT, OWN_HEAT_LOGIT, LOG_ERROR = range(4)
+TINT, DESCRIPTION = slice(4, 6), slice(6, 22)
+TINT_SCALE = 0.2
+LOG_ERROR_OFFSET = -2.0
+
+# The level guides the solve only over distances of more than about 1 / sqrt(this) pixels.
+LEVEL_WEIGHT = 1 / 60**2
+
+# A point of a pair is its description, then log grey, log shading, the closed form, two of
+# chroma, two of the albedo's chroma, heat, x and y.
+POINT_VALUES = 16 + 10
+POINT_UNIT_PX = 32
+# Two points count as equal in a layer within this, plus this share of their contrast.
+EQUAL_WITHIN, EQUAL_WITHIN_SHARE = 0.06, 0.12
