@@ -7,7 +7,7 @@ BIN := .venv/bin
 PARALLEL ?= --numprocesses 3 --dist loadfile
 NEED_TORCH := ddip devices losses
 
-.PHONY: demo test lint test-oldest acceptance
+.PHONY: demo test lint test-oldest acceptance weights
 
 demo: .venv/ready
 	$(BIN)/heatlight demo
@@ -23,10 +23,13 @@ lint: .venv/ready
 
 test-oldest: .venv-oldest/ready
 	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest $(PARALLEL) -m "not slow and not acceptance" \
-		$(NEED_TORCH:%=--ignore tests/decompose/test_%.py)
+		$(NEED_TORCH:%=--ignore tests/decompose/test_%.py) --ignore tests/training
 
 acceptance: .venv/ready
 	$(BIN)/pytest -m acceptance --timeout 3600
+
+weights: .venv/ready
+	$(BIN)/python -m training
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -37,7 +40,7 @@ acceptance: .venv/ready
 .venv-oldest/ready: .venv/ready
 	$(OLDEST_PYTHON) -m venv .venv-oldest
 	$(BIN)/python -c "from importlib.metadata import requires; print(*requires('heatlight'), sep='\n')" \
-		| grep -v -E '^(torch|mypy|pycolmap|ruff|import-linter)' | sed -E "s/; extra == .*//" \
+		| grep -v -E '^(torch|embreex|numba|onnx|mypy|pycolmap|ruff|import-linter)' | sed -E "s/; extra == .*//" \
 		> .venv-oldest/requirements.txt
 	.venv-oldest/bin/pip install --quiet -r .venv-oldest/requirements.txt \
 		"numpy==1.26.*" "opencv-python-headless==4.11.*"

@@ -1,0 +1,107 @@
+"""The generator and the training command, at a tiny size."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from heatlight.decompose.default import trained
+from heatlight.decompose.default.direct import solve_direct
+from heatlight.decompose.default.evidence import weigh_evidence
+from heatlight.decompose.default.grid import Grid
+from heatlight.decompose.default.lighting import Lighting
+from heatlight.decompose.default.pairs import point_table
+from heatlight.imaging.colour import grey
+
+pytest.importorskip("embreex", reason="Embree has no wheel for this platform")
+
+from training import train as training
+from training.batches import collated, example
+from training.chance import Chance
+from training.export import export
+from training.losses import point_values
+from training.scenes.tracing import trace_view
+from training.workspace import open_studio, prepare
+
+pytestmark = pytest.mark.slow
+VIEWS = 6
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("training")
+    prepare(folder, VIEWS, 1)
+    return folder
+
+
+def shoot(folder, seed):
+    return open_studio(folder, VIEWS).shoot((160, 128), Chance(99, seed))
+
+
+def test_a_seed_decides_a_view_and_a_sample(folder):
+    stored = open_studio(folder, VIEWS).views
+    np.testing.assert_array_equal(stored[2]["light_shares"], trace_view(2)["light_shares"])
+    np.testing.assert_array_equal(shoot(folder, 0).thermal, shoot(folder, 0).thermal)
+    assert not np.array_equal(shoot(folder, 0).visible, shoot(folder, 1).visible)
+
+
+def test_light_warms_and_pale_paint_cools_as_in_real_scenes(folder):
+    """Mostly, but not always: on real pairs the rule holds for 88% of light and 67% of paint."""
+    light, paint = [], []
+    for sample in (shoot(folder, seed) for seed in range(60)):
+        if sample.lighting == Lighting.DIRECT:
+            level, albedo = (np.log(grey(x) + 1e-3) for x in (sample.clean, sample.albedo))
+            level, albedo, heat = (x[:, 12:] - x[:, :-12] for x in (level, albedo, sample.thermal))
+            near_sky = sample.is_sky[:, 12:] + sample.is_sky[:, :-12] > 0
+            agrees, is_clear = level * heat > 0, (np.abs(level) > 0.5) & ~near_sky
+            light += agrees[is_clear & (np.abs(albedo) < 0.1)].tolist()
+            paint += agrees[is_clear & (np.abs(level - albedo) < 0.1)].tolist()
+    assert 0.75 < np.mean(light) < 0.99
+    assert 0.05 < np.mean(paint) < 0.5
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of the exporter that OpenCV 4 needs
+def test_training_resumes_to_the_same_weights_and_opencv_runs_them(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "ROUND_ITERATIONS", 4)
+    monkeypatch.setattr(training, "_CROPS", ((1.0, (64, 64), 2),))
+    plan, cpu = training.Plan(folder, VIEWS, rounds=2, seed=0), torch.device("cpu")
+    checkpoint, save = folder / "checkpoint.pt", torch.save
+
+    def save_and_keep_the_first(state, path):
+        save(state, path)
+        if state["done"] == 1:
+            shutil.copy(path, tmp_path / "first.pt")
+
+    monkeypatch.setattr(torch, "save", save_and_keep_the_first)
+    whole = training.train(plan, cpu, 1)
+    shutil.copy(tmp_path / "first.pt", checkpoint)
+    resumed = training.train(plan, cpu, 1)
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
+    assert not torch.equal(
+        whole.evidence.stem.weight, training.new_networks(0).evidence.stem.weight
+    )
+    with pytest.raises(SystemExit, match="seed 0"):
+        training.train(replace(plan, seed=1), cpu, 1)
+
+    export(whole, tmp_path)
+    monkeypatch.setattr(trained, "_stored", lambda name: (tmp_path / f"{name}.onnx").read_bytes())
+    monkeypatch.setattr(trained, "_loaded", trained._loaded.__wrapped__)
+    planes, coarse = torch.randn(1, 12, 64, 96), torch.randn(1, 8, 32, 48)
+    answers = trained.run_network(
+        "evidence", ["edges", "regions"], planes=planes.numpy(), coarse_planes=coarse.numpy()
+    )
+    for found, wanted in zip(answers, whole.evidence(planes, coarse), strict=False):
+        np.testing.assert_allclose(found, wanted.detach(), atol=2e-3)
+
+
+def test_the_pair_network_sees_the_same_in_training_and_in_use(folder):
+    sample = shoot(folder, 3)
+    evidence = weigh_evidence(Grid(sample.visible, sample.thermal, sample.has_heat))
+    log_shading = solve_direct(evidence)
+    batch = collated([example(sample, Chance(0), mirrored=False)])
+    answers = log_shading / evidence.seen.contrast, evidence.tint, evidence.description
+    in_training = point_values(*(torch.tensor(x)[None] for x in answers), batch, batch["pairs"])
+    in_use = point_table(evidence, log_shading)[batch["pairs"][0]]
+    np.testing.assert_allclose(torch.cat(in_training), in_use, atol=1e-3)

@@ -1,0 +1,38 @@
+"""`python -m training`: trace, train and export. Stop it at any time, and run it again to go on."""
+
+import argparse
+from pathlib import Path
+
+import torch
+
+from heatlight.decompose.devices import choose_device
+from training.export import export
+from training.train import Plan, train
+from training.workspace import prepare
+
+_SHIPPED = Path(__file__).parents[1] / "src/heatlight/decompose/default/weights"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m training", description=__doc__)
+    add = parser.add_argument
+    add("--work", type=Path, default=Path("build/training"), help="for views and the checkpoint")
+    add("--out", type=Path, default=_SHIPPED, help="for the ONNX files (default: the package's)")
+    add("--views", type=int, default=3000, help="scenes to trace, at 3 MB each")
+    add("--rounds", type=int, default=400, help="of 100 batches each")
+    add("--seed", type=int, default=0)
+    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add("--workers", type=int, default=1, help="that trace views, and then make samples")
+    add("--threads", type=int, default=1, help="that torch may use on the CPU")
+    options = parser.parse_args()
+    device = choose_device(options.device)
+    torch.set_num_threads(options.threads)
+    torch.set_flush_denormal(True)
+    prepare(options.work, options.views, options.workers)
+    plan = Plan(options.work, options.views, options.rounds, options.seed)
+    export(train(plan, device, options.workers), options.out)
+    print(f"Wrote {options.out}")
+
+
+if __name__ == "__main__":
+    main()

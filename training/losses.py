@@ -1,0 +1,201 @@
+"""How wrong the networks are on a batch."""
+
+import math
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from heatlight.decompose.default import outputs
+from heatlight.decompose.default.lighting import Lighting
+from heatlight.decompose.default.losses import image_gradients
+from training.batches import Batch
+from training.networks import PairNetwork
+
+WEIGHTS = {
+    "gradients": 5.0,
+    "pairs": 1.6,
+    "whole": 0.7,
+    "level": 0.25,
+    "tint": 2.0,
+    "cast": 2.0,
+    "gradient_error": 0.06,
+    "error": 0.04,
+    "not_from_light": 0.15,
+    "lighting": 0.05,
+    "labels": 0.13,
+}
+
+
+def losses(
+    answers: tuple[Tensor, ...], pair_network: PairNetwork, batch: Batch
+) -> dict[str, Tensor]:
+    edges, regions, lighting = (answer.float().contiguous() for answer in answers)
+    truth, weight = batch["log_shading"], batch["weight"]
+    fields = functional.pixel_shuffle(edges, 2).unflatten(1, (-1, 2)).unbind(1)
+    slow = batch["slow_gradients"]
+    wanted = fields[outputs.SHARP_LOGIT].sigmoid() * (_gradients(batch["log_grey"]) - slow)
+    wanted = wanted + fields[outputs.SLOW_LOGIT].sigmoid() * slow
+    wanted = wanted + outputs.HIDDEN_SCALE * fields[outputs.HIDDEN_GRADIENT]
+    belief = (fields[outputs.CLOSED_FORM_LOGIT] + outputs.CLOSED_FORM_OFFSET).sigmoid()
+    wanted = wanted.lerp(_gradients(batch["closed_form"]), belief)
+    level = regions[:, outputs.LEVEL]
+    miss = wanted - _gradients(truth)
+    # The solve is linear, so it can work on the errors. Those in a black surround do not count.
+    is_lit = batch["is_lit"]
+    log_shading = truth + _solve(
+        miss * is_lit[:, None], _centred(_enlarged(level) - truth, is_lit) * is_lit
+    )
+
+    miss = miss.abs()
+    log_miss = fields[outputs.LOG_GRADIENT_ERROR] + outputs.LOG_GRADIENT_ERROR_OFFSET
+    error = _centred(log_shading - truth, weight)
+    coarse_weight = _shrunk(weight)
+    tint = outputs.TINT_SCALE * _enlarged(regions[:, outputs.TINT])
+    cast = tint * (truth * batch["contrast"])[:, None] - batch["light_chroma"]
+    is_judged = (batch["lighting"] != Lighting.INVERTED)[:, None, None, None]
+    not_from_light = functional.binary_cross_entropy_with_logits(
+        regions[:, outputs.SKY_LOGIT : outputs.OWN_HEAT_LOGIT + 1],
+        batch["not_from_light"],
+        is_judged,
+    )
+    labelled = batch["pairs"][..., : batch["pairs"].shape[-1] // 2]
+    description = regions[:, outputs.DESCRIPTION]
+    ends = point_values(log_shading.detach(), tint.detach(), description, batch, labelled)
+    logits = pair_network(*(end.flatten(0, 1) for end in ends)).unflatten(0, (len(level), -1))
+    return {
+        "gradients": (miss * weight[:, None]).mean(),
+        "whole": (error.abs() * weight).mean(),
+        "level": (_centred(level - _shrunk(truth), coarse_weight).abs() * coarse_weight).mean(),
+        "tint": (cast.abs() * weight[:, None]).mean(),
+        "gradient_error": (_surprise(miss.detach() + 0.002, log_miss) * weight[:, None]).mean(),
+        "error": _error_loss(
+            error.detach() * batch["contrast"], regions[:, outputs.LOG_ERROR], weight
+        ),
+        "not_from_light": 2 * not_from_light,
+        "lighting": functional.cross_entropy(lighting.flatten(1), batch["lighting"]),
+        **_pair_losses(log_shading, cast, logits, batch),
+    }
+
+
+def _pair_losses(
+    log_shading: Tensor, cast: Tensor, logits: Tensor, batch: Batch
+) -> dict[str, Tensor]:
+    """Pairs of one material, or under one light, count most: people judge a result by those."""
+    pairs = batch["pairs"]
+    planes = torch.stack([batch["log_albedo"], batch["log_shading"], batch["log_grey"]], 1)
+    true_albedo, true_shading, photograph = torch.sub(*_at(_softened(planes), pairs)).unbind(1)
+    miss = torch.sub(*_at(_softened(log_shading[:, None]), pairs))[:, 0] - true_shading
+    weight = torch.mul(*_at(batch["weight"][:, None], pairs))[:, 0]
+    tolerance = outputs.EQUAL_WITHIN + outputs.EQUAL_WITHIN_SHARE * photograph.abs()
+    is_light, is_paint = ((-x.abs() / tolerance).exp() for x in (true_albedo, true_shading))
+    # The generator has about twice as much contrast of light as of paint. Both matter equally.
+    importance = weight * (0.2 + (2 * photograph.abs()).tanh()) * (0.4 + is_light + 2.2 * is_paint)
+
+    count = logits.shape[1]
+    truth = torch.stack([true_albedo, true_shading], 2)[:, :count] / tolerance[:, :count, None]
+    order = 1 + (truth > 1).long() - (truth < -1).long()
+    labels = functional.cross_entropy(logits.view(-1, 3), order.flatten(), reduction="none")
+    return {
+        "pairs": (miss.abs() * importance).mean(),
+        "cast": (torch.sub(*_at(cast, pairs)).abs() * importance[:, None]).mean(),
+        "labels": (labels.view(-1, count, 2).sum(2) * importance[:, :count]).mean(),
+    }
+
+
+def point_values(
+    log_shading: Tensor, tint: Tensor, description: Tensor, batch: Batch, pairs: Tensor
+) -> list[Tensor]:
+    """What the pair network sees of the two ends of (B, 2, N) pairs: (B, N, POINT_VALUES) each."""
+    found = _softened(log_shading[:, None])
+    shade = (found - found.mean((2, 3), keepdim=True)) * batch["contrast"][:, None]
+    shade = shade - shade.std((2, 3), keepdim=True)
+    levels = torch.stack([batch["log_grey"], log_shading, batch["closed_form"]], 1)
+    planes = [
+        2 * (levels - levels.mean((2, 3), keepdim=True)),
+        4 * batch["chroma"],
+        4 * (batch["chroma"] - tint * shade),
+        batch["thermal"][:, None],
+    ]
+    width = log_shading.shape[-1]
+    x, y = pairs % width, pairs // width
+    ends = zip(
+        _at(description, y // 4 * (width // 4) + x // 4),
+        _at(torch.cat(planes, 1), pairs),
+        (torch.stack([x, y], 2) / outputs.POINT_UNIT_PX).unbind(1),
+        strict=True,
+    )
+    return [torch.cat(end, 1).transpose(1, 2) for end in ends]
+
+
+def _error_loss(error: Tensor, log_error: Tensor, weight: Tensor) -> Tensor:
+    """The error that counts is that of a pixel against its surroundings."""
+    weight = _shrunk(weight)
+    around = [
+        functional.avg_pool2d(x[:, None], 13, 1, 6)[:, 0] for x in (_shrunk(error) * weight, weight)
+    ]
+    local = _shrunk((error - _enlarged(around[0] / (around[1] + 1e-3))).abs())
+    return (_surprise(local + 0.005, log_error + outputs.LOG_ERROR_OFFSET) * weight).mean()
+
+
+def _surprise(error: Tensor, log_expected: Tensor) -> Tensor:
+    """The negative log likelihood under a Laplace distribution."""
+    return error * (-log_expected.clamp(min=-8)).exp() + log_expected
+
+
+def _at(planes: Tensor, pairs: Tensor) -> tuple[Tensor, ...]:
+    """(B, C, H, W) at (B, 2, N) flat indices: two of (B, C, N)."""
+    index = pairs.flatten(1)[:, None].expand(-1, planes.shape[1], -1)
+    return planes.flatten(2).gather(2, index).chunk(2, 2)
+
+
+def _gradients(image: Tensor) -> Tensor:
+    return image_gradients(image).transpose(0, 1)
+
+
+def _centred(error: Tensor, weight: Tensor) -> Tensor:
+    return error - (error * weight).mean((1, 2), True) / (weight.mean((1, 2), True) + 1e-6)
+
+
+def _softened(planes: Tensor) -> Tensor:
+    padded = functional.pad(planes, (1, 1, 1, 1), "replicate")
+    rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
+    return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
+
+
+def _shrunk(image: Tensor) -> Tensor:
+    return functional.avg_pool2d(image, 4)
+
+
+def _enlarged(image: Tensor) -> Tensor:
+    rows, columns = (_interpolation(side, image.device) for side in image.shape[-2:])
+    return rows.T @ (image @ columns)
+
+
+@cache
+def _interpolation(side: int, device: torch.device) -> Tensor:
+    return functional.interpolate(torch.eye(side)[None], scale_factor=4, mode="linear")[0].to(
+        device
+    )
+
+
+@cache
+def _cosines(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The DCT's matrix, and the Laplacian's eigenvalues."""
+    k = torch.arange(side, device=device, dtype=torch.float32)
+    matrix = torch.cos(math.pi * (k + 0.5) * k[:, None] / side) * math.sqrt(2 / side)
+    matrix[0] /= math.sqrt(2)
+    return matrix, 4 * torch.sin(math.pi * k / (2 * side)) ** 2
+
+
+def _solve(wanted: Tensor, level: Tensor) -> Tensor:
+    """Least squares, as `direct` starts with, so that the gradients are judged by their sum."""
+    along_x, along_y = wanted[:, 0, :, :-1], wanted[:, 1, :-1]
+    inflow = outputs.LEVEL_WEIGHT * level - (
+        functional.pad(along_x, (1, 1)).diff(dim=-1)
+        + functional.pad(along_y, (0, 0, 1, 1)).diff(dim=-2)
+    )
+    (rows, down), (columns, across) = (_cosines(side, level.device) for side in level.shape[1:])
+    spectrum = rows @ inflow @ columns.T / (down[:, None] + across + outputs.LEVEL_WEIGHT)
+    return rows.T @ spectrum @ columns
