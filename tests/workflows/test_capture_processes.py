@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from unittest.mock import MagicMock
 
@@ -98,9 +98,10 @@ def test_a_stalled_decomposer_delays_no_shot_and_ends_with_the_capture(folder, e
         finally:
             run.kill()
     SessionWriter(folder / "day").close()  # the worker holds no lock
-    if ending == "SIGKILL":
-        worker.resume()
-    wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+    with suppress(psutil.NoSuchProcess):  # it may be gone at any moment, which is the point
+        if ending == "SIGKILL":
+            worker.resume()
+        wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_a_crash_or_a_bad_shot_costs_only_that_result(tmp_path):
