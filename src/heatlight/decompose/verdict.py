@@ -1,7 +1,7 @@
 """Whether a pair can give an albedo worth having.
 
-The test is whether the two images' edges agree in many places. The other measures name the
-reason when they do not. docs/decompose.md lists what this cannot see.
+The two images' edges must agree in many places, and the other measures here name the reason when
+they do not. Then the heat must come from the light, which `physics` judges.
 """
 
 from collections.abc import Iterator
@@ -10,17 +10,18 @@ from dataclasses import asdict, dataclass
 import cv2
 import numpy as np
 
-from heatlight.decompose.inputs import checked_pair
+from heatlight.decompose.inputs import checked_pair, usable_thermal
+from heatlight.decompose.physics import measure_heat, objections
 from heatlight.imaging.agreement import (
     bounding_window,
     edge_field,
     evidence,
-    inside_frame,
     strength,
     thermal_level,
     tile_agreement,
     visible_level,
 )
+from heatlight.imaging.borders import photograph_area, thermal_area
 from heatlight.imaging.colour import grey, percentiles
 from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.model.arrays import FloatImage, Mask
@@ -61,13 +62,12 @@ def judge_pair(pair: AlignedPair, *, same_scene: bool = False) -> Verdict:
     """
     pair = checked_pair(pair)
     intensity = grey(pair.visible)
-    usable = np.zeros(intensity.shape, bool)
-    usable[inside_frame(intensity)] = True
-    usable &= np.isfinite(intensity) & np.isfinite(pair.thermal)
-    if pair.seen is not None:
-        usable &= pair.seen
-    if pair.ignored is not None:
-        usable &= ~pair.ignored
+    usable = usable_thermal(pair) & np.isfinite(intensity)
+    for area in (
+        photograph_area(pair.visible, overlays=False),
+        thermal_area(pair.thermal, overlays=False),
+    ):
+        usable = usable if area.mask is None else usable & area.mask
     window = bounding_window(usable)
     height, width = usable[window].shape
     if min(height, width) < _LEAST_SIDE_PX:
@@ -85,10 +85,14 @@ def judge_pair(pair: AlignedPair, *, same_scene: bool = False) -> Verdict:
         clipped=0.0 if pair.clipped is None else float(pair.clipped[window][valid].mean()),
     )
     values = {name: round(value, 3) for name, value in asdict(measures).items()}
-    needed = _SAME_SCENE_STRENGTH if same_scene else _USABLE_STRENGTH
-    if refusal := _refusal(measures, needed, intensity, thermal, valid):
+    if refusal := _refusal(measures, same_scene, intensity, thermal, valid):
         return Verdict(level="unusable", reasons=(refusal,), measures=values)
-    doubts = tuple(_doubts(measures))
+    heat = measure_heat(np.nan_to_num(pair.visible[window], posinf=0).clip(0), thermal, valid)
+    values |= {name: round(value, 3) for name, value in asdict(heat).items()}
+    found = list(objections(pair, usable, heat))
+    if fatal := next((objection.reason for objection in found if objection.is_fatal), None):
+        return Verdict(level="unusable", reasons=(fatal,), measures=values)
+    doubts = (*(objection.reason for objection in found), *_doubts(measures))
     return Verdict(level="weak" if doubts else "good", reasons=doubts, measures=values)
 
 
@@ -130,8 +134,9 @@ def _noise_share(thermal: FloatImage, thermal_pixel_px: float) -> float:
 
 
 def _refusal(
-    measures: _Measures, needed: float, intensity: FloatImage, thermal: FloatImage, valid: Mask
+    measures: _Measures, same_scene: bool, intensity: FloatImage, thermal: FloatImage, valid: Mask
 ) -> str | None:
+    needed = _SAME_SCENE_STRENGTH if same_scene else _USABLE_STRENGTH
     agrees = measures.strength >= needed and measures.evidence >= _LEAST_EVIDENCE
     is_off = measures.best_agreement > max(2 * measures.agreement, _CLEAR_AGREEMENT)
     dark, bright = percentiles(intensity, [0.5, 99.5], valid)
@@ -154,7 +159,12 @@ def _refusal(
     if is_off:
         return (
             f"The two images are misaligned, by {measures.offset_px:.0f} pixels or more. "
-            "Let heatlight refine the alignment, or calibrate the rig."
+            "Calibrate the rig, give a near scene's distance, and leave refinement on."
+        )
+    if same_scene:
+        return (
+            "The two images' edges do not agree: the thermal image is too coarse for this scene, "
+            "or shows heat that is not from its light. Move closer, or choose larger shapes."
         )
     return (
         "The two images' edges do not agree, so they show different scenes or are misaligned "
@@ -176,7 +186,7 @@ def _doubts(measures: _Measures) -> Iterator[str]:
     if measures.best_agreement > _BETTER_ELSEWHERE * measures.agreement:
         yield (
             f"The two images are about {measures.offset_px:.0f} pixels apart, which leaves halos. "
-            "Let heatlight refine the alignment, or calibrate the rig."
+            "Calibrate the rig, give a near scene's distance, and leave refinement on."
         )
     if measures.thermal_noise > _NOISE_SHARE:
         yield "The thermal image is mostly noise. Average more frames, or use a stronger light."

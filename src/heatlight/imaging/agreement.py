@@ -10,7 +10,6 @@ import numpy as np
 from heatlight.imaging.colour import grey, percentiles
 from heatlight.model.arrays import FloatImage, Mask, Pixels, Points
 
-_FRAME_LEVEL = 0.002  # of the photograph's white
 _SIGMA_PX = 1.2
 _SURROUND_PX = 21
 _TILES_ACROSS = 20
@@ -36,15 +35,6 @@ def bounding_window(mask: Mask) -> tuple[slice, slice]:
     """The smallest rows and columns that hold every true pixel; empty if there is none."""
     x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
     return slice(y, y + height), slice(x, x + width)
-
-
-def inside_frame(intensity: FloatImage) -> tuple[slice, slice]:
-    """The photograph less the black frame that some cameras add, whose edges would mislead."""
-    lit = ~(intensity <= _FRAME_LEVEL * percentiles(intensity, [99])[0])
-    window = bounding_window(lit)
-    if lit[window].size > 0.4 * lit.size and lit[window].mean() > 0.95:
-        return window
-    return slice(0, lit.shape[0]), slice(0, lit.shape[1])
 
 
 def edge_field(image: FloatImage, valid: Mask | None = None) -> FloatImage:

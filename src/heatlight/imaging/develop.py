@@ -11,7 +11,7 @@ from heatlight.imaging.demosaic import REACH_PX, colour_sites, demosaic
 from heatlight.imaging.hdr import Exposure, merge_exposures
 from heatlight.model.arrays import FloatImage, Mask, Pixels
 from heatlight.model.camera_info import CameraInfo
-from heatlight.model.shot import Take
+from heatlight.model.shot import Shot, Take
 
 CLIPPED_LEVEL = 0.995
 
@@ -39,17 +39,18 @@ def develop_visible(takes: Sequence[Take], camera: CameraInfo) -> tuple[FloatIma
     return np.maximum(image, 0, out=image), clipped
 
 
-def exposure_value(camera: CameraInfo) -> float | None:
-    """The scene's EV at ISO 100 that a photograph's EXIF implies: about 15 in sun, 7 in a room.
+def exposure_value(shot: Shot) -> float | None:
+    """The scene's EV at ISO 100, at most: about 15 in sun, 7 in a room. None with no exposure time.
 
-    None unless the file gives its exposure time, aperture and ISO.
+    Where the aperture and ISO are unknown, as on a rig, those that need most light are assumed.
     """
-    found = [camera.settings.get(name) for name in ("exposure_s", "f_number", "iso")]
-    numbers = [value for value in found if isinstance(value, int | float) and value > 0]
-    if len(numbers) < len(found):
+    settings = shot.visible_camera.settings
+    known = {**settings, "exposure_s": settings.get("exposure_s") or shot.visible[0].exposure_s}
+    numbers = {k: x for k, x in known.items() if isinstance(x, int | float) and x > 0}
+    if "exposure_s" not in numbers:
         return None
-    exposure_s, f_number, iso = numbers
-    return float(np.log2(f_number**2 / exposure_s * 100 / iso))
+    f_number, iso = numbers.get("f_number", 16), numbers.get("iso", 100)
+    return float(np.log2(f_number**2 / numbers["exposure_s"] * 100 / iso))
 
 
 def to_levels(pixels_dn: Pixels, camera: CameraInfo) -> FloatImage:

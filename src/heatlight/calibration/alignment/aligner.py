@@ -30,8 +30,9 @@ def align_shot(
 ) -> tuple[AlignedPair, AlignmentReport]:
     """Develop the photograph and put the thermal image on its pixels.
 
-    `calibration` and `distance_m` replace the shot's own. A pair that cannot be aligned comes
-    back unmoved, for `judge_pair` to refuse.
+    `calibration` and `distance_m` replace the shot's own, `refine=False` keeps the calibration as
+    it is, and `longest_side_px` shrinks the pair. A pair that cannot be aligned comes back
+    unmoved, for `judge_pair` to refuse.
     """
     aligner = Aligner(shot, calibration=calibration, distance_m=distance_m, refine=refine)
     return aligner.pair(longest_side_px), aligner.report()
@@ -76,7 +77,7 @@ class Aligner:
             clipped=clipped if clipped.any() else None,
             thermal_pixel_px=self._thermal_pixel_px * visible.shape[1] / self._visible.shape[1],
             temperature_c=to_celsius(thermal, radiometry) if radiometry else None,
-            exposure_value=exposure_value(self._shot.visible_camera),
+            exposure_value=exposure_value(self._shot),
         )
 
     def transient(self) -> Transient | None:

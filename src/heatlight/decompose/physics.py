@@ -1,0 +1,118 @@
+"""Whether the heat comes from the light in the photograph."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax
+
+from heatlight.decompose.default.evidence import weigh_evidence
+from heatlight.decompose.default.grid import Grid, grid_size
+from heatlight.decompose.default.lighting import Lighting
+from heatlight.imaging.colour import percentiles
+from heatlight.model.arrays import FloatImage, Mask, size_of
+from heatlight.model.pair import AlignedPair
+
+_LIKELY_LIT = 0.6  # the network's chance of direct light, for a good pair
+_SURELY_NIGHT = 0.7
+# Of `polarity`. A few plain shapes fit either way round, and get the benefit of the doubt.
+_LIKELY_INVERTED, _SURELY_INVERTED = -1.0, -3.0
+_BOILING_C = 100.0  # the sun heats matt black to about 85
+_SOME_BOILS, _MUCH_BOILS = 0.005, 0.05
+_LEAST_WARMING_K = 1.0
+# At EV 10 about 10 W falls on a square metre, and warms it by under 1 K. At EV 6 it is a 16th.
+_DIM_EV, _DARK_EV = 10.0, 6.0
+
+
+class Objection(NamedTuple):
+    reason: str
+    is_fatal: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HeatMeasures:
+    polarity: float  # log odds that higher is hotter, less those for the negative image
+    direct_light: float  # the chances of each kind of scene, whichever the polarity
+    overcast: float
+    night: float
+    unheated: float
+
+
+def measure_heat(visible: FloatImage, thermal: FloatImage, valid: Mask) -> HeatMeasures:
+    """Ask the trained network about the pair, and about its thermal negative."""
+    grid = Grid(visible, thermal, valid).resized(grid_size(size_of(valid)))
+    given, negative = (
+        log_softmax(weigh_evidence(Grid(grid.visible, sign * grid.thermal, grid.has_heat)).lighting)
+        for sign in (1, -1)
+    )
+    odds = given - negative
+    polarity = float(odds[Lighting.DIRECT] - odds[Lighting.INVERTED])
+    chances = np.exp(given if polarity > 0 else negative).tolist()
+    return HeatMeasures(
+        polarity=polarity,
+        direct_light=chances[Lighting.DIRECT] + chances[Lighting.INVERTED],
+        overcast=chances[Lighting.OVERCAST],
+        night=chances[Lighting.NIGHT],
+        unheated=chances[Lighting.UNHEATED],
+    )
+
+
+def objections(pair: AlignedPair, usable: Mask, heat: HeatMeasures) -> Iterator[Objection]:
+    """The surest come first: what instruments measured, then what the network sees."""
+    if pair.temperature_c is not None:
+        yield from _by_temperature(pair.temperature_c, usable)
+    if pair.exposure_value is not None and pair.exposure_value < _DIM_EV:
+        yield Objection(
+            f"The exposure (EV {pair.exposure_value:.0f} or less) shows light too dim to warm the "
+            "scene, so its heat comes from elsewhere. Shoot in sunshine, or under a strong lamp.",
+            is_fatal=pair.exposure_value < _DARK_EV,
+        )
+    if heat.direct_light < _LIKELY_LIT:
+        yield _by_lighting(heat)
+    elif heat.polarity < _LIKELY_INVERTED and pair.temperature_c is None:
+        yield Objection(
+            "The thermal image looks black-hot: what the light should warm is darker in it, which "
+            "swaps paint and shadow. If darker is hotter in this file, add --black-hot. If not, "
+            "the light has changed since it warmed the scene.",
+            is_fatal=heat.polarity < _SURELY_INVERTED,
+        )
+    elif heat.polarity < _LIKELY_INVERTED:
+        yield Objection(
+            "What the light should warm is colder, so the heat is from within, or from earlier "
+            "light. Shoot when the light has been steady for some minutes."
+        )
+
+
+def _by_temperature(temperature_c: FloatImage, usable: Mask) -> Iterator[Objection]:
+    boiling = float(np.mean(temperature_c[usable] > _BOILING_C))
+    coldest, hottest = percentiles(temperature_c, [1, 99.9], usable)
+    if boiling > _SOME_BOILS:
+        yield Objection(
+            f"The scene makes its own heat: {boiling:.0%} of it is over {_BOILING_C:.0f} °C, up to "
+            f"{hottest:.0f} °C, which light cannot do. Mask what is hot, or let it cool.",
+            is_fatal=boiling > _MUCH_BOILS,
+        )
+    elif 0 < hottest - coldest < _LEAST_WARMING_K:
+        yield Objection(
+            f"The whole scene is within {hottest - coldest:.1f} °C, so the light has barely warmed "
+            "it. Use a stronger light, or give it more time."
+        )
+
+
+def _by_lighting(heat: HeatMeasures) -> Objection:
+    if heat.night >= max(heat.overcast, heat.unheated):
+        return Objection(
+            "This looks like night: the heat is left over from the day, or comes from within, and "
+            "not from the lamps in the photograph. Shoot in sunshine, or under one strong lamp.",
+            is_fatal=heat.night > _SURELY_NIGHT,
+        )
+    if heat.overcast >= heat.unheated:
+        return Objection(
+            "The light looks overcast or shaded, and heats too little to tell paint from shadow "
+            "well. Direct sun gives a better albedo."
+        )
+    return Objection(
+        "The heat does not seem to follow the light, as under room lighting or on things that "
+        "make their own heat. Shoot in sunshine, or under a strong lamp."
+    )
