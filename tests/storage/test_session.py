@@ -264,7 +264,8 @@ def test_a_shot_is_synced_before_its_rename_and_its_folder_after(session, monkey
             lambda fd: events.append((os.fstat(fd).st_ino, final.exists())) or fsync(fd),
         )
         writer.save(make_shot())
-    assert events[:2] == [(final.stat().st_ino, False), (final.parent.stat().st_ino, True)]
+    assert events[0] == (final.stat().st_ino, False)
+    assert events[1] == (final.parent.stat().st_ino, True) or os.name == "nt"  # it has no such call
 
 
 def test_room_is_counted_in_shots_like_the_last(session, tmp_path, monkeypatch):
