@@ -7,7 +7,7 @@ BIN := .venv/bin
 PARALLEL ?= --numprocesses 3 --dist loadfile
 NEED_TORCH := ddip devices losses
 
-.PHONY: demo test lint test-oldest acceptance weights
+.PHONY: demo test lint test-oldest test-windows acceptance weights
 
 demo: .venv/ready
 	$(BIN)/heatlight demo
@@ -24,6 +24,9 @@ lint: .venv/ready
 test-oldest: .venv-oldest/ready
 	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest $(PARALLEL) -m "not slow and not acceptance" \
 		$(NEED_TORCH:%=--ignore tests/decompose/test_%.py) --ignore tests/training
+
+test-windows:
+	PYTHON=$(PYTHON) tests/windows/run
 
 acceptance: .venv/ready
 	$(BIN)/pytest -m acceptance --timeout 3600

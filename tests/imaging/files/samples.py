@@ -53,6 +53,20 @@ def tiff_bytes(pixels, **options):
     return buffer.getvalue()
 
 
+def twelve_bit_tiff_bytes(rgb, **options):
+    """Packed here, since the imagecodecs that go with NumPy 1.26 can only unpack."""
+    bits = np.unpackbits(rgb.astype(">u2")[..., None].view(np.uint8), axis=-1)[..., 4:]
+    packed = np.packbits(bits.reshape(len(rgb), -1), axis=1).tobytes()
+    buffer = io.BytesIO(tiff_bytes(rgb, rowsperstrip=len(rgb), metadata=None, **options))
+    with tifffile.TiffFile(buffer) as file:
+        page = file.pages.first
+        page.tags["BitsPerSample"].overwrite((12, 12, 12))
+        page.tags["StripByteCounts"].overwrite(len(packed))
+        buffer.seek(page.dataoffsets[0])
+        buffer.write(packed)
+    return buffer.getvalue()
+
+
 def numpy_bytes(array=None, **arrays):
     buffer = io.BytesIO()
     np.savez_compressed(buffer, **arrays) if arrays else np.save(buffer, array)

@@ -26,6 +26,7 @@ from tests.imaging.files.samples import (
     pillow_bytes,
     save,
     tiff_bytes,
+    twelve_bit_tiff_bytes,
 )
 
 BYTES = photo(48, 32)
@@ -117,7 +118,7 @@ SAME_LEVELS = {
 CONVERTED = {
     "Adobe TIFF": (lambda: tiff_bytes(words(IN_ADOBE), iccprofile=ADOBE), 0.3),
     "12-bit TIFF, sRGB profile": (
-        lambda: tiff_bytes(np.uint16(BYTES / 255 * 4095 + 0.5), bitspersample=12, iccprofile=SRGB),
+        lambda: twelve_bit_tiff_bytes(np.uint16(BYTES / 255 * 4095 + 0.5), iccprofile=SRGB),
         0.1,
     ),
     "Adobe as floats to 255": (
