@@ -18,6 +18,10 @@ FIRMNESS = 0.0005  # a gradient yields once it misses by this over its expected 
 # From the first to the second of these, `model_fit` says that the paper's model holds exactly, and
 # the closed form takes over from the network. Outdoor pairs reach 0.7, and rendered charts 0.8.
 EXACT_FITS = (0.82, 0.92)
+EXACT_BELIEFS = (0.2, 0.32)  # likewise for the network's mean belief in it; outdoors 0.1 (tuned)
+EXACT_LABEL_SHARE = (
+    0.5  # of the pairs' labels that then come from it; the rest mend its small errors
+)
 
 # Sky and own heat
 DARKEST_SKY = 1.5  # below the scene's usual brightness; what is darker is a blue shadow

@@ -71,9 +71,7 @@ def weigh_evidence(grid: Grid) -> Evidence:
     shared += sigmoid(constants.SLOW_GAIN * edges[outputs.SLOW_LOGIT]) * seen.slow_gradients
     shared += (seen.contrast * outputs.HIDDEN_SCALE) * edges[outputs.HIDDEN_GRADIENT]
     belief = sigmoid(edges[outputs.CLOSED_FORM_LOGIT] + outputs.CLOSED_FORM_OFFSET)
-    is_valid = grid.has_heat & (grey(grid.visible) > 0)
-    fit = model_fit(seen.log_grey, seen.closed_form, is_valid.astype(np.float32))
-    exactness = float(np.interp(fit, constants.EXACT_FITS, (0, 1)))
+    exactness = _exactness(grid, seen, belief)
     belief = np.maximum(belief, exactness * grid.has_heat, dtype=np.float32)
     level = seen.contrast * maps[outputs.LEVEL]
     shared += belief * (gradients(seen.closed_form) - shared)
@@ -91,6 +89,17 @@ def weigh_evidence(grid: Grid) -> Evidence:
         error=np.exp((maps[outputs.LOG_ERROR] + outputs.LOG_ERROR_OFFSET).clip(-7, 2)),
         description=regions[outputs.DESCRIPTION],
         lighting=lighting,
+    )
+
+
+def _exactness(grid: Grid, seen: Features, belief: FloatImage) -> float:
+    """The network only ever half believes the closed form. Over a whole picture, that is enough."""
+    is_valid = (grid.has_heat & (grey(grid.visible) > 0)).astype(np.float32)
+    fit = model_fit(seen.log_grey, seen.closed_form, is_valid)
+    usual_belief = float((belief[0] * is_valid).sum() / (is_valid.sum() + 1))
+    return max(
+        float(np.interp(fit, constants.EXACT_FITS, (0, 1))),
+        float(np.interp(usual_belief, constants.EXACT_BELIEFS, (0, 1))),
     )
 
 

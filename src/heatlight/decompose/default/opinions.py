@@ -30,60 +30,38 @@ class Opinions:
 
     def sharpened(self, log_shading: FloatImage, tint: FloatImage) -> Light:
         """A solution on the grid, with the detail that each finer look adds to the one before."""
-        seen = self.evidence.seen
-        for seen, fine in self.details:  # noqa: B007
+        for _, fine in self.details:
             change = log_shading - resized(fine, size_of(log_shading))
             log_shading = fine + resized(blur(change, constants.DETAIL_BLUR_PX), size_of(fine))
+        seen = self.details[-1][0] if self.details else self.evidence.seen
         return Light(seen, log_shading, tint)
 
 
 def gather_opinions(pair: AlignedPair, photograph: Photograph) -> Opinions:
-    finest = working_grid(pair, photograph, constants.DETAIL_ZOOMS[-1])
+    finest = working_grid(pair, photograph, max(constants.DETAIL_ZOOMS))
     size_px = size_of(pair.visible)
     grid_px = grid_size(size_px)
-    looks: dict[tuple[Size, bool], tuple[Evidence, FloatImage]] = {}
-
-    def look(zoom: float, mirrored: bool) -> tuple[Evidence, FloatImage]:
-        key = grid_size(size_px, zoom), mirrored
-        if key not in looks:
-            looks[key] = _look(finest.resized(key[0]), mirrored)
-        return looks[key]
-
-    pooled = [look(*how) for how in constants.POOLED_LOOKS]
-    shadings = np.stack([resized(shading, grid_px) for _, shading in pooled])
-    first, mean = pooled[0][0], shadings.mean(axis=0)
-
-    def averaged(name: str) -> FloatImage:
-        fields = (getattr(evidence, name) for evidence, _ in pooled)
-        return np.mean(
-            [
-                [resized(x, grid_px) for x in field.reshape(-1, *field.shape[-2:])]
-                for field in fields
-            ],
-            axis=0,
-        )
-
+    # A small photograph is the same at several zooms, and is looked at once.
+    wanted = dict.fromkeys((grid_size(size_px, zoom), x) for zoom, x in constants.POOLED_LOOKS)
+    looks = [_look(finest.resized(size), is_mirrored, grid_px) for size, is_mirrored in wanted]
+    maps = np.stack([look_maps for _, look_maps in looks])
+    mean, error, *pooled = maps.mean(axis=0)
     evidence = replace(
-        first,
+        looks[0][0],
         shading_gradients=gradients(mean),
-        tint=averaged("tint"),
-        not_from_light=averaged("not_from_light"),
-        error=averaged("error")[0],
+        error=error,
+        tint=np.stack(pooled[:2]),
+        not_from_light=np.stack(pooled[2:]),
     )
-    spread = np.mean([departure(shading, mean) for shading in shadings], axis=0)
-    sizes = {grid_size(size_px, zoom): zoom for zoom in constants.DETAIL_ZOOMS}
-    details = [look(zoom, False) for size, zoom in sizes.items() if size != grid_px]
-    return Opinions(evidence, mean, spread, [(found.seen, shading) for found, shading in details])
+    spread = np.mean([departure(shading, mean) for shading in maps[:, 0]], axis=0)
+    finer = sorted({grid_size(size_px, zoom) for zoom in constants.DETAIL_ZOOMS} - {grid_px})
+    details = (weigh_evidence(finest.resized(size)) for size in finer)
+    return Opinions(evidence, mean, spread, [(x.seen, solve_direct(x)) for x in details])
 
 
-def _look(grid: Grid, mirrored: bool) -> tuple[Evidence, FloatImage]:
-    """The evidence and its solution. Of a mirrored look, only the plain maps are turned back."""
-    evidence = weigh_evidence(grid.mirrored() if mirrored else grid)
-    log_shading = solve_direct(evidence)
-    if not mirrored:
-        return evidence, log_shading
-    maps = {
-        name: getattr(evidence, name)[..., ::-1].copy()
-        for name in ("tint", "not_from_light", "error")
-    }
-    return replace(evidence, **maps), log_shading[:, ::-1].copy()
+def _look(grid: Grid, is_mirrored: bool, grid_px: Size) -> tuple[Evidence, FloatImage]:
+    """The evidence, and on the usual grid its shading, error, tint and chances of other heat."""
+    evidence = weigh_evidence(grid.mirrored() if is_mirrored else grid)
+    planes = [solve_direct(evidence), evidence.error, *evidence.tint, *evidence.not_from_light]
+    maps = np.stack([resized(plane, grid_px) for plane in planes])
+    return evidence, maps[..., ::-1] if is_mirrored else maps

@@ -46,7 +46,11 @@ def draw_pairs(
         (logits,) = run_network("pairs", ["logits"], brighter=table[ends[0]], darker=table[ends[1]])
         orders = softmax(logits.T.reshape(2, 3, -1), axis=1)
         contrast, light = (np.subtract(*plane[ends]) for plane in (brightness, shading))
-        orders += evidence.exactness * (_exact_orders(contrast, light) - orders)
+        orders += (
+            constants.EXACT_LABEL_SHARE
+            * evidence.exactness
+            * (_exact_orders(contrast, light) - orders)
+        )
         batches.append(SoftPairs(ends, contrast, *(orders * is_surface[ends].prod(axis=0))))
     return batches
 
