@@ -18,6 +18,7 @@ let shotId = null;
 let opened = null; // the shot and version whose details are on show
 let lookedAt = { time: 0, revision: null };
 let turn = 0;
+let isCatchingUp = false;
 let isNewestWanted = false;
 
 // With no id, the newest.
@@ -82,9 +83,14 @@ function showFacts({ shot_id: id, taken_at: takenAt }, details) {
 }
 
 const isStale = () => server.status.revision !== lookedAt.revision || performance.now() - lookedAt.time > LOOK_AGAIN_MS;
-repeat(() => !view.hidden && server.status && shotId && isStale(), look);
+repeat(() => !view.hidden && server.status && shotId && !isCatchingUp && isStale(), look);
 
-corrections.hooks.onChanged = look;
+// No other look may cut this one short: the next step is made from the version that it shows.
+corrections.hooks.onChanged = async () => {
+  isCatchingUp = true;
+  await look();
+  isCatchingUp = false;
+};
 gallery.hooks.onLoaded = (firstId) => {
   if (!isNewestWanted) return;
   if (firstId) goTo(firstId);
