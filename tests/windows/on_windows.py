@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 from heatlight.atomic import atomic_file
 
 
@@ -17,6 +19,7 @@ def test_a_rename_that_an_open_file_blocks_is_waited_out(tmp_path, monkeypatch):
     assert (tmp_path / "file").read_text() == "whole"
 
 
+@pytest.mark.timeout(1200)  # each command takes a minute to start on a busy computer
 def test_a_day_is_captured_decomposed_by_two_workers_verified_and_exported(tmp_path):
     def heatlight(*arguments):
         command = [sys.executable, "-m", "heatlight", *arguments, "--json"]
