@@ -57,15 +57,19 @@ def staged_directory(path: Path, *, last: str | None = None) -> Iterator[Path]:
         publish(staging, path, last=last)
 
 
-def publish(finished: Path, path: Path, *, last: str | None = None) -> None:
-    """Sync a finished file or folder and move it to `path`, waiting out a virus scanner."""
+def publish(finished: Path, path: Path, *, last: str | None = None, keep: bool = False) -> None:
+    """Sync a finished file or folder and move it to `path`, waiting out a virus scanner.
+
+    If the sync fails or is interrupted it is deleted, unless `keep` says that it is known whole.
+    """
     try:
         for file in filter(Path.is_file, finished.rglob("*")) if finished.is_dir() else [finished]:
             _patiently(partial(_sync_file, file))
     except PermissionError as error:
         raise _not_renamed(finished, path, error) from error
     except BaseException:  # the disk did not take it, or the user gave up on it
-        _discard(finished)
+        if not keep:
+            _discard(finished)
         raise
     try:
         _move(finished, path, last)

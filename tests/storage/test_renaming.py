@@ -2,6 +2,7 @@
 
 import errno
 import os
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -59,6 +60,22 @@ def test_a_shot_that_cannot_be_renamed_is_kept_and_appears_on_resuming(
     assert_same(session.read_shot("shot-00001"), make_shot(7))
     assert "shots/shot-00001.h5" in session.recorded_checksums()
     assert not kept.exists()
+
+
+@pytest.mark.parametrize("fault", [OSError(errno.EIO, "I/O error"), KeyboardInterrupt()], ids=repr)
+def test_a_kept_shot_outlives_a_resume_that_cannot_sync_it(tmp_path, monkeypatch, fault):
+    save_shots(tmp_path, 1)
+    kept = tmp_path / "shots/.shot-00002.h5.0a1b2c3d.partial"
+    kept.write_bytes(b"".join(assemble_shot(make_shot(5), "shot-00002").pieces))
+
+    def fail(descriptor):
+        raise fault
+
+    with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+        patch.setattr(atomic, "sync_descriptor", fail)
+        SessionWriter(tmp_path).close()
+    assert kept.exists()
+    assert_same(save_shots(tmp_path, 0).read_shot("shot-00002"), make_shot(5))
 
 
 def test_the_next_shot_does_not_take_the_number_of_one_that_waits(tmp_path, scanner):

@@ -30,7 +30,7 @@ def _settle(leftover: Path, path: Path) -> None:
     if checksum is None or _would_leave_a_hole(path):
         leftover.unlink()
     elif not path.exists():
-        publish(leftover, path)
+        publish(leftover, path, keep=True)
     elif _checksum_if_whole(path) == checksum:  # a mirror has copied it again since
         leftover.unlink()
 
