@@ -7,6 +7,7 @@ from heatlight.capture.families.features import Features
 
 # Not the gains of a sensor's taps, which the factory balanced.
 _CHANNEL = re.compile(r"(Analog|Digital|Sensor)?(All|Red|Green|Blue)")
+_OVERALL = ("All", "AnalogAll", "SensorAll", "DigitalAll")
 
 
 def set_gain(features: Features, gain_db: float | None) -> None:
@@ -19,12 +20,15 @@ def set_gain(features: Features, gain_db: float | None) -> None:
         features.set("BalanceRatioSelector", colour)
         features.approach(ratio, 1.0)
     features.offer("DigitalShift", 0)
+    features.offer("GainSelector", *_OVERALL)
+    # A colour's factor may go below 1, so its own limits need not show that it is one.
+    in_factors = bool(_factor_limits(features))
     for channel in filter(_CHANNEL.fullmatch, features.entries("GainSelector")):
         if features.offer("GainSelector", channel):
-            _remove_gain(features)
-    features.offer("GainSelector", "All", "AnalogAll", "SensorAll", "DigitalAll")
+            _remove_gain(features, in_factors or bool(_factor_limits(features)))
+    features.offer("GainSelector", *_OVERALL)
     if not gain_db:
-        _remove_gain(features)
+        _remove_gain(features, in_factors)
     elif limits := _factor_limits(features):
         low_db, high_db = (20 * math.log10(max(limit, 1e-3)) for limit in limits)
         if not low_db <= gain_db <= high_db:
@@ -36,8 +40,8 @@ def set_gain(features: Features, gain_db: float | None) -> None:
         features.set("Gain", gain_db)
 
 
-def _remove_gain(features: Features) -> None:
-    features.approach(features.first("Gain") or "GainRaw", 1 if _factor_limits(features) else 0)
+def _remove_gain(features: Features, is_factor: bool) -> None:
+    features.approach(features.first("Gain") or "GainRaw", 1 if is_factor else 0)
 
 
 def _factor_limits(features: Features) -> tuple[float, float] | None:

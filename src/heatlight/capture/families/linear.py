@@ -19,6 +19,7 @@ _PROCESSING = (
     "BslColorSpace",
     "BslLightSourcePreset",
     "LightSourcePreset",
+    "LightSourceSelector",
 )
 _FLIPS = ("ReverseX", "ReverseY")
 _SIDES = (("Width", "OffsetX"), ("Height", "OffsetY"))
@@ -53,6 +54,7 @@ def make_linear(features: Features, gain_db: float | None) -> None:
         features.insist("Gamma", 1.0)
     for step in _PROCESSING:
         features.offer(step, "Off")
+    features.offer("BslColorSpaceMode", "RGB")  # a Basler dart's sRGB is a gamma of its own
     set_gain(features, gain_db)
 
 
