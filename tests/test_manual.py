@@ -28,7 +28,7 @@ PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 INTERPRETERS = {"sh": ["sh", "-eu"], "python": [sys.executable]}
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 SETS_UP = re.compile(r"(^|&& *)(make|git clone)\b", re.MULTILINE)
-BROADCASTS = re.compile(r"doctor|diagnose|rig new|new_rig|find_cameras|gige")
+BROADCASTS = re.compile(r"doctor|diagnose|rig new|new_rig|find_cameras|gige|pylon")
 COMMAND = re.compile(r"(?:^|[$&|;] +|bin/)heatlight +([^\n]*)", re.MULTILINE)
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -21,6 +21,8 @@ from heatlight.rigs.measuring.delay import delay_between
 from heatlight.rigs.measuring.timing import Arrival, stream_timing
 from heatlight.rigs.measuring.uniformity import uniformity
 from heatlight.rigs.supply import CameraSupply
+from heatlight.workflows.diagnosing.checks import Check
+from heatlight.workflows.rig_testing.report import write_report
 from heatlight.workflows.rig_testing.run import run_rig_test
 from tests.capture.fake_uvc import fake_lepton, fake_webcam
 from tests.capture.genicam.fake_pyspin import on_pyspin
@@ -145,6 +147,36 @@ def test_a_camera_lost_on_the_way_still_leaves_a_report_that_names_no_place(run,
         "[removed] at [removed] is gone, says [removed]",
     )
     assert report["measured"]["thermal_stream"]["frames"] > 80
+
+
+@pytest.mark.parametrize(
+    "private",
+    [
+        "/home/Ada King/clients/Acme Ltd/a.cti",
+        "/home/Ada King",
+        "/media/Ada King/a.cti",
+        r"D:\Ada King\a.cti",
+        repr(r"C:\Users\ada\a.cti")[1:-1],  # as an OSError quotes it
+        "C:/Users/ada/a.cti",
+        r"\\ada-pc\share\a.cti",
+        "192.168.7.2",
+        "00:11:1c:02:a3:7f",
+        "AB-4711",
+        "77",
+    ],
+)
+def test_neither_a_message_nor_a_nodes_value_tells_a_place_or_a_unit(monkeypatch, private):
+    monkeypatch.setattr(Path, "home", lambda: Path("/home/Ada King"))
+    camera = CameraInfo(
+        band="thermal", backend="uvc", size_px=(8, 8), white_level_dn=255, serial="AB-4711"
+    )
+    text, removed = (f"At 3 MB/s, serial {each} is gone" for each in (private, "[removed]"))
+    nodes = {"thermal": {"Note": text, "DeviceFirmwareVersion": "1.2.0.7"}}
+    checks = [Check("streams", "problem", "failed", text)]
+    write_report(Path("a.json"), load_rig("sim"), {"thermal": camera}, nodes, {}, checks)
+    report = json.loads(Path("a.json").read_text())
+    assert report["checks"][0]["message"] == removed
+    assert report["thermal"]["nodes"] == nodes["thermal"] | {"Note": removed}
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from heatlight.model.camera_info import Setting
 _PRIVATE = re.compile(
     r"(?i:serial|address|gateway|subnet|guid|uuid|password|hostname|ssid|latitude|longitude)"
     r"|(?i:user_?(id|name|defined|data|memory)|device_?id|url|key|identity)"
+    r"|(?i:unique|(chip|sensor|lens|camera)_?id|(nick|friendly|camera)_?name)"
     r"|MAC|GPS|IP(?![a-z])|SN(?![A-Z])|Gev(SCD|MCD)A"
 )
 

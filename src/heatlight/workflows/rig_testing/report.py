@@ -27,9 +27,11 @@ _PUBLIC_FACTS = (
     *("vendor", "model", "backend", "size_px", "frame_rate_hz", "linear", "bayer_pattern"),
     *("black_level_dn", "white_level_dn", "exposure_range_s", "radiometry"),
 )
-_PATH_OR_ADDRESS = (
-    r"(?<![\w.])(?:[A-Za-z]:\\|/)[^\s\\/]+[\\/]\S+|\b\d{1,3}(?:\.\d{1,3}){3}\b"
-    r"|\b(?:[0-9A-Fa-f]{2}[:-]){5}[0-9A-Fa-f]{2}\b"
+_PATH_START = r"(?<![\w.])(?:[A-Za-z]:[\\/]|[\\/]+(?=[\w.]))"
+_PATH_REST = r"(?:.*[\\/])?\S*"  # to the line's last slash, since folders' names have spaces
+_ADDRESS_OR_SERIAL = (
+    r"\b\d{1,3}(?:\.\d{1,3}){3}\b|\b(?:[0-9A-Fa-f]{2}[:-]){5}[0-9A-Fa-f]{2}\b"
+    r"|(?<=serial )\w*\d[\w-]*"
 )
 
 
@@ -72,11 +74,19 @@ def _camera(
         **{name: getattr(info, name) for name in _PUBLIC_FACTS},
         "model": _anonymous(info.model, serials),  # some USB cameras put the serial in their name
         "rig_file": config.cameras[info.band].model_dump(include=_PUBLIC_KEYS, exclude_none=True),
-        "nodes": nodes,
+        "nodes": {
+            # A firmware's version can look like an address.
+            name: _anonymous(value, serials)
+            if isinstance(value, str) and "Version" not in name
+            else value
+            for name, value in nodes.items()
+        },
     }
 
 
 def _anonymous(text: str, serials: list[str | None]) -> str:
     """A driver's error may name the camera, its address or a file in the user's folder."""
-    private = [re.escape(each) for each in (*serials, str(Path.home())) if each and len(each) > 3]
-    return re.sub("|".join([*private, _PATH_OR_ADDRESS]), "[removed]", text)
+    home = [re.escape(str(Path.home()))] if Path.home().name else []
+    path = f"(?:{'|'.join([*home, _PATH_START])}){_PATH_REST}"
+    known = [re.escape(each) for each in serials if each and len(each) > 3]
+    return re.sub("|".join([path, _ADDRESS_OR_SERIAL, *known]), "[removed]", text)
