@@ -121,3 +121,36 @@ def test_a_long_shuffled_walk_is_joined_with_a_few_comparisons_for_each_shot(mon
     ]
     assert max(scales) / min(scales) < 1.02
     assert len(compared) <= 8 * count < len(list(combinations(order, 2)))
+
+
+@pytest.mark.parametrize(("frames", "contrast"), [(2, 0.45), (3, 0.7)])
+def test_a_card_that_was_taken_away_gives_a_fixed_view_its_scale(frames, contrast):
+    truth = yard(1).surfaces.albedo
+    results = [seen(yard(1), error=error) for error in (1.0, 0.6, 0.8)[:frames]]
+    paint = contrast * np.median(truth[20:60, 20:60], axis=(0, 1))
+    results[0].albedo[20:60, 20:60] = paint
+    found, _ = tied(results, [Reference((30, 30, 20, 20), paint), *[None] * (frames - 1)])
+    for result in found:
+        assert np.median(result.albedo / truth) == pytest.approx(1, abs=0.04)
+    if frames == 2:  # neither frame gets a ghost of the other
+        np.testing.assert_allclose(found[0].albedo[40, 40], paint, rtol=0.06)
+        np.testing.assert_allclose(found[1].albedo[40, 40], truth[40, 40], rtol=0.06)
+
+
+def test_one_view_in_two_sizes_is_tied():
+    first = seen(yard(0))
+    results = [
+        result_of(*(cv2.resize(x, (640, height)) for x in (first.albedo, first.shading)), error=e)
+        for height, e in ((162, 1.0), (161, 0.5))
+    ]
+    first, second = map(make_view, results)
+    assert first.size_px == second.size_px
+    assert first.values.shape != second.values.shape
+    (group,) = solve_groups([first, second], find_ties([first, second]))
+    assert group.difference < 0.02
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_fewer_than_two_shots_make_no_group(count):
+    views = [make_view(result_of(np.full((40, 40, 3), 0.5), np.ones((40, 40, 3))))] * count
+    assert not list(solve_groups(views, find_ties(views)))

@@ -13,13 +13,14 @@ from scipy.sparse.linalg import cg, spsolve
 
 from heatlight.decompose.consistency.overlaps import Ties
 from heatlight.decompose.consistency.views import ShotView
-from heatlight.model.arrays import FloatImage, Points, Size
+from heatlight.model.arrays import FloatImage, Mask, Points, Size
 
 _NODES = 17  # along each side of a picture
 # These two weigh against a whole picture's worth of ties.
 _STIFFNESS = 0.02
 _RELUCTANCE = 0.01  # to leave 0
 _LEAST_TRUST = 0.1  # added to a confidence
+_GONE_WEIGHT = 1e-3
 _OUTLIER = 0.15  # the difference in log albedo that halves a point's weight
 _ROUNDS = 3
 _MOST_ITERATIONS = 200
@@ -35,6 +36,9 @@ def solve_fields(views: Sequence[ShotView], ties: Ties) -> FloatImage:
         )
         gaps.append(theirs[:, :3] - ours[:, :3])
         trust = _LEAST_TRUST + np.minimum(ours[:, 3], theirs[:, 3])
+        on_card = views[first].is_on_card(tie.first_uv) | views[second].is_on_card(tie.second_uv)
+        if _is_card_gone(gaps[-1], on_card):
+            trust[on_card] *= _GONE_WEIGHT
         weights.append(trust * np.float32(tie.area / len(trust)))
     gains = np.repeat(_gains(views, ties, gaps, weights), _NODES**2, axis=0).astype(np.float32)
     basis = sparse.vstack(blocks, "csr")
@@ -46,6 +50,14 @@ def drawn_field(field: FloatImage, size_px: Size) -> FloatImage:
     """One shot's field as a picture of (H, W, 3)."""
     columns, rows = (_hats((np.arange(side) + 0.5) / side) for side in size_px)
     return np.dstack([rows @ field[..., channel] @ columns.T for channel in range(3)])
+
+
+def _is_card_gone(gap: FloatImage, on_card: Mask) -> bool:
+    """A plain card is tied to the plain wall that it covered, and would pass its error to all."""
+    if on_card.all() or not on_card.any():
+        return False
+    excess = np.median(gap[on_card], axis=0) - np.median(gap[~on_card], axis=0)
+    return bool(np.abs(excess).max() > _OUTLIER / 2)
 
 
 def _gains(

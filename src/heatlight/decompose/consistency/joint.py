@@ -62,14 +62,15 @@ def _joined(ties: Ties) -> Iterator[tuple[list[int], Ties]]:
 def _solve_group(members: list[int], views: list[ShotView], ties: Ties) -> Group:
     fields = solve_fields(views, ties)
     changes = [drawn_field(f, size_of(view.values)) for f, view in zip(fields, views, strict=True)]
+    # Before steadying, which may paint out a card that only one frame shows.
+    drifts = [
+        (view.at(view.anchor_uv) - _changed(view, change).at(view.anchor_uv))[0, :3]
+        for view, change in zip(views, changes, strict=True)
+        if view.anchor_uv is not None
+    ]
     for frames in _fixed_views(ties):
         _steady([views[index] for index in frames], [changes[index] for index in frames])
     changed = [_changed(view, change) for view, change in zip(views, changes, strict=True)]
-    drifts = [
-        (old.at(old.anchor_uv) - new.at(old.anchor_uv))[0, :3]
-        for old, new in zip(views, changed, strict=True)
-        if old.anchor_uv is not None
-    ]
     shift = np.mean(drifts, axis=0) if drifts else np.log(min(map(_relative_gain, changed)))
     for change in changes:
         change += shift
@@ -106,11 +107,14 @@ def _steady(frames: list[ShotView], changes: list[FloatImage]) -> None:
     """
     both = list(zip(frames, changes, strict=True))
     voters = both[:: -(-len(both) // _MOST_FRAMES)]
-    usual = np.median([frame.values[..., :3] + change for frame, change in voters], axis=0)
+    ordered = np.sort([frame.values[..., :3] + change for frame, change in voters], axis=0)
+    low, high = ordered[(len(voters) - 1) // 2], ordered[len(voters) // 2]
     for frame, change in both:
-        miss = usual - frame.values[..., :3] - change
-        level = grey(miss)
-        colour = np.linalg.norm(miss - level[..., None], axis=2)
+        miss = (low + high) / 2 - frame.values[..., :3] - change
+        # Where half of the frames show a thing, the median is only halfway to the other half.
+        whole = miss + np.sign(miss) * (high - low) / 2
+        level = grey(whole)
+        colour = np.linalg.norm(whole - level[..., None], axis=2)
         size = np.maximum(np.abs(level) / _REAL_CHANGE, colour / _REAL_CHANGE_OF_COLOUR)
         change += miss / (1 + blur(size, 1.0)[..., None] ** 8)
 

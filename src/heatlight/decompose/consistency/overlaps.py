@@ -19,6 +19,8 @@ _STAGE = "Matching shots"
 
 def find_ties(views: Sequence[ShotView], progress: Progress = no_progress) -> Ties:
     """The views are in the order of their taking, but a later one may return to any place."""
+    if len(views) < 2:
+        return {}
     tried: dict[tuple[int, int], Tie | None] = {}
 
     def attempt(one: int, other: int) -> Tie | None:

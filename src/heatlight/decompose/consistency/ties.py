@@ -70,7 +70,8 @@ def tie_views(first: ShotView, second: ShotView) -> Tie | None:
     flat = [_compare(first, second, plane) for plane in _planes(first, second)]
     flat.sort(key=lambda match: -match.alike.sum())
     is_still = False
-    if first.size_px == second.size_px:  # a fixed view's features may all be moving shadows
+    if first.size_px == second.size_px and first.values.shape == second.values.shape:
+        # A fixed view's features may all be moving shadows.
         unmoved = _compare(first, second, np.eye(3))
         is_still = not flat or bool(unmoved.alike.sum() >= _AS_GOOD * flat[0].alike.sum())
         flat = [unmoved] if is_still else flat

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from heatlight.decompose.filters import blur, resized
+from heatlight.decompose.filters import blur, grow, resized
 from heatlight.imaging.colour import grey
 from heatlight.imaging.sheets import shrink_to_fit
-from heatlight.model.arrays import ByteImage, FloatImage, Points, Size, size_of
+from heatlight.model.arrays import ByteImage, FloatImage, Mask, Points, Size, size_of
 from heatlight.model.decomposition import Decomposition
 from heatlight.model.reference import Reference
 
@@ -20,6 +20,9 @@ _VALUE_SIDE_PX = 320
 _FEATURES = 2000  # of each copy
 _SQUEEZES = (0.67, 0.45)
 _TEXTURE_FLOOR, _ALBEDO_FLOOR = 0.005, 0.001  # of the mean, added before a logarithm
+# A reference's box lies inside its card, which ends within this share of the picture, or where the
+# log albedo changes by this much.
+_CARD_REACH, _CARD_EVENNESS = 0.1, 0.15
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,6 +38,7 @@ class ShotView:
     features: Keypoints
     values: NDArray[np.float16]  # (H, W, 4): log albedo in R, G and B, and confidence
     anchor_uv: Points | None  # (1, 2): the middle of its reference, where its albedo is true
+    card: Mask | None  # (H, W): the patch that the reference lies in
 
     @property
     def size_px(self) -> Size:
@@ -46,6 +50,13 @@ class ShotView:
         values = self.values.astype(np.float32)
         return cv2.remap(values, xy, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
 
+    def is_on_card(self, points_uv: Points) -> Mask:
+        if self.card is None:
+            return np.zeros(len(points_uv), bool)
+        size_px = np.array(size_of(self.card))
+        x, y = np.minimum((points_uv * size_px).astype(int), size_px - 1).T
+        return self.card[y, x]
+
 
 def make_view(result: Decomposition, reference: Reference | None = None) -> ShotView:
     """`reference` is the one that the result was scaled by, if any."""
@@ -55,17 +66,19 @@ def make_view(result: Decomposition, reference: Reference | None = None) -> Shot
     ]
     textures = tuple(_texture(shrink_to_fit(level, _TEXTURE_SIDE_PX)) for level in levels)
     small = shrink_to_fit(albedo, _VALUE_SIDE_PX)
-    anchor_uv = None
+    log_albedo, anchor_uv, card = _log(small, _ALBEDO_FLOOR), None, None
     if reference:
         x, y, width, height = reference.box_px
         anchor_uv = np.array([[x + width / 2, y + height / 2]]) / size_of(result.albedo)
+        card = _card(log_albedo, reference, max(small.shape[:2]) / max(result.albedo.shape[:2]))
     return ShotView(
         textures=textures,
         features=_features(_texture(levels[0]), _texture(levels[1]), size_of(textures[0])),
-        values=np.dstack(
-            [_log(small, _ALBEDO_FLOOR), resized(result.confidence, size_of(small))]
-        ).astype(np.float16),
+        values=np.dstack([log_albedo, resized(result.confidence, size_of(small))]).astype(
+            np.float16
+        ),
         anchor_uv=anchor_uv,
+        card=card,
     )
 
 
@@ -77,6 +90,15 @@ def nearest_descriptors(
     indexed = among.astype(np.float32)
     trees = cv2.flann_Index(indexed, {"algorithm": 1, "trees": 4})  # randomised k-d trees
     return trees.knnSearch(wanted.astype(np.float32), count, params={"checks": 48})
+
+
+def _card(log_albedo: FloatImage, reference: Reference, scale: float) -> Mask:
+    x, y, width, height = (int(scale * n) for n in reference.box_px)
+    box = np.zeros(log_albedo.shape[:2], np.float32)
+    box[min(y, len(box) - 1) : y + height + 1, min(x, box.shape[1] - 1) : x + width + 1] = 1
+    unlikeness = np.abs(log_albedo - np.median(log_albedo[box > 0], axis=0)).max(axis=2)
+    near = grow(box, round(_CARD_REACH * max(box.shape)))
+    return grow(near * (unlikeness < _CARD_EVENNESS), 2) > 0
 
 
 def _log(image: FloatImage, floor: float) -> FloatImage:
