@@ -124,3 +124,18 @@ def test_labels_of_other_pixels_are_refused():
         ordinal_loss(*crops, labels["point_pairs"], labels["point_pair_labels"])
     with pytest.raises(InputError, match="2 photographs"):
         ordinal_labels(visible, thermal[:1])
+
+
+def test_each_image_of_a_batch_has_its_own_mask_with_or_without_a_channel():
+    visible = torch.stack([STEP, 1 - STEP])[:, None].float()
+    layers = torch.zeros_like(visible), torch.ones_like(visible), visible
+    for measured in (visible == 0, visible[:, 0] == 0):
+        assert reconstruction_loss(*layers, measured) == pytest.approx(0, abs=1e-5)
+
+
+def test_reconstruction_has_a_gradient_in_16_bits_and_takes_no_srgb_bytes():
+    albedo = torch.ones(1, 3, 4, 4, dtype=torch.float16, requires_grad=True)
+    reconstruction_loss(albedo, albedo.detach(), albedo.detach()).backward()
+    assert albedo.grad.isfinite().all()
+    with pytest.raises(InputError, match="linear floats"):
+        reconstruction_loss(albedo, albedo, albedo.detach().byte())

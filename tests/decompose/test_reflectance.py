@@ -60,6 +60,7 @@ def test_a_patch_that_cannot_give_the_scale_is_refused(text, fields, cause):
 
 def test_a_reference_is_written_as_it_is_read():
     assert Reference.parse(" 1, 2, 3.0, 4 = .18") == Reference((1, 2, 3, 4), [0.18] * 3)
+    assert Reference(np.arange(1, 5), np.array(0.18)) == Reference((1, 2, 3, 4), 0.18)
     for text in ("1,2,3,4=0.18", "1,2,3,4=0.1,0.2,0.333333"):
         assert str(Reference.parse(text)) == text
 

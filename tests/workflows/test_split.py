@@ -7,6 +7,7 @@ from PIL import Image
 
 import heatlight
 from heatlight.decompose.metrics import si_mse
+from heatlight.decompose.tensors import as_image
 from heatlight.errors import InputError, UnusablePairError
 from heatlight.imaging.colour import srgb_preview, srgb_to_linear
 from heatlight.imaging.writing import write_png, write_tiff
@@ -47,6 +48,12 @@ def test_it_aligns_judges_and_decomposes():
 )
 def test_each_form_of_the_images_gives_one_result(visible, thermal):
     np.testing.assert_allclose(split(visible, thermal).albedo, plain().albedo, atol=0.01)
+
+
+@pytest.mark.parametrize("mode", ["P", "CMYK"])
+def test_a_picture_is_read_by_its_colours(mode):
+    picture = Image.fromarray(VISIBLE).convert(mode)
+    np.testing.assert_array_equal(as_image(picture, "photograph"), picture.convert("RGB"))
 
 
 def test_files_give_it_too(tmp_path):
@@ -92,6 +99,7 @@ def test_a_pair_that_cannot_work_is_refused_unless_forced():
     ("visible", "cause"),
     [
         (np.stack([VISIBLE] * 2), "Loop over a batch"),
+        (VISIBLE / 127.5 - 1, "normalised"),
         ({}, "array of numbers"),
         ("a.png", "two arrays"),
     ],

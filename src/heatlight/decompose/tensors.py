@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _MOST_CHANNELS = 4
+_CODED_PIL_MODES = ("P", "PA", "CMYK", "YCbCr", "HSV")  # their numbers are neither grey nor RGB
 
 
 def is_tensor(image: Any) -> bool:
@@ -24,6 +25,8 @@ def as_image(image: Any, name: str) -> Pixels:
     if is_tensor(image):
         image = image.detach().cpu()
         image = image.float() if image.is_floating_point() and image.element_size() < 4 else image
+    elif getattr(image, "mode", None) in _CODED_PIL_MODES:
+        image = image.convert("RGB")
     elif np.ma.is_masked(image):
         image = image.astype(np.float32).filled(np.nan)
     pixels = np.asarray(image)

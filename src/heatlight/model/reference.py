@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from heatlight.errors import InputError, UsageError
 from heatlight.model.arrays import Size
 
@@ -15,7 +17,8 @@ class Reference:
     albedo: tuple[float, ...]  # linear R, G and B, over 0 and up to 1
 
     def __init__(self, box_px: Sequence[float], albedo: float | Sequence[float]) -> None:
-        values = list(albedo) if hasattr(albedo, "__iter__") else [albedo]
+        values = np.ravel(albedo).tolist()
+        box_px = np.ravel(box_px).tolist()
         if len(box_px) != 4 or not all(0 <= n < 2**31 for n in box_px) or min(box_px[2:]) < 1:
             raise UsageError(
                 f"The reference's box {_listed(box_px)} is not possible. "

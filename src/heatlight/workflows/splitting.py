@@ -10,7 +10,9 @@ from typing_extensions import Unpack
 from heatlight.decompose.table import DEFAULT_METHOD
 from heatlight.decompose.tensors import as_image, as_tensor, is_tensor
 from heatlight.errors import InputError
+from heatlight.imaging.colour import percentiles
 from heatlight.imaging.reading import read_pair, shot_from_arrays
+from heatlight.model.arrays import Pixels
 from heatlight.model.calibration import Calibration
 from heatlight.model.decomposition import Verdict
 from heatlight.model.hints import Hints
@@ -21,6 +23,8 @@ from heatlight.model.reference import Reference
 from heatlight.workflows.decomposing.options import DecomposeOptions
 from heatlight.workflows.decomposing.results import thermal_view
 from heatlight.workflows.decomposing.solving import solve_shot
+
+_DEEPEST_NOISE = 0.2  # of white: how far below 0 a dark frame's subtraction may leave a pixel
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True, repr=False)
@@ -80,6 +84,7 @@ def split(
     )
     first, second = _path_or_image(visible, "photograph"), _path_or_image(thermal, "thermal image")
     if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        _check_not_centred(first)
         shot = shot_from_arrays(first, second, reading)
     elif isinstance(first, Path) and not isinstance(second, np.ndarray):
         shot = read_pair(first, second, **reading)
@@ -101,6 +106,17 @@ def split(
         is_absolute=result.is_absolute,
         remarks=(*concerns, *solved.alignment.notes, *solved.verdict.reasons),
     )
+
+
+def _check_not_centred(photograph: Pixels) -> None:
+    if photograph.dtype.kind in "bu":
+        return
+    darkest, brightest = percentiles(photograph, [1, 99])
+    if darkest < -_DEEPEST_NOISE * max(brightest, 0):
+        raise InputError(
+            f"The photograph runs from {darkest:.2g} to {brightest:.2g}, as if normalised for a "
+            "network. Undo that, so that black is 0."
+        )
 
 
 def _path_or_image(given: Any, name: str) -> Any:

@@ -21,7 +21,8 @@ def reconstruction_loss(
 ) -> Tensor:
     """The first term of Eq. 20: the root mean square of albedo times shading less the photograph.
 
-    All three are (B, C, H, W). A pixel where `measured`, (B, H, W), is false costs nothing.
+    All three are (B, C, H, W) and linear. A pixel costs nothing where `measured`, (B, H, W) or
+    (B, 1, H, W), is false.
     """
     import torch
 
@@ -30,11 +31,14 @@ def reconstruction_loss(
             f"The albedo is {tuple(albedo.shape)}, the shading {tuple(shading.shape)} and the "
             f"photograph {tuple(visible.shape)}. Give each as (B, C, H, W)."
         )
-    if measured is None:
-        miss = albedo * shading - visible
-    else:
-        counts = torch.as_tensor(measured, device=albedo.device).bool().unsqueeze(-3)
-        miss = torch.where(counts, albedo * shading - visible, 0)
+    visible = torch.as_tensor(visible, device=albedo.device)
+    if not visible.is_floating_point():
+        raise InputError(f"The photograph is {visible.dtype}. Give it as linear floats.")
+    miss = albedo * shading - visible
+    miss = miss.to(torch.promote_types(miss.dtype, torch.float32))  # 16 bits lose a small square
+    if measured is not None:
+        counts = torch.as_tensor(measured, device=albedo.device).bool()
+        miss = torch.where(counts if counts.ndim == miss.ndim else counts.unsqueeze(-3), miss, 0)
     return (miss.square().mean((-3, -2, -1)) + 1e-12).sqrt().mean()
 
 
