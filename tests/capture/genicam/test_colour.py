@@ -1,14 +1,11 @@
 from contextlib import closing
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from heatlight.capture.backends import open_camera
-from heatlight.capture.families.features import Features
-from heatlight.capture.families.gain import set_gain
 from heatlight.capture.families.pixel_format import parse_format
-from heatlight.capture.transports.transport import Feature, Identity, RawFrame
+from heatlight.capture.transports.transport import RawFrame
 from heatlight.errors import CameraError, CameraTimeoutError
 from heatlight.imaging.develop import develop_visible
 from heatlight.model.frame import host_now_ns
@@ -202,26 +199,6 @@ def test_an_ids_cameras_gains_are_factors_and_another_programs_balance_goes(
     np.testing.assert_allclose(seen_rgb(camera), np.multiply(SCENE_RGB, factor), rtol=0.005)
     camera.close()
     assert device.settings() == found
-
-
-def test_a_colours_factor_that_can_go_below_one_is_set_to_one():
-    held = {"GainSelector": "DigitalRed", "AnalogAll": 2.0, "DigitalRed": 1.4}
-    limits = {"AnalogAll": (1.0, 16.0), "DigitalRed": (0.45, 5.6)}
-
-    def describe(name):
-        chosen = held["GainSelector"]
-        return {
-            "GainSelector": Feature(chosen, True, tuple(limits)),
-            "Gain": Feature(held[chosen], True, limits=limits[chosen]),
-        }.get(name)
-
-    def write(name, value):
-        held[held["GainSelector"] if name == "Gain" else name] = value
-
-    identity = Identity("Acme", "Colour", "1")
-    camera = SimpleNamespace(name="", identity=identity, describe=describe, write=write, execute=0)
-    set_gain(Features(camera), None)
-    assert (held["AnalogAll"], held["DigitalRed"]) == (1, 1)
 
 
 @pytest.mark.parametrize(

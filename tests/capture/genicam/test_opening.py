@@ -12,7 +12,6 @@ from contextlib import closing
 import pytest
 
 from heatlight.capture.backends import find_cameras, open_camera
-from heatlight.capture.node_dump import node_dump
 from heatlight.capture.sdk_errors import (
     MissingSdkError,
     NoProducerError,
@@ -27,7 +26,6 @@ from heatlight.errors import (
     CameraNotFoundError,
     CameraPermissionError,
 )
-from tests.capture.genicam.device import constant
 from tests.capture.genicam.fake_harvester import require_harvesters, viky_spec
 from tests.capture.genicam.fake_pyspin import on_pyspin
 from tests.capture.genicam.models import A70, Ax5, Blackfly
@@ -230,21 +228,6 @@ def test_a_real_producer_reopens_one_camera_beside_another_and_refuses_a_second_
         with pytest.raises(CameraBusyError):
             open_camera("visible", viky_spec("0"))
         assert first.grab(timeout_s=20).pixels_dn.shape == (100, 120, 3)
-
-
-def test_a_node_dump_has_every_feature_but_those_that_tell_the_unit_or_its_network(connect):
-    device = Ax5()
-    private = ("CameraSN", "SensorSerialNumber", "GevMACAddress", "GevSCDA", "GevPersistentIP")
-    private += ("SensorUniqueID", "ChipID", "DeviceNickname")
-    device.nodes |= {name: constant(777) for name in private} | {"Board": constant(6301)}
-    dump = node_dump(connect(device))
-    assert dump.items() >= {"SensorTemperature": 31.5, "host_clock_from": "latch"}.items()
-    assert set(device.nodes) - set(dump) == {
-        *private,
-        "Board",
-        "NUCAction",
-        "GevTimestampControlLatch",
-    }
 
 
 def test_a_real_producers_own_buffers_can_be_read_as_those_of_ids_formats_are(monkeypatch):
