@@ -8,7 +8,7 @@ from PIL import Image
 import heatlight
 from heatlight.decompose.metrics import si_mse
 from heatlight.decompose.tensors import as_image
-from heatlight.errors import InputError, UnusablePairError
+from heatlight.errors import InputError, UnusablePairError, UsageError
 from heatlight.imaging.colour import srgb_preview, srgb_to_linear
 from heatlight.imaging.writing import write_png, write_tiff
 from tests.decompose.courtyard import Courtyard
@@ -86,6 +86,12 @@ def test_corrections_are_keywords():
     assert found.is_absolute
     assert np.median(found.albedo[3:11, 90:98]) == pytest.approx(0.5, abs=0.01)
     assert not found.confidence[100:].any()
+
+
+@pytest.mark.parametrize("given", [{"hints": {"light": []}}, {"reference": ((1, 1, 8, 8), 0.5)}])
+def test_a_correction_of_another_type_is_told_how_to_write_it(given):
+    with pytest.raises(UsageError, match=next(iter(given)).title()):
+        split(**given)
 
 
 def test_a_pair_that_cannot_work_is_refused_unless_forced():

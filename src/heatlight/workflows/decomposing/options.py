@@ -49,6 +49,10 @@ class DecomposeOptions:
         if not 0 <= self.seed <= _LARGEST_SEED:
             raise UsageError(f"The seed {self.seed} is out of range. Give 0 to {_LARGEST_SEED}.")
         check_distance(self.distance_m)
+        if not isinstance(self.hints, Hints | str | Path | None):
+            raise UsageError("Give the hints as Hints(light=..., paint=...), or as a file's path.")
+        if not isinstance(self.reference, Reference | str | None):
+            raise UsageError('Give the reference as Reference(box, albedo), or "X,Y,W,H=0.18".')
 
     def files(self) -> list[Path]:
         """The files that these options name."""
