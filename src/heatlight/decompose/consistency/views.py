@@ -95,7 +95,8 @@ def nearest_descriptors(
 def _card(log_albedo: FloatImage, reference: Reference, scale: float) -> Mask:
     x, y, width, height = (int(scale * n) for n in reference.box_px)
     box = np.zeros(log_albedo.shape[:2], np.float32)
-    box[min(y, len(box) - 1) : y + height + 1, min(x, box.shape[1] - 1) : x + width + 1] = 1
+    columns, rows = size_of(log_albedo)
+    box[min(y, rows - 1) : y + height + 1, min(x, columns - 1) : x + width + 1] = 1
     unlikeness = np.abs(log_albedo - np.median(log_albedo[box > 0], axis=0)).max(axis=2)
     near = grow(box, round(_CARD_REACH * max(box.shape)))
     return grow(near * (unlikeness < _CARD_EVENNESS), 2) > 0
