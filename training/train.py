@@ -1,5 +1,6 @@
 """The training loop."""
 
+import hashlib
 import sys
 import time
 from collections import deque
@@ -12,6 +13,7 @@ import cv2
 import torch
 from torch import nn
 
+from heatlight.decompose.default import features
 from training.batches import Batch, collated, example
 from training.chance import Chance
 from training.losses import WEIGHTS, losses
@@ -34,6 +36,12 @@ class Plan:
     views: int
     rounds: int
     seed: int
+
+    def recipe(self) -> str:
+        """A fingerprint of the options and the code that decide the weights."""
+        sources = [*sorted(Path(__file__).parent.rglob("*.py")), Path(features.__file__)]
+        options = f"{self.views} {self.rounds} {self.seed}".encode()
+        return hashlib.sha256(b"".join([options, *(x.read_bytes() for x in sources)])).hexdigest()
 
     def batches(self, number: int) -> list[Batch]:
         """Those of one round. A sample is mirrored at every other use."""
@@ -64,7 +72,7 @@ def train(plan: Plan, device: torch.device, workers: int) -> nn.ModuleDict:
     muon = Muon(kernels, decay=0.03, dtype=torch.bfloat16 if is_quick else torch.float32)
     adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.02, fused=True)
     parts = {"networks": networks, "muon": muon, "adam": adam}
-    done = _resume(checkpoint, parts, plan)
+    done = _resume(checkpoint, parts, recipe := plan.recipe())
     for number, batches in enumerate(_rounds(plan, done, workers), done):
         started_s, totals = time.monotonic(), dict.fromkeys(WEIGHTS, 0.0)
         for iteration, batch in enumerate(batches, number * ROUND_ITERATIONS):
@@ -86,7 +94,7 @@ def train(plan: Plan, device: torch.device, workers: int) -> nn.ModuleDict:
             totals = {name: totals[name] + found[name].item() / len(batches) for name in totals}
         state = {name: part.state_dict() for name, part in parts.items()}
         torch.save(
-            {**state, "done": number + 1, "seed": plan.seed},
+            {**state, "done": number + 1, "recipe": recipe},
             partial := checkpoint.with_suffix(".partial"),
         )
         partial.replace(checkpoint)
@@ -97,12 +105,14 @@ def train(plan: Plan, device: torch.device, workers: int) -> nn.ModuleDict:
     return networks.cpu()
 
 
-def _resume(checkpoint: Path, parts: dict, plan: Plan) -> int:
+def _resume(checkpoint: Path, parts: dict, recipe: str) -> int:
     if not checkpoint.exists():
         return 0
     state = torch.load(checkpoint, "cpu")
-    if state["seed"] != plan.seed:
-        raise SystemExit(f"{checkpoint} is of seed {state['seed']}. Delete it to start afresh.")
+    if state["recipe"] != recipe:
+        raise SystemExit(
+            f"{checkpoint} is of another recipe or other options. Delete it to start afresh."
+        )
     for name, part in parts.items():
         part.load_state_dict(state[name])
     return state["done"]

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from heatlight.capture.sim.rendering import render_scene
-from heatlight.capture.sim.settings import SMALL
+from heatlight.capture.sim.settings import SimSettings
 from heatlight.decompose.methods import decompose_pair
 from heatlight.decompose.metrics import residual, si_mse
 from heatlight.decompose.settings import DdipSettings, PaperSettings
@@ -24,7 +24,7 @@ def ddip(pair, *, seed=0, device="cpu", **settings):
 
 @cache
 def courtyard():
-    return render_scene(100, SMALL)
+    return render_scene(100, SimSettings(visible_size_px=(320, 240), thermal_size_px=(320, 256)))
 
 
 def error(result):

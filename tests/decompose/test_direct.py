@@ -238,3 +238,8 @@ def test_results_are_keyed_by_the_weights(monkeypatch):
 
 def test_the_shipped_weights_are_small():
     assert sum(len(trained._stored(name)) for name in ("evidence", "pairs")) < 5_000_000
+
+
+def test_a_flat_thermal_image_gives_no_confidence():
+    flat = np.full((96, 128), 300, np.float32)
+    assert not direct(spotted_wall().changed(thermal=flat)).confidence.any()

@@ -60,7 +60,8 @@ def test_a_writer_killed_at_any_moment_loses_nothing_that_it_reported(tmp_path, 
     saved = [shot_id for event, shot_id, _ in events if event == "saved"]
     print(f"{len(saved)} shots; {kills_in_a_write} of {kills} kills left a temporary file")
     assert kills_in_a_write >= kills // 20
-    assert_whole([day, copy], saved)
+    assert_whole([day], saved)
+    assert_whole([copy], [])  # `saved` does not wait for the mirror, which may be a shot behind
     session = Session.open(day)
     notes = session.annotations()
     for event, identifier, seed in events:
@@ -71,6 +72,7 @@ def test_a_writer_killed_at_any_moment_loses_nothing_that_it_reported(tmp_path, 
         else:
             assert len(list(session.read_burst(identifier).frames("thermal"))) == 10
     save_shots(day, 1, mirror=copy)
+    assert_whole([copy], saved)
     assert not any(tmp_path.rglob("*.partial"))
     assert snapshot(copy / "shots") == snapshot(day / "shots")
 
@@ -86,7 +88,9 @@ def test_every_shot_that_a_killed_capture_called_saved_is_whole(tmp_path, kills)
         ) as run:
             lines += [run.stdout.readline().split(), *kill_after(run, chance.uniform(0, 0.4))]
     assert {line[0] for line in lines} == {"saved"}
-    assert_whole([day, copy], [line[1] for line in lines])
+    assert_whole([day], [line[1] for line in lines])
+    save_shots(day, 1, mirror=copy)  # the mirror may have been behind, and catches up
+    assert_whole([copy], [line[1] for line in lines])
 
 
 @pytest.fixture

@@ -82,12 +82,12 @@ def test_training_resumes_to_the_same_weights_and_opencv_runs_them(folder, tmp_p
     assert not torch.equal(
         whole.evidence.stem.weight, training.new_networks(0).evidence.stem.weight
     )
-    with pytest.raises(SystemExit, match="seed 0"):
+    with pytest.raises(SystemExit, match="another recipe"):
         training.train(replace(plan, seed=1), cpu, 1)
 
     export(whole, tmp_path)
     monkeypatch.setattr(trained, "_stored", lambda name: (tmp_path / f"{name}.onnx").read_bytes())
-    monkeypatch.setattr(trained, "_loaded", trained._loaded.__wrapped__)
+    monkeypatch.setattr(trained, "_kept", trained._load)
     planes, coarse = torch.randn(1, 12, 64, 96), torch.randn(1, 8, 32, 48)
     answers = trained.run_network(
         "evidence", ["edges", "regions"], planes=planes.numpy(), coarse_planes=coarse.numpy()

@@ -24,7 +24,7 @@ class Hints:
 
     light: NDArray[np.int64]  # (N, 4) x0, y0, x1, y1: one material, under whatever light
     paint: NDArray[np.int64]  # (N, 4): under one light, of whatever material
-    sky: NDArray[np.int64]  # (N, 2) x, y: no surface at all
+    sky: NDArray[np.int64]  # (N, 2) x, y: no surface at all. Only `evaluate` reads these
 
     def __init__(self, light: ArrayLike = (), paint: ArrayLike = (), sky: ArrayLike = ()) -> None:
         for kind, rows in zip(_COLUMNS, (light, paint, sky), strict=True):

@@ -16,6 +16,7 @@ def grid_confidence(evidence: Evidence, disagreement: FloatImage | None = None) 
     error = evidence.error if disagreement is None else evidence.error + blur(disagreement, 1.5)
     # From even odds on, a pixel is not trusted at all.
     trust = np.clip(1.5 - 3 * grow(evidence.not_from_light.max(axis=0), 1), 0, 1)
+    trust *= bool(np.ptp(evidence.seen.thermal))  # a flat thermal image is a capped lens
     return trust * np.exp2(error / np.float32(-constants.HALVING_ERROR))
 
 

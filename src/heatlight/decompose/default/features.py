@@ -20,16 +20,26 @@ _FLOOR_SHARE = 0.01
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
-class Features:
-    planes: FloatImage  # (PLANES, H, W)
-    coarse_planes: FloatImage  # (COARSE_PLANES, H / 2, W / 2)
+class LogPhotograph:
     log_grey: FloatImage  # (H, W)
-    slow_gradients: FloatImage  # a field: those of log_grey, without its sharp edges
     chroma: FloatImage  # (2, H, W): log colour along the rows of CHROMA_AXES
-    closed_form: FloatImage  # (H, W): log shading, if the paper's model held exactly
-    thermal: FloatImage  # (H, W), about -1 to 1
     contrast: float  # the spread of log_grey, and the unit of the network's answers
     floor: float  # added before a logarithm, so that noise near black makes no edges
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class Features(LogPhotograph):
+    planes: FloatImage  # (PLANES, H, W)
+    coarse_planes: FloatImage  # (COARSE_PLANES, H / 2, W / 2)
+    slow_gradients: FloatImage  # a field: those of log_grey, without its sharp edges
+    closed_form: FloatImage  # (H, W): log shading, if the paper's model held exactly
+    thermal: FloatImage  # (H, W), about -1 to 1
+
+    def photograph(self) -> LogPhotograph:
+        """What is still needed after the network, in an eighth of the memory."""
+        return LogPhotograph(
+            log_grey=self.log_grey, chroma=self.chroma, contrast=self.contrast, floor=self.floor
+        )
 
 
 def measure_features(visible: FloatImage, thermal: FloatImage, has_heat: Mask) -> Features:

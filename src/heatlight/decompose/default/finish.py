@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from heatlight.decompose.default.constants import LIT_PERCENTILE, NOISE_FLOORS, OVERSHOOT
-from heatlight.decompose.default.features import CHROMA_AXES, Features
+from heatlight.decompose.default.features import CHROMA_AXES, LogPhotograph
 from heatlight.decompose.default.grid import grid_size
 from heatlight.decompose.filters import blur, gradients, grow, resized
 from heatlight.decompose.photograph import Photograph
@@ -18,7 +18,7 @@ from heatlight.model.arrays import FloatImage, Mask, size_of
 class Light:
     """The shading on the pixels of `seen`. Its chroma is tint * log_shading + cast."""
 
-    seen: Features
+    seen: LogPhotograph
     log_shading: FloatImage  # (H, W); 0 in full light
     tint: FloatImage  # (2, h, w), of any size
     cast: FloatImage | None = None  # (2, H, W)
@@ -91,6 +91,6 @@ def _calm_near_black(hue: FloatImage, floors: FloatImage) -> None:
     trust = 1 - 1 / (1 + np.square(np.minimum(floors / NOISE_FLOORS, 1e6)))
     hue *= trust[..., None]
     around = blur(resized(hue, grid_size(size_of(hue))), 3) + np.float32(1e-4)
-    around = resized(around / grey(around)[..., None], size_of(hue))
-    around *= (1 - grey(hue))[..., None]
-    hue += around
+    missing = 1 - grey(hue)
+    for channel, plane in enumerate(cv2.split(around / grey(around)[..., None])):
+        hue[..., channel] += missing * resized(plane, size_of(hue))

@@ -71,7 +71,7 @@ def _least_heights(
         normal = effects.T @ effects + constants.HINT_SLACK * (roughness + area)
         heights = np.linalg.solve(normal, effects.T @ misses)
         costs = 0.3 / (0.05 + np.abs(spread @ heights[:, :1]))
-    return heights
+    return heights.astype(np.float64)
 
 
 def _patches(ends: NDArray[np.int64], grid_px: tuple[int, int]) -> NDArray[np.int64]:

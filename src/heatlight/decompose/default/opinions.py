@@ -12,7 +12,7 @@ from heatlight.decompose.default import constants
 from heatlight.decompose.default.confidence import departure
 from heatlight.decompose.default.direct import solve_direct
 from heatlight.decompose.default.evidence import Evidence, weigh_evidence
-from heatlight.decompose.default.features import Features
+from heatlight.decompose.default.features import LogPhotograph
 from heatlight.decompose.default.finish import Light
 from heatlight.decompose.default.grid import Grid, grid_size, working_grid
 from heatlight.decompose.filters import blur, gradients, resized
@@ -26,7 +26,7 @@ class Opinions:
     evidence: Evidence  # on the grid, agreeing with the mean
     log_shading: FloatImage  # the mean
     spread: FloatImage
-    details: list[tuple[Features, FloatImage]]  # log shading on ever finer pixels
+    details: list[tuple[LogPhotograph, FloatImage]]  # log shading on ever finer pixels
 
     def sharpened(self, log_shading: FloatImage, tint: FloatImage) -> Light:
         """A solution on the grid, with the detail that each finer look adds to the one before."""
@@ -55,8 +55,12 @@ def gather_opinions(pair: AlignedPair, photograph: Photograph) -> Opinions:
     )
     spread = np.mean([departure(shading, mean) for shading in maps[:, 0]], axis=0)
     finer = sorted({grid_size(size_px, zoom) for zoom in constants.DETAIL_ZOOMS} - {grid_px})
-    details = (weigh_evidence(finest.resized(size)) for size in finer)
-    return Opinions(evidence, mean, spread, [(x.seen, solve_direct(x)) for x in details])
+    return Opinions(evidence, mean, spread, [_detail(finest.resized(size)) for size in finer])
+
+
+def _detail(grid: Grid) -> tuple[LogPhotograph, FloatImage]:
+    evidence = weigh_evidence(grid)
+    return evidence.seen.photograph(), solve_direct(evidence)
 
 
 def _look(grid: Grid, is_mirrored: bool, grid_px: Size) -> tuple[Evidence, FloatImage]:

@@ -13,12 +13,15 @@ from heatlight.errors import MissingDependencyError
 from heatlight.model.arrays import FloatImage
 
 _NETWORKS = ("evidence", "pairs")
+_LARGEST_KEPT_VALUES = 2_500_000
 _lock = threading.Lock()  # a network holds its input and its working memory
 
 
 def run_network(name: str, answers: Sequence[str], **inputs: FloatImage) -> list[FloatImage]:
     with _lock:
-        network = _loaded(name)
+        # A network keeps its working memory, which for a large input is hundreds of megabytes.
+        is_large = any(values.size > _LARGEST_KEPT_VALUES for values in inputs.values())
+        network = _load(name) if is_large else _kept(name)
         for input_name, values in inputs.items():
             network.setInput(np.ascontiguousarray(values, np.float32), input_name)
         return list(network.forward(list(answers)))
@@ -29,8 +32,7 @@ def weights_hash() -> str:
     return hashlib.sha256(b"".join(map(_stored, _NETWORKS))).hexdigest()[:16]
 
 
-@cache
-def _loaded(name: str) -> "cv2.dnn.Net":
+def _load(name: str) -> "cv2.dnn.Net":
     try:
         return cv2.dnn.readNetFromONNX(np.frombuffer(_stored(name), np.uint8))
     except cv2.error as error:
@@ -38,6 +40,9 @@ def _loaded(name: str) -> "cv2.dnn.Net":
             f"OpenCV {cv2.__version__} cannot read heatlight's {name} network. "
             "Install heatlight and opencv-python-headless again."
         ) from error
+
+
+_kept = cache(_load)
 
 
 def _stored(name: str) -> bytes:
