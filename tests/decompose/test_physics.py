@@ -64,6 +64,15 @@ def test_temperatures_say_whether_light_made_the_heat(usual_c, spread_k, level, 
     assert reason in " ".join(verdict.reasons)
 
 
+def test_one_hot_thing_in_an_unwarmed_room_makes_its_own_heat():
+    pair = scene().pair
+    celsius = 22 + 0.5 * (pair.thermal - pair.thermal.min()) / np.ptp(pair.thermal)
+    celsius[20:80, 20:60] = 55
+    verdict = judge_pair(replace(pair, temperature_c=celsius))
+    assert verdict.level == "weak"
+    assert "at 55 °C makes its own heat" in verdict.reasons[0]
+
+
 def test_a_hot_thing_under_the_users_mask_is_no_objection():
     pair, kettle = scene().pair, np.zeros((192, 256), bool)
     kettle[20:80, 20:100] = True

@@ -73,7 +73,8 @@ def test_a_writer_killed_at_any_moment_loses_nothing_that_it_reported(tmp_path, 
             assert len(list(session.read_burst(identifier).frames("thermal"))) == 10
     save_shots(day, 1, mirror=copy)
     assert_whole([copy], saved)
-    assert not any(tmp_path.rglob("*.partial"))
+    # Any process may be writing notes, so their temporary files are not the writer's to remove.
+    assert not [x for x in tmp_path.rglob("*.partial") if not x.name.startswith(".notes")]
     assert snapshot(copy / "shots") == snapshot(day / "shots")
 
 

@@ -21,6 +21,7 @@ _LIKELY_INVERTED, _SURELY_INVERTED = -1.0, -3.0
 _BOILING_C = 100.0  # the sun heats matt black to about 85
 _SOME_BOILS, _MUCH_BOILS = 0.005, 0.05
 _LEAST_WARMING_K = 1.0
+_LONE_EXCESS_K = 20.0  # light that heats one thing so much also warms the rest
 # At EV 10 about 10 W falls on a square metre, and warms it by under 1 K. At EV 6 it is a 16th.
 _DIM_EV, _DARK_EV = 10.0, 6.0
 
@@ -86,12 +87,17 @@ def objections(pair: AlignedPair, usable: Mask, heat: HeatMeasures) -> Iterator[
 
 def _by_temperature(temperature_c: FloatImage, usable: Mask) -> Iterator[Objection]:
     boiling = float(np.mean(temperature_c[usable] > _BOILING_C))
-    coldest, hottest = percentiles(temperature_c, [1, 99.9], usable)
+    coldest, low, usual, hottest = percentiles(temperature_c, [1, 5, 60, 99.9], usable)
     if boiling > _SOME_BOILS:
         yield Objection(
             f"The scene makes its own heat: {boiling:.0%} of it is over {_BOILING_C:.0f} °C, up to "
             f"{hottest:.0f} °C, which light cannot do. Mask what is hot, or let it cool.",
             is_fatal=boiling > _MUCH_BOILS,
+        )
+    elif usual - low < _LEAST_WARMING_K and hottest - usual > _LONE_EXCESS_K:
+        yield Objection(
+            f"Most of the scene is at {usual:.0f} °C, unwarmed by the light, so what is at "
+            f"{hottest:.0f} °C makes its own heat. Shoot in sunshine, or under a strong lamp."
         )
     elif 0 < hottest - coldest < _LEAST_WARMING_K:
         yield Objection(
