@@ -14,7 +14,8 @@ UNFINISHED = f".*{PARTIAL_SUFFIX}"
 def settle_leftovers(session: Path) -> set[str]:
     """Only the session's writer may call this. Returns the names that files still wait for."""
     waiting = set()
-    for folder in (f".{layout.MANIFEST}", f"{layout.SHOTS}/", f"{layout.BURSTS}/*/"):
+    records = (f".{name}" for name in (layout.MANIFEST, layout.MIRROR, layout.ORIGINAL))
+    for folder in (*records, f"{layout.SHOTS}/", f"{layout.BURSTS}/*/"):
         for leftover in sorted(session.glob(folder + UNFINISHED)):
             path = name_when_finished(leftover)
             with suppress(OSError, NotRenamedError):  # a scanner still holds it

@@ -10,8 +10,8 @@ LIT_PERCENTILE = 80  # the shading that counts as full, white light; training us
 
 # `direct`
 # The network splits a doubtful edge between the layers, but a real edge is of one kind. These
-# steepen its logits, and give a tie to paint (tuned).
-SHARP_GAIN, SLOW_GAIN, PAINT_BIAS = 3.5, 2.0, 0.4
+# steepen its logits (tuned).
+SHARP_GAIN, SLOW_GAIN = 3.5, 2.0
 DIRECT_ROUNDS = 8  # more change nothing that shows (tuned)
 FIRMNESS = 0.0005  # a gradient yields once it misses by this over its expected error (tuned)
 
@@ -41,10 +41,11 @@ DETAIL_BLUR_PX = 0.6  # hides the coarser grid's pixels
 
 # Point pairs
 PAIR_SPACING_PX, PAIR_BATCHES = 2.6, 12  # about one pair for each pixel, in all
-PAIR_REACH_PX = (3.0, 100.0)  # within what the pair network is trained on (tuned)
-LABEL_POWER = 4  # a label of 85% pulls half as hard as a sure one, and one of 50% barely (tuned)
+PAIR_REACH_PX = (4.0, 140.0)  # as far as the pair network is trained (tuned)
+LABEL_POWER = 6  # a label of 89% pulls half as hard as a sure one, and one of 50% barely (tuned)
 FAINT_PAIR_WEIGHT = 0.25  # of a pair with no contrast, as in training
 TIE_SLACK = 0.03  # relative; keeps faint texture from being ironed out of a layer
+ONE_LIGHT_PX = 500.0  # one light still fades with distance, so that label does too (tuned)
 
 # The two layers
 EDGE_STIFFNESS = 7.0  # the edge loss is quadratic for small misses, so that Adam settles

@@ -65,9 +65,7 @@ def weigh_evidence(grid: Grid) -> Evidence:
         ]
     )
     sharp = gradients(seen.log_grey) - seen.slow_gradients
-    shared = (
-        sigmoid(constants.SHARP_GAIN * edges[outputs.SHARP_LOGIT] - constants.PAINT_BIAS) * sharp
-    )
+    shared = sigmoid(constants.SHARP_GAIN * edges[outputs.SHARP_LOGIT]) * sharp
     shared += sigmoid(constants.SLOW_GAIN * edges[outputs.SLOW_LOGIT]) * seen.slow_gradients
     shared += (seen.contrast * outputs.HIDDEN_SCALE) * edges[outputs.HIDDEN_GRADIENT]
     belief = sigmoid(edges[outputs.CLOSED_FORM_LOGIT] + outputs.CLOSED_FORM_OFFSET)

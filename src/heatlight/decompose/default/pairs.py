@@ -51,6 +51,7 @@ def draw_pairs(
             * evidence.exactness
             * (_exact_orders(contrast, light) - orders)
         )
+        orders[1, 1] *= np.exp(-np.hypot(*(points - others).T) / constants.ONE_LIGHT_PX)
         batches.append(SoftPairs(ends, contrast, *(orders * is_surface[ends].prod(axis=0))))
     return batches
 
