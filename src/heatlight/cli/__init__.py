@@ -1,5 +1,7 @@
 """The command line. Each command parses, calls one workflow, and prints."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -62,6 +64,7 @@ app.command()(evaluate.evaluate)
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit: 0 done, 1 failed, 2 wrong usage, 130 interrupted."""
+    atexit.register(gc.freeze)  # or the last collection walks through all of torch
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # file names need not be encodable

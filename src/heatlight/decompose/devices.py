@@ -1,5 +1,6 @@
 """Where the networks run."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 
 def require_torch() -> None:
     """Import torch, or say why the methods with networks cannot run."""
+    was_collecting = gc.isenabled()
+    gc.disable()  # it would spend a third of the import's time on torch's many new objects
     try:
         import torch  # noqa: F401
     except (ImportError, OSError) as error:
@@ -19,6 +22,9 @@ def require_torch() -> None:
             f"PyTorch could not be loaded ({error}). "
             "Run `pip install torch`, or use `--method direct`, which needs none."
         ) from error
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def gpu_count() -> int:
