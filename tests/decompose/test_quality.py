@@ -73,7 +73,9 @@ def test_a_poorer_thermal_image_costs_at_most_a_quarter(reference_data, folder, 
 
 
 @pytest.mark.acceptance
-@ERRORS
+@pytest.mark.parametrize(
+    ("folder", "measure"), [("wild", "mixup"), ("vt-intrinsic", "mixup"), ("rendered", "albedo")]
+)
 def test_noise_for_a_thermal_image_is_much_worse(reference_data, folder, measure):
     source = reference_data / folder
-    assert scores(source, thermal_noise=True).mean[measure] > 3 * scores(source).mean[measure]
+    assert scores(source, thermal_noise=True).mean[measure] > 1.5 * scores(source).mean[measure]

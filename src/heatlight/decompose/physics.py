@@ -14,7 +14,7 @@ from heatlight.imaging.colour import percentiles
 from heatlight.model.arrays import FloatImage, Mask, size_of
 from heatlight.model.pair import AlignedPair
 
-_LIKELY_LIT = 0.6  # the network's chance of direct light, for a good pair
+_LIKELY_LIT = 0.75  # the chance of direct light, for a good pair; in training 0.87 are so lit
 _SURELY_NIGHT = 0.7
 # Of `polarity`. A few plain shapes fit either way round, and get the benefit of the doubt.
 _LIKELY_INVERTED, _SURELY_INVERTED = -1.0, -3.0

@@ -56,7 +56,7 @@ COLOUR_WEIGHT, TINT_PULL = 0.2, 0.3  # of the colour ties, and of the pull to th
 
 # Hints
 HINT_CENTRES = 400  # bounds the time for thousands of hints
-HINT_SLACK = 1e-4  # so firm that only hints that contradict each other give way
+HINT_SLACK = 0.005  # firm to a few percent; firmer, a doubtful hint spoils its neighbours (tuned)
 HINT_AREA_WEIGHT = 25.0  # of the changed area, so that a shadow moves and not its ground
 HINT_BUMPS = ((0.5, 1.0), (0.02, 0.02))  # width over the picture's side, and weight (tuned)
 HINT_BRIGHTNESS, HINT_SHADING, HINT_CHROMA = 0.6, 0.6, 0.2  # a bump's widths in these, relative
