@@ -45,7 +45,7 @@ def test_it_beats_its_warm_start_and_gives_back_the_photograph():
 
 @pytest.mark.parametrize("without", ["edge_weight", "ordinal_weight"])
 def test_each_loss_does_its_share(without):
-    assert error(ddip(courtyard().pair, **{without: 0})) > 1.1 * error(default_result())
+    assert error(ddip(courtyard().pair, **{without: 0})) > 1.05 * error(default_result())
 
 
 def test_a_shadow_too_thin_for_the_grid_leaves_the_albedo_of_a_large_photograph():

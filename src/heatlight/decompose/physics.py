@@ -16,8 +16,7 @@ from heatlight.model.pair import AlignedPair
 
 _LIKELY_LIT = 0.75  # the chance of direct light, for a good pair; in training 0.87 are so lit
 _SURELY_NIGHT = 0.7
-# Of `polarity`. A few plain shapes fit either way round, and get the benefit of the doubt.
-_LIKELY_INVERTED, _SURELY_INVERTED = -1.0, -3.0
+_LIKELY_INVERTED, _SURELY_INVERTED, _EXACT_BUT_INVERTED = -1.0, -3.0, -6.0  # of `polarity`
 _BOILING_C = 100.0  # the sun heats matt black to about 85
 _SOME_BOILS, _MUCH_BOILS = 0.005, 0.05
 _LEAST_WARMING_K = 1.0
@@ -43,13 +42,13 @@ class HeatMeasures:
 def measure_heat(visible: FloatImage, thermal: FloatImage, valid: Mask) -> HeatMeasures:
     """Ask the trained network about the pair, and about its thermal negative."""
     grid = Grid(visible, thermal, valid).resized(grid_size(size_of(valid)))
-    given, negative = (
-        log_softmax(weigh_evidence(Grid(grid.visible, sign * grid.thermal, grid.has_heat)).lighting)
-        for sign in (1, -1)
-    )
+    looks = [weigh_evidence(Grid(grid.visible, s * grid.thermal, grid.has_heat)) for s in (1, -1)]
+    given, negative = (log_softmax(look.lighting) for look in looks)
     odds = given - negative
     polarity = float(odds[Lighting.DIRECT] - odds[Lighting.INVERTED])
-    chances = np.exp(given if polarity > 0 else negative).tolist()
+    if looks[0].exactness == 1 and polarity > _EXACT_BUT_INVERTED:
+        polarity = max(polarity, 0.0)  # a few plain shapes can fit the model either way round
+    chances = np.exp(given if polarity >= 0 else negative).tolist()
     return HeatMeasures(
         polarity=polarity,
         direct_light=chances[Lighting.DIRECT] + chances[Lighting.INVERTED],
