@@ -88,7 +88,7 @@ def _pair_losses(
     true_albedo, true_shading, photograph = torch.sub(*_at(_softened(planes), pairs)).unbind(1)
     miss = torch.sub(*_at(_softened(log_shading[:, None]), pairs))[:, 0] - true_shading
     weight = torch.mul(*_at(batch["weight"][:, None], pairs))[:, 0]
-    tolerance = outputs.EQUAL_WITHIN + outputs.EQUAL_WITHIN_SHARE * photograph.abs()
+    tolerance = outputs.equal_within(photograph)
     is_light, is_paint = ((-x.abs() / tolerance).exp() for x in (true_albedo, true_shading))
     # The generator has about twice as much contrast of light as of paint. Both matter equally.
     importance = weight * (0.2 + (2 * photograph.abs()).tanh()) * (0.4 + is_light + 2.2 * is_paint)

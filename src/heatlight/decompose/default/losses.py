@@ -31,7 +31,7 @@ def order_loss(difference: Tensor, chances: Tensor, contrast: Tensor) -> Tensor:
     """
     importance = constants.FAINT_PAIR_WEIGHT + (2 * contrast.abs()).tanh()
     lower, equal, higher = chances**constants.LABEL_POWER * importance
-    margin = outputs.EQUAL_WITHIN + outputs.EQUAL_WITHIN_SHARE * contrast.abs()
+    margin = outputs.equal_within(contrast)
     hinges = higher * (margin - difference).relu() + lower * (margin + difference).relu()
     return hinges.mean() + tie_loss(difference, equal, slack=constants.TIE_SLACK)
 

@@ -1,5 +1,14 @@
 """How the trained network's answers are laid out. Training shares this."""
 
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from heatlight.model.arrays import FloatImage
+
+    _Values = TypeVar("_Values", FloatImage, Tensor)
+
 NAMES = ("edges", "regions", "lighting")
 STRIDE_PX = 32  # the sides of its input are multiples of this
 
@@ -25,5 +34,8 @@ LEVEL_WEIGHT = 1 / 60**2
 # chroma, two of the albedo's chroma, heat, x and y.
 POINT_VALUES = 16 + 10
 POINT_UNIT_PX = 32
-# Two points count as equal in a layer within this, plus this share of their contrast.
-EQUAL_WITHIN, EQUAL_WITHIN_SHARE = 0.06, 0.12
+
+
+def equal_within(contrast: "_Values") -> "_Values":
+    """How far two points of this contrast may differ in a layer, and still be labelled equal."""
+    return 0.06 + 0.12 * abs(contrast)

@@ -58,7 +58,7 @@ def draw_pairs(
 
 def _exact_orders(contrast: FloatImage, light: FloatImage) -> FloatImage:
     """(2, 3, N): the labels of a shading that is known."""
-    margin = outputs.EQUAL_WITHIN + outputs.EQUAL_WITHIN_SHARE * np.abs(contrast)
+    margin = outputs.equal_within(contrast)
     layers = np.stack([contrast - light, light])
     return np.stack([layers < -margin, np.abs(layers) <= margin, layers > margin], 1, dtype="f")
 
