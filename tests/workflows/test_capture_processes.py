@@ -46,8 +46,12 @@ def wait_for(condition):
 
 
 def workers_of(pid):
-    children = psutil.Process(pid).children()
-    return [child for child in children if "processes.child" in " ".join(child.cmdline())]
+    workers = []
+    for child in psutil.Process(pid).children():
+        with suppress(psutil.NoSuchProcess):  # libraries start short-lived helpers, such as uname
+            if "processes.child" in " ".join(child.cmdline()):
+                workers.append(child)
+    return workers
 
 
 def test_help_loads_neither_torch_nor_an_sdk(folder):
