@@ -8,6 +8,7 @@ from torch import Tensor
 
 from heatlight.decompose.default.features import log_planes, measure_features
 from heatlight.decompose.default.lighting import Lighting
+from heatlight.decompose.default.outputs import equal_within
 from heatlight.decompose.filters import blur, gradients, grow
 from heatlight.decompose.sampling import partners
 from heatlight.imaging.colour import grey
@@ -15,7 +16,7 @@ from training.chance import Chance
 from training.shots.samples import Sample
 
 Batch = dict[str, Tensor]
-PIXELS_PER_PAIR = 12
+PIXELS_PER_PAIR = 16
 _SKY_WEIGHT = 0.1
 
 
@@ -37,33 +38,66 @@ def example(sample: Sample, chance: Chance, *, mirrored: bool) -> dict[str, NDAr
     # In foliage no one can tell the layers apart, and trying would use up the network.
     clutter = blur(np.abs(gradients(log_clean)).sum(axis=0), 3) / (0.3 * seen.contrast)
     weight *= 0.3 + 0.9 / (1 + clutter * clutter)
-    height, width = level.shape
-    first = chance.integers(0, (width, height), (level.size // PIXELS_PER_PAIR, 2))
-    ends = np.stack([first, partners(first, (width, height), (3, 0.6 * width), chance)]) @ [
-        1,
-        width,
-    ]
-    is_darker = np.subtract(*log_clean.ravel()[ends]) < 0
+    log_shading, log_grey = (x / seen.contrast for x in (log_clean - log_albedo, seen.log_grey))
+    closed_form, slow = seen.closed_form / seen.contrast, seen.slow_gradients / seen.contrast
+    not_from_light = _shrunk(np.dstack([is_sky, view(sample.has_own_heat)]))
     return {
         "planes": cv2.merge(seen.planes),
         "coarse_planes": cv2.merge(seen.coarse_planes),
-        "slow_gradients": seen.slow_gradients / seen.contrast,
-        "log_grey": seen.log_grey / seen.contrast,
-        "closed_form": seen.closed_form / seen.contrast,
+        "sharp_gradients": _in_quarters(gradients(log_grey) - slow),
+        "slow_gradients": _in_quarters(slow),
+        "closed_form_gradients": _in_quarters(gradients(closed_form)),
+        "true_gradients": _in_quarters(gradients(log_shading)),
+        "edge_weight": _in_quarters(np.stack([weight, weight])),
+        "log_grey": log_grey,
+        "closed_form": closed_form,
         "chroma": seen.chroma,
         "thermal": seen.thermal,
         "contrast": np.float32([[seen.contrast]]),
-        "log_shading": (log_clean - log_albedo) / seen.contrast,
-        "log_albedo": log_albedo / seen.contrast,
+        "log_shading": log_shading,
+        "coarse_shading": _shrunk(log_shading),
         "light_chroma": chroma - albedo_chroma,
         "weight": weight,
+        "coarse_weight": _shrunk(weight),
         "is_lit": -grow(-np.float32(level > 0), 1),
-        "not_from_light": cv2.resize(
-            np.dstack([is_sky, view(sample.has_own_heat)]), None, None, 0.25, 0.25, cv2.INTER_AREA
-        ).transpose(2, 0, 1),
+        "not_from_light": not_from_light.transpose(2, 0, 1),
         "lighting": np.int64(sample.lighting),
-        "pairs": np.where(is_darker, ends[::-1], ends),
+        **_pairs(log_albedo / seen.contrast, log_shading, log_grey, weight, chance),
     }
+
+
+def _pairs(
+    log_albedo: NDArray, log_shading: NDArray, log_grey: NDArray, weight: NDArray, chance: Chance
+) -> dict[str, NDArray]:
+    """Pairs of one material, or under one light, count most: people judge a result by those."""
+    height, width = weight.shape
+    first = chance.integers(0, (width, height), (weight.size // PIXELS_PER_PAIR, 2))
+    second = partners(first, (width, height), (3, 0.85 * width), chance)
+    ends = np.stack([first, second]) @ [1, width]
+    planes = [cv2.blur(x, (3, 3)).ravel() for x in (log_albedo, log_shading, log_grey)]
+    ends = np.where(np.less(*planes[2][ends]), ends[::-1], ends)
+    albedo, shading, contrast = (np.subtract(*plane[ends]) for plane in planes)
+    across = np.stack([albedo, shading]) / equal_within(contrast)
+    is_light, is_paint = np.exp(-np.abs(across))
+    importance = weight.ravel()[ends].prod(axis=0) * (0.2 + np.tanh(2 * contrast))
+    return {
+        "pairs": ends,  # the brighter point, and the darker
+        "shading_across": shading,
+        "orders": (1 + (across > 1).astype(np.int64) - (across < -1)).T,
+        # The generator has about twice as much contrast of light as of paint. Both matter equally.
+        "importance": importance * (0.4 + is_light + 2.2 * is_paint),
+    }
+
+
+def _in_quarters(field: NDArray) -> NDArray:
+    """(2, H, W) to (8, H / 2, W / 2), as the network gives its edges."""
+    _, height, width = field.shape
+    quarters = field.reshape(2, height // 2, 2, width // 2, 2).transpose(0, 2, 4, 1, 3)
+    return quarters.reshape(8, height // 2, width // 2)
+
+
+def _shrunk(image: NDArray) -> NDArray:
+    return cv2.resize(image, None, None, 0.25, 0.25, cv2.INTER_AREA)
 
 
 def collated(examples: list[dict[str, NDArray]]) -> Batch:

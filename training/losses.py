@@ -9,7 +9,6 @@ from torch.nn import functional
 
 from heatlight.decompose.default import outputs
 from heatlight.decompose.default.lighting import Lighting
-from heatlight.decompose.default.losses import image_gradients
 from training.batches import Batch
 from training.networks import PairNetwork
 
@@ -31,27 +30,26 @@ WEIGHTS = {
 def losses(
     answers: tuple[Tensor, ...], pair_network: PairNetwork, batch: Batch
 ) -> dict[str, Tensor]:
-    edges, regions, lighting = (answer.float().contiguous() for answer in answers)
+    edges, regions, lighting = (answer.contiguous().float() for answer in answers)
     truth, weight = batch["log_shading"], batch["weight"]
-    fields = functional.pixel_shuffle(edges, 2).unflatten(1, (-1, 2)).unbind(1)
-    slow = batch["slow_gradients"]
-    wanted = fields[outputs.SHARP_LOGIT].sigmoid() * (_gradients(batch["log_grey"]) - slow)
-    wanted = wanted + fields[outputs.SLOW_LOGIT].sigmoid() * slow
-    wanted = wanted + outputs.HIDDEN_SCALE * fields[outputs.HIDDEN_GRADIENT]
+    fields = edges.chunk(outputs.EDGE_FIELDS, 1)
+    wanted = fields[outputs.SHARP_LOGIT].sigmoid() * batch["sharp_gradients"]
+    wanted = wanted.addcmul(fields[outputs.SLOW_LOGIT].sigmoid(), batch["slow_gradients"])
+    wanted = wanted.add(fields[outputs.HIDDEN_GRADIENT], alpha=outputs.HIDDEN_SCALE)
     belief = (fields[outputs.CLOSED_FORM_LOGIT] + outputs.CLOSED_FORM_OFFSET).sigmoid()
-    wanted = wanted.lerp(_gradients(batch["closed_form"]), belief)
+    miss = wanted.lerp(batch["closed_form_gradients"], belief) - batch["true_gradients"]
     level = regions[:, outputs.LEVEL]
-    miss = wanted - _gradients(truth)
     # The solve is linear, so it can work on the errors. Those in a black surround do not count.
     is_lit = batch["is_lit"]
     log_shading = truth + _solve(
-        miss * is_lit[:, None], _centred(_enlarged(level) - truth, is_lit) * is_lit
+        functional.pixel_shuffle(miss, 2) * is_lit[:, None],
+        _centred(_enlarged(level) - truth, is_lit) * is_lit,
     )
 
-    miss = miss.abs()
+    miss, edge_weight = miss.abs(), batch["edge_weight"]
     log_miss = fields[outputs.LOG_GRADIENT_ERROR] + outputs.LOG_GRADIENT_ERROR_OFFSET
     error = _centred(log_shading - truth, weight)
-    coarse_weight = _shrunk(weight)
+    coarse_weight = batch["coarse_weight"]
     tint = outputs.TINT_SCALE * _enlarged(regions[:, outputs.TINT])
     cast = tint * (truth * batch["contrast"])[:, None] - batch["light_chroma"]
     is_judged = (batch["lighting"] != Lighting.INVERTED)[:, None, None, None]
@@ -65,13 +63,15 @@ def losses(
     ends = point_values(log_shading.detach(), tint.detach(), description, batch, labelled)
     logits = pair_network(*(end.flatten(0, 1) for end in ends)).unflatten(0, (len(level), -1))
     return {
-        "gradients": (miss * weight[:, None]).mean(),
+        "gradients": (miss * edge_weight).mean(),
         "whole": (error.abs() * weight).mean(),
-        "level": (_centred(level - _shrunk(truth), coarse_weight).abs() * coarse_weight).mean(),
+        "level": (
+            _centred(level - batch["coarse_shading"], coarse_weight).abs() * coarse_weight
+        ).mean(),
         "tint": (cast.abs() * weight[:, None]).mean(),
-        "gradient_error": (_surprise(miss.detach() + 0.002, log_miss) * weight[:, None]).mean(),
+        "gradient_error": (_surprise(miss.detach() + 0.002, log_miss) * edge_weight).mean(),
         "error": _error_loss(
-            error.detach() * batch["contrast"], regions[:, outputs.LOG_ERROR], weight
+            error.detach() * batch["contrast"], regions[:, outputs.LOG_ERROR], coarse_weight
         ),
         "not_from_light": 2 * not_from_light,
         "lighting": functional.cross_entropy(lighting.flatten(1), batch["lighting"]),
@@ -82,23 +82,12 @@ def losses(
 def _pair_losses(
     log_shading: Tensor, cast: Tensor, logits: Tensor, batch: Batch
 ) -> dict[str, Tensor]:
-    """Pairs of one material, or under one light, count most: people judge a result by those."""
-    pairs = batch["pairs"]
-    planes = torch.stack([batch["log_albedo"], batch["log_shading"], batch["log_grey"]], 1)
-    true_albedo, true_shading, photograph = torch.sub(*_at(_softened(planes), pairs)).unbind(1)
-    miss = torch.sub(*_at(_softened(log_shading[:, None]), pairs))[:, 0] - true_shading
-    weight = torch.mul(*_at(batch["weight"][:, None], pairs))[:, 0]
-    tolerance = outputs.equal_within(photograph)
-    is_light, is_paint = ((-x.abs() / tolerance).exp() for x in (true_albedo, true_shading))
-    # The generator has about twice as much contrast of light as of paint. Both matter equally.
-    importance = weight * (0.2 + (2 * photograph.abs()).tanh()) * (0.4 + is_light + 2.2 * is_paint)
-
-    count = logits.shape[1]
-    truth = torch.stack([true_albedo, true_shading], 2)[:, :count] / tolerance[:, :count, None]
-    order = 1 + (truth > 1).long() - (truth < -1).long()
-    labels = functional.cross_entropy(logits.view(-1, 3), order.flatten(), reduction="none")
+    pairs, importance, count = batch["pairs"], batch["importance"], logits.shape[1]
+    found = torch.sub(*_at(_softened(log_shading[:, None]), pairs))[:, 0]
+    order = batch["orders"][:, :count].flatten()
+    labels = functional.cross_entropy(logits.view(-1, 3), order, reduction="none")
     return {
-        "pairs": (miss.abs() * importance).mean(),
+        "pairs": ((found - batch["shading_across"]).abs() * importance).mean(),
         "cast": (torch.sub(*_at(cast, pairs)).abs() * importance[:, None]).mean(),
         "labels": (labels.view(-1, count, 2).sum(2) * importance[:, :count]).mean(),
     }
@@ -110,19 +99,23 @@ def point_values(
     """What the pair network sees of the two ends of (B, 2, N) pairs: (B, N, POINT_VALUES) each."""
     found = _softened(log_shading[:, None])
     shade = (found - found.mean((2, 3), keepdim=True)) * batch["contrast"][:, None]
-    shade = shade - shade.std((2, 3), keepdim=True)
-    levels = torch.stack([batch["log_grey"], log_shading, batch["closed_form"]], 1)
-    planes = [
-        2 * (levels - levels.mean((2, 3), keepdim=True)),
-        4 * batch["chroma"],
-        4 * (batch["chroma"] - tint * shade),
-        batch["thermal"][:, None],
+    shade = shade - shade.square().mean((2, 3), keepdim=True).sqrt()
+
+    def at_ends(planes: Tensor) -> Tensor:
+        return torch.cat(_at(planes, pairs), 2)
+
+    levels = [
+        2 * (at_ends(level[:, None]) - level.mean((1, 2))[:, None, None])
+        for level in (batch["log_grey"], log_shading, batch["closed_form"])
     ]
+    chroma = at_ends(batch["chroma"])
+    paint = chroma - at_ends(tint) * at_ends(shade)
+    values = torch.cat([*levels, 4 * chroma, 4 * paint, at_ends(batch["thermal"][:, None])], 1)
     width = log_shading.shape[-1]
     x, y = pairs % width, pairs // width
     ends = zip(
         _at(description, y // 4 * (width // 4) + x // 4),
-        _at(torch.cat(planes, 1), pairs),
+        values.chunk(2, 2),
         (torch.stack([x, y], 2) / outputs.POINT_UNIT_PX).unbind(1),
         strict=True,
     )
@@ -131,7 +124,6 @@ def point_values(
 
 def _error_loss(error: Tensor, log_error: Tensor, weight: Tensor) -> Tensor:
     """The error that counts is that of a pixel against its surroundings."""
-    weight = _shrunk(weight)
     around = [
         functional.avg_pool2d(x[:, None], 13, 1, 6)[:, 0] for x in (_shrunk(error) * weight, weight)
     ]
@@ -148,10 +140,6 @@ def _at(planes: Tensor, pairs: Tensor) -> tuple[Tensor, ...]:
     """(B, C, H, W) at (B, 2, N) flat indices: two of (B, C, N)."""
     index = pairs.flatten(1)[:, None].expand(-1, planes.shape[1], -1)
     return planes.flatten(2).gather(2, index).chunk(2, 2)
-
-
-def _gradients(image: Tensor) -> Tensor:
-    return image_gradients(image).transpose(0, 1)
 
 
 def _centred(error: Tensor, weight: Tensor) -> Tensor:

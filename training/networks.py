@@ -44,10 +44,12 @@ class EvidenceNetwork(nn.Module):
             nn.Sequential(_conv(fine, coarse, 3, 2, 1.4), nn.ReLU(inplace=True), _Residual(coarse))
             for fine, coarse in neighbours
         )
+        self.deepest = _Residual(_WIDTHS[-1])
         self.summary = _conv(sum(_WIDTHS[2:]), 96, 1, gain=1.4)
         self.context = _conv(96, _WIDTHS[-1], 1, gain=0.3)
         self.narrow = nn.ModuleList(_conv(coarse, fine, 1) for fine, coarse in neighbours)
         self.up = nn.ModuleList(_conv(fine, fine) for fine, _ in neighbours)
+        self.refine = nn.ModuleList([nn.Identity(), *map(_Residual, _WIDTHS[1:-1])])
         self.edges = _conv(_WIDTHS[0], 8 * outputs.EDGE_FIELDS, 1, gain=0.1)
         self.regions = _conv(_WIDTHS[1], outputs.DESCRIPTION.stop, 1, gain=0.3)
         self.lighting = _conv(96, len(Lighting), 1, gain=0.1)
@@ -56,6 +58,7 @@ class EvidenceNetwork(nn.Module):
         levels = [self.stem(self.fine(planes).add_(self.coarse(coarse_planes)).relu_()).relu_()]
         for block in self.down:
             levels.append(block(levels[-1]))
+        levels[-1] = self.deepest(levels[-1])
         # The whole picture says how its light is coloured, and how well heat follows light in it.
         means = [functional.adaptive_avg_pool2d(level, 1) for level in levels[2:]]
         summary = self.summary(torch.cat(means, 1)).relu()
@@ -63,7 +66,7 @@ class EvidenceNetwork(nn.Module):
         levels[-1] = levels[-1] + self.context(summary).clamp(-50, 50)
         for index in reversed(range(len(self.up))):
             above = functional.interpolate(self.narrow[index](levels[index + 1]), scale_factor=2)
-            levels[index] = self.up[index](above.add_(levels[index])).relu_()
+            levels[index] = self.refine[index](self.up[index](above.add_(levels[index])).relu_())
         return self.edges(levels[0]), self.regions(levels[1]), self.lighting(summary)
 
 

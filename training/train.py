@@ -3,56 +3,27 @@
 import hashlib
 import sys
 import time
-from collections import deque
-from collections.abc import Iterator
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from heatlight.decompose.default import features
-from training.batches import Batch, collated, example
-from training.chance import Chance
+from heatlight.decompose import filters, sampling
+from heatlight.decompose.default import closed_form, features, outputs
+from training import curriculum
+from training.batches import Batch
+from training.curriculum import Plan
 from training.losses import WEIGHTS, losses
 from training.muon import Muon
 from training.networks import EvidenceNetwork, PairNetwork
-from training.workspace import open_studio
 
-ROUND_ITERATIONS = 100
-_USES = 4  # of each sample, since making one costs about as much as learning from it
 _MUON_RATE, _ADAM_RATE = 0.009, 0.0015
 _WARM_UP_ITERATIONS = 100
-# Until this share of the run: width and height, and samples to a batch. Small crops teach more in
-# the same time, and large ones then teach the context that a whole picture has.
-_CROPS = ((0.5, (128, 96), 10), (0.82, (160, 128), 7), (1.0, (224, 160), 5))
-
-
-@dataclass(frozen=True)
-class Plan:
-    folder: Path
-    views: int
-    rounds: int
-    seed: int
-
-    def recipe(self) -> str:
-        """A fingerprint of the options and the code that decide the weights."""
-        sources = [*sorted(Path(__file__).parent.rglob("*.py")), Path(features.__file__)]
-        options = f"{self.views} {self.rounds} {self.seed}".encode()
-        return hashlib.sha256(b"".join([options, *(x.read_bytes() for x in sources)])).hexdigest()
-
-    def batches(self, number: int) -> list[Batch]:
-        """Those of one round. A sample is mirrored at every other use."""
-        size_px, count = next(crop[1:] for crop in _CROPS if number < crop[0] * self.rounds)
-        studio, chance = open_studio(self.folder, self.views), Chance(4, self.seed, number)
-        samples = [studio.shoot(size_px, chance) for _ in range(count * ROUND_ITERATIONS // _USES)]
-        return [
-            collated([example(samples[k], chance, mirrored=(k + again) % 2 == 1) for k in chosen])
-            for again in range(_USES)
-            for chosen in chance.permutation(len(samples)).reshape(-1, count)
-        ]
+_SHARED_WITH_THE_PACKAGE = (closed_form, features, filters, outputs, sampling)
 
 
 def new_networks(seed: int) -> nn.ModuleDict:
@@ -61,48 +32,82 @@ def new_networks(seed: int) -> nn.ModuleDict:
     return networks.to(memory_format=torch.channels_last)
 
 
-def train(plan: Plan, device: torch.device, workers: int) -> nn.ModuleDict:
+def train(networks: nn.ModuleDict, plan: Plan, device: torch.device, workers: int) -> nn.ModuleDict:
     """Goes on from the checkpoint in the plan's folder, if there is one."""
-    networks, checkpoint = new_networks(plan.seed).to(device), plan.folder / "checkpoint.pt"
-    is_quick = device.type == "cuda" or (
-        device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    )
-    kernels = [p for p in networks.parameters() if p.ndim == 4 and p.shape[-1] > 1]
-    others = [p for p in networks.parameters() if all(p is not kernel for kernel in kernels)]
-    muon = Muon(kernels, decay=0.03, dtype=torch.bfloat16 if is_quick else torch.float32)
+    recipe, checkpoint = _recipe(networks, plan), plan.folder / "checkpoint.pt"
+    weights = list(networks.to(device).parameters())
+    kernels = [p for p in weights if p.ndim == 4 and p.shape[-1] > 1]
+    others = [p for p in weights if all(p is not kernel for kernel in kernels)]
+    muon = Muon(kernels, decay=0.03, dtype=_quickest_type(device))
     adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.02, fused=True)
     parts = {"networks": networks, "muon": muon, "adam": adam}
-    done = _resume(checkpoint, parts, recipe := plan.recipe())
-    for number, batches in enumerate(_rounds(plan, done, workers), done):
-        started_s, totals = time.monotonic(), dict.fromkeys(WEIGHTS, 0.0)
-        for iteration, batch in enumerate(batches, number * ROUND_ITERATIONS):
-            pace = _pace(iteration, plan.rounds * ROUND_ITERATIONS)
-            muon.param_groups[0]["lr"], adam.param_groups[0]["lr"] = (
-                _MUON_RATE * pace,
-                _ADAM_RATE * pace,
-            )
-            batch = {name: values.to(device) for name, values in batch.items()}
-            with torch.autocast(device.type, torch.bfloat16, enabled=is_quick):
-                images = (batch[name].permute(0, 3, 1, 2) for name in ("planes", "coarse_planes"))
-                answers = networks["evidence"](*images)
-            found = losses(answers, networks["pairs"], batch)
-            networks.zero_grad()
-            sum(WEIGHTS[name] * loss for name, loss in found.items()).backward()
-            nn.utils.clip_grad_norm_(networks.parameters(), 2.0, error_if_nonfinite=True)
-            muon.step()
-            adam.step()
-            totals = {name: totals[name] + found[name].item() / len(batches) for name in totals}
-        state = {name: part.state_dict() for name, part in parts.items()}
-        torch.save(
-            {**state, "done": number + 1, "recipe": recipe},
-            partial := checkpoint.with_suffix(".partial"),
-        )
-        partial.replace(checkpoint)
-        report = " ".join(f"{name} {value:.4f}" for name, value in totals.items())
-        print(
-            f"{number + 1}/{plan.rounds} {time.monotonic() - started_s:.1f} s {report}", flush=True
-        )
+    done = _resume(checkpoint, parts, recipe)
+    learn = partial(_gradients, networks, device)
+    cv2.setNumThreads(0)
+    sys.setswitchinterval(1e-4)  # or each of torch's many small calls waits 5 ms for its turn
+    threads = curriculum.BATCHES_AT_ONCE if device.type == "cpu" else 1
+    with ThreadPoolExecutor(threads, initializer=_set_up_thread) as pool:
+        for number, iterations in enumerate(plan.rounds_from(done, workers), done):
+            started_s, totals = time.monotonic(), Counter[str]()
+            for iteration, batches in enumerate(iterations, number * len(iterations)):
+                gradients, found = zip(*pool.map(learn, batches), strict=True)
+                for weight, (first, *rest) in zip(
+                    weights, zip(*gradients, strict=True), strict=True
+                ):
+                    weight.grad = torch.empty_like(weight).copy_(sum(rest, first))
+                nn.utils.clip_grad_norm_(weights, 2.0 * len(batches), error_if_nonfinite=True)
+                pace = _pace(iteration, plan.rounds * len(iterations))
+                for optimiser, rate in ((muon, _MUON_RATE), (adam, _ADAM_RATE)):
+                    optimiser.param_groups[0]["lr"] = rate * pace
+                    optimiser.step()
+                totals.update(found[0])
+            _save(checkpoint, parts, recipe, number + 1)
+            report = " ".join(f"{name} {x / len(iterations):.4f}" for name, x in totals.items())
+            took_s = time.monotonic() - started_s
+            print(f"{number + 1}/{plan.rounds} {took_s:.1f} s {report}", flush=True)
     return networks.cpu()
+
+
+def _gradients(
+    networks: nn.ModuleDict, device: torch.device, batch: Batch
+) -> tuple[tuple[Tensor, ...], dict[str, float]]:
+    """Of all the weights, with each loss."""
+    batch = {name: values.to(device) for name, values in batch.items()}
+    is_quick = _quickest_type(device) == torch.bfloat16
+    with torch.autocast(device.type, torch.bfloat16, enabled=is_quick):
+        images = (batch[name].permute(0, 3, 1, 2) for name in ("planes", "coarse_planes"))
+        answers = networks["evidence"](*images)
+    found = losses(answers, networks["pairs"], batch)
+    total = sum(WEIGHTS[name] * loss for name, loss in found.items())
+    gradients = torch.autograd.grad(total, list(networks.parameters()))
+    return gradients, {name: loss.item() for name, loss in found.items()}
+
+
+def _set_up_thread() -> None:
+    torch.set_num_threads(torch.get_num_threads())
+    torch.set_flush_denormal(True)
+
+
+def _quickest_type(device: torch.device) -> torch.dtype:
+    is_native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if is_native or device.type == "cuda" else torch.float32
+
+
+def _recipe(start: nn.ModuleDict, plan: Plan) -> str:
+    """A fingerprint of all that decides the weights: the first ones, the options and the code."""
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    sources += [Path(module.__file__) for module in _SHARED_WITH_THE_PACKAGE]
+    first_weights = (weights.detach().numpy().tobytes() for weights in start.parameters())
+    options = f"{plan.views} {plan.rounds} {plan.seed}".encode()
+    everything = [options, *first_weights, *(source.read_bytes() for source in sources)]
+    return hashlib.sha256(b"".join(everything)).hexdigest()
+
+
+def _save(checkpoint: Path, parts: dict, recipe: str, done: int) -> None:
+    state = {name: part.state_dict() for name, part in parts.items()}
+    unfinished = checkpoint.with_suffix(".partial")
+    torch.save({**state, "done": done, "recipe": recipe}, unfinished)
+    unfinished.replace(checkpoint)
 
 
 def _resume(checkpoint: Path, parts: dict, recipe: str) -> int:
@@ -116,20 +121,6 @@ def _resume(checkpoint: Path, parts: dict, recipe: str) -> int:
     for name, part in parts.items():
         part.load_state_dict(state[name])
     return state["done"]
-
-
-def _rounds(plan: Plan, done: int, workers: int) -> Iterator[list[Batch]]:
-    """Threads make the next rounds' batches while this one's are learned from."""
-    cv2.setNumThreads(0)
-    sys.setswitchinterval(1e-4)  # or each of torch's many small calls waits 5 ms for its turn
-    with ThreadPoolExecutor(workers) as pool:
-        ahead: deque = deque()
-        for number in range(done, plan.rounds):
-            ahead.append(pool.submit(plan.batches, number))
-            if len(ahead) > workers:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
 
 
 def _pace(iteration: int, iterations: int) -> float:

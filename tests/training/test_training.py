@@ -10,6 +10,7 @@ import torch
 from heatlight.decompose.default import trained
 from heatlight.decompose.default.direct import solve_direct
 from heatlight.decompose.default.evidence import weigh_evidence
+from heatlight.decompose.default.features import COARSE_PLANES, PLANES
 from heatlight.decompose.default.grid import Grid
 from heatlight.decompose.default.lighting import Lighting
 from heatlight.decompose.default.pairs import point_table
@@ -17,10 +18,11 @@ from heatlight.imaging.colour import grey
 
 pytest.importorskip("embreex", reason="Embree has no wheel for this platform")
 
+from training import curriculum
 from training import train as training
 from training.batches import collated, example
 from training.chance import Chance
-from training.export import export
+from training.export import export, load
 from training.losses import point_values
 from training.scenes.tracing import trace_view
 from training.workspace import open_studio, prepare
@@ -64,9 +66,9 @@ def test_light_warms_and_pale_paint_cools_as_in_real_scenes(folder):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of the exporter that OpenCV 4 needs
 def test_training_resumes_to_the_same_weights_and_opencv_runs_them(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "ROUND_ITERATIONS", 4)
-    monkeypatch.setattr(training, "_CROPS", ((1.0, (64, 64), 2),))
-    plan, cpu = training.Plan(folder, VIEWS, rounds=2, seed=0), torch.device("cpu")
+    monkeypatch.setattr(curriculum, "ROUND_ITERATIONS", 4)
+    monkeypatch.setattr(curriculum, "_CROPS", ((1.0, (64, 64), 2),))
+    plan, cpu = curriculum.Plan(folder, VIEWS, rounds=2, seed=0), torch.device("cpu")
     checkpoint, save = folder / "checkpoint.pt", torch.save
 
     def save_and_keep_the_first(state, path):
@@ -75,24 +77,28 @@ def test_training_resumes_to_the_same_weights_and_opencv_runs_them(folder, tmp_p
             shutil.copy(path, tmp_path / "first.pt")
 
     monkeypatch.setattr(torch, "save", save_and_keep_the_first)
-    whole = training.train(plan, cpu, 1)
+    whole = training.train(training.new_networks(0), plan, cpu, 1)
     shutil.copy(tmp_path / "first.pt", checkpoint)
-    resumed = training.train(plan, cpu, 1)
+    resumed = training.train(training.new_networks(0), plan, cpu, 1)
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
     assert not torch.equal(
         whole.evidence.stem.weight, training.new_networks(0).evidence.stem.weight
     )
     with pytest.raises(SystemExit, match="another recipe"):
-        training.train(replace(plan, seed=1), cpu, 1)
+        training.train(training.new_networks(0), replace(plan, seed=1), cpu, 1)
+    with pytest.raises(SystemExit, match="another recipe"):
+        training.train(training.new_networks(1), plan, cpu, 1)
 
     export(whole, tmp_path)
+    load(stored := training.new_networks(1), tmp_path)
+    torch.testing.assert_close(stored.state_dict(), whole.state_dict(), rtol=1e-3, atol=1e-6)
     monkeypatch.setattr(trained, "_stored", lambda name: (tmp_path / f"{name}.onnx").read_bytes())
     monkeypatch.setattr(trained, "_kept", trained._load)
-    planes, coarse = torch.randn(1, 12, 64, 96), torch.randn(1, 8, 32, 48)
+    planes, coarse = torch.randn(1, PLANES, 64, 96), torch.randn(1, COARSE_PLANES, 32, 48)
     answers = trained.run_network(
         "evidence", ["edges", "regions"], planes=planes.numpy(), coarse_planes=coarse.numpy()
     )
-    for found, wanted in zip(answers, whole.evidence(planes, coarse), strict=False):
+    for found, wanted in zip(answers, stored.evidence(planes, coarse), strict=False):
         np.testing.assert_allclose(found, wanted.detach(), atol=2e-3)
 
 

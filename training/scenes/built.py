@@ -102,6 +102,45 @@ def stairs(stage: Stage) -> None:
             railing(stage, 0.32 * len(treads), 0.53)
 
 
+def doorway(stage: Stage) -> None:
+    """A panelled door under a lintel, on a wall that lies along x and faces -y."""
+    chance = stage.chance
+    stone = stage.material(chance.choice([Kind.WALL, Kind.WALL, Kind.TRIM]), reuse=0.7)
+    leaf = stage.material(chance.choice([Kind.POST, Kind.TRIM, Kind.GLASS]))
+    wide, tall, jut = chance.uniform(1, 2.2), chance.uniform(2.1, 3), chance.scale(0.25, 1.2)
+    stage.boxes((0, 0, tall / 2), (wide, 0.2, tall), leaf)
+    heights = np.linspace(0.2, 0.8, chance.integers(2, 5))[:, None] * tall
+    stage.boxes(([-wide / 4, wide / 4], 0, heights), (0.3 * wide, 0.27, 0.13 * tall), leaf)
+    stage.boxes(([-wide / 2, wide / 2], 0, tall / 2), (chance.uniform(0.1, 0.5), jut, tall), stone)
+    stage.boxes((0, 0, tall), (1.4 * wide, jut * chance.scale(1, 3), chance.scale(0.1, 0.5)), stone)
+    treads = np.arange(chance.integers(1, 4))
+    stage.boxes((0, 0, 0), (2 * wide, 2.8 - 0.6 * treads, 0.3 * (treads + 1)), stone)
+
+
+def bench(stage: Stage) -> None:
+    chance = stage.chance
+    slats = stage.material(chance.choice([Kind.BARK, Kind.POST, Kind.TRIM]))
+    long, rows = chance.uniform(1.2, 2.2), np.arange(4) * 0.12
+    stage.boxes((0, -rows, 0.45), (long, 0.1, 0.04), slats)
+    stage.boxes((0, 0.08, 0.55 + rows), (long, 0.04, 0.09), slats)
+    legs = stage.material(Kind.POST, reuse=0.5)
+    stage.boxes(([-0.4 * long, 0.4 * long], [[-0.33], [0.05]], 0.22), (0.06, 0.06, 0.44), legs)
+
+
+def statue(stage: Stage, size: float) -> None:
+    """An ornament on a plinth, and perhaps on legs."""
+    chance = stage.chance
+    top = chance.scale(0.08, 0.7)
+    sides = size * chance.uniform([1.5, 1.2], [3.2, 2.2])
+    stage.boxes((0, 0, 0), (*sides, 2 * top), stage.material(Kind.PAVING, reuse=0.3))
+    lift = size * chance.uniform(0.3, 0.9) * chance.happens(0.6)
+    ornament(stage, [0, 0, top + lift], size)
+    if lift:
+        feet = size * np.array([[x, y, 0] for x in (-0.5, 0.5) for y in (-0.3, 0.3)])
+        hips = feet * 0.7 + [0, 0, top + lift + 0.5 * size]
+        stage.rods(feet, hips, size * chance.scale(0.06, 0.2), stage.material(Kind.PAINTED, 1.0))
+
+
 def pole(stage: Stage, position: ArrayLike) -> None:
     chance = stage.chance
     metal, top = stage.material(Kind.POST, reuse=0.6), chance.scale(1, 10)

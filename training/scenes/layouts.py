@@ -23,8 +23,8 @@ class Outlook:
 
 
 def lay_out(stage: Stage) -> Outlook:
-    layouts = [_street, _frontage, _yard, _open_ground, _still_life]
-    return layouts[stage.chance.choice(5, p=[0.22, 0.24, 0.17, 0.14, 0.23])](stage)
+    layouts = [_street, _frontage, _yard, _garden, _open_ground, _still_life]
+    return layouts[stage.chance.choice(6, p=[0.2, 0.24, 0.15, 0.12, 0.12, 0.17])](stage)
 
 
 def _towards(heading: float, elevation: float) -> NDArray:
@@ -185,6 +185,9 @@ def _frontage(stage: Stage) -> Outlook:
     for _ in chance.count(2, 12):
         position = [chance.normal(0, 0.4 * width), -chance.uniform(1.5, 0.6 * distance)]
         _something(stage, position, 0.35)
+    for _ in chance.count(-1, 3):  # near enough to throw their shadows on the wall
+        position = [chance.uniform(-0.5, 0.5) * width, -chance.uniform(2, 7)]
+        plants.tree(stage, position, height * chance.uniform(0.6, 1.2), bare=0.5)
     heading = chance.normal(0, 0.5)
     plants.horizon(stage, chance.uniform(60, 120), heading)
     target = np.array([chance.normal(0, 0.2 * width), 0, height * chance.uniform(0.3, 0.7)])
@@ -197,6 +200,11 @@ def _yard(stage: Stage) -> Outlook:
     _ground(stage, 4, 3)
     with stage.at([0, chance.scale(1, 7)]):
         built.building(stage, chance.scale(6, 20), 8, chance.scale(3, 8))
+        if chance.happens(0.5):
+            built.doorway(stage)
+        for _ in chance.count(-1, 3):
+            radii = [chance.scale(0.5, 2), chance.scale(0.4, 0.9), chance.scale(0.7, 2)]
+            plants.bush(stage, [chance.sign() * chance.uniform(1.8, 4.5), -0.4 - radii[1]], radii)
         if chance.happens(0.4):
             with stage.at([chance.sign() * chance.uniform(3, 6), -chance.uniform(0.3, 3)]):
                 built.building(stage, 5, 6, chance.scale(1, 7))
@@ -215,8 +223,37 @@ def _yard(stage: Stage) -> Outlook:
     if chance.happens(0.4):
         plants.tree(stage, (_towards(sun_heading, 0) * chance.uniform(5, 12))[:2], 11)
     target = np.array([0, 0.5, chance.uniform(0.2, 1.8)])
-    eye = _towards(chance.normal(0, 0.55), 0) * chance.scale(3.5, 9) + [0, 0, chance.scale(1, 3)]
+    eye = _towards(chance.normal(0, 0.55), 0) * chance.scale(3.5, 10) + [0, 0, chance.scale(1, 3)]
     return _in_the_sun(stage, eye, target, sun_heading)
+
+
+def _garden(stage: Stage) -> Outlook:
+    """Things on a lawn or a square, seen from near, partly under tall trees."""
+    chance = stage.chance
+    _ground(stage, 6, 4, Kind.GRASS if chance.happens(0.6) else None)
+    for number in chance.count(1, 4):
+        position = chance.normal(0, 1.6 if number else 0.4, 2)
+        with stage.at(position, chance.normal(0, 0.5)):
+            if (which := chance.random()) < 0.5:
+                built.statue(stage, chance.scale(0.5, 1.3))
+            elif which < 0.7:
+                built.bench(stage)
+            else:
+                _something(stage, [0, 0], 0.2)
+    for _ in chance.count(1, 7):
+        _something(stage, [chance.normal(0, 6), chance.uniform(4, 16)])
+    if chance.happens(0.7):
+        with stage.at([chance.normal(0, 5), chance.uniform(8, 25)], chance.normal(0, 0.3)):
+            built.building(stage, chance.scale(10, 35), 10, chance.scale(4, 14))
+    plants.horizon(stage, chance.uniform(50, 100), 0)
+    target = np.array([0, 0, chance.uniform(0, 1.2)])
+    eye = _towards(chance.normal(0, 0.4), 0) * chance.scale(4, 11) + [0, 0, chance.scale(1.2, 3)]
+    outlook = _in_the_sun(stage, eye, target, chance.normal(0, 1.2))
+    for _ in chance.count(0, 2):
+        height = chance.uniform(9, 20)
+        crown = outlook.light * (0.7 * height / outlook.light[2])
+        plants.tree(stage, crown[:2] + chance.normal(0, 0.2 * height, 2), height)
+    return outlook
 
 
 def _open_ground(stage: Stage) -> Outlook:

@@ -79,7 +79,7 @@ def local_tone_mapping(radiance: NDArray, chance: Chance) -> NDArray:
     height, width = radiance.shape[:2]
     level = resized(grey(radiance), (width // 8, height // 8))
     level = blur(np.log(level / (level.mean() + 1e-9) + 0.05), chance.scale(1, 4))
-    gain = -chance.uniform(0, 0.3) * chance.happens(0.35) * level
+    gain = -chance.uniform(0, 0.36) * chance.happens(0.35) * level
     gain += chance.scale(0.005, 0.08) * smooth_noise(level.shape, 2, chance)
     return radiance * resized(np.exp(gain), (width, height))[..., None]
 

@@ -35,6 +35,7 @@ CONDITIONS = np.dtype(
     align=True,
 )
 _GROUND = np.isin(list(Kind), [Kind.ROAD, Kind.MARKING, Kind.PAVING, Kind.SOIL])
+_NEAR_M = 10
 _PLANT = np.isin(list(Kind), [Kind.GRASS, Kind.FOLIAGE])
 
 
@@ -74,11 +75,13 @@ def draw_conditions(view: np.void, lighting: Lighting, usual_m: float, chance: C
 
 def _daylight(now: np.void, chance: Chance) -> None:
     warmth = chance.uniform(-0.02, 0.16)
-    blueness = chance.uniform(0.02, 0.5)
+    # Shade is usually blue from the sky, but sunlit walls and lawns nearby colour it too.
+    blueness = chance.uniform(-0.12, 0.2) if chance.happens(0.2) else chance.uniform(0.02, 0.5)
+    greenness = chance.uniform(0, 0.16) if chance.happens(0.22) else chance.normal(0, 0.025)
     now["sun"] = hue(warmth, chance.normal(0, 0.012))
-    now["skylight"] = chance.scale(0.05, 0.4) * hue(warmth - blueness, chance.normal(0, 0.025))
+    now["skylight"] = chance.scale(0.04, 0.4) * hue(warmth - blueness, greenness)
     now["bounce"] = chance.scale(0.08, 0.4) * hue(
-        warmth + chance.normal(0.15, 0.15), chance.normal(0.03, 0.07)
+        warmth + chance.normal(0.15, 0.15), greenness + chance.normal(0.02, 0.06)
     )
     is_hazy = chance.happens(0.45)
     blue = chance.normal(0.05, 0.12) if is_hazy else chance.uniform(0.35, 1.4)
@@ -108,10 +111,12 @@ def _lamplight(now: np.void, chance: Chance) -> None:
 
 def _unseen_shadow(now: np.void, view: np.void, usual_m: float, chance: Chance) -> None:
     now["shadow"] = -1
-    if chance.happens(0.5):
+    if chance.happens(0.45):
         now["shadow"] = Family.SHADOW * PER_FAMILY + chance.integers(PER_FAMILY)
     now["shadow_m"] = usual_m * chance.scale(0.5, 2.2)
-    softness = chance.choice(3, p=[0.6, 0.33, 0.07] if view["is_outdoors"] else [0.4, 0.22, 0.38])
+    # From near, the penumbra of a tall tree covers many pixels.
+    odds = [0.6, 0.33, 0.07] if usual_m > _NEAR_M else [0.35, 0.35, 0.3]
+    softness = chance.choice(3, p=odds)
     now["shadow_softness"] = np.eye(3)[softness]
     now["crispness"] = 1 if chance.happens(0.6) else chance.scale(1.3, 5)
     now["shadow_age"] = 1 if chance.happens(0.85) else chance.uniform(0, 0.5)
@@ -132,7 +137,7 @@ def draw_materials(
     count = len(kinds)
     materials = bank[kinds, chance.integers(PER_KIND, size=count)]
     if is_outdoors:
-        looseness = chance.uniform(0.1, 0.5) if chance.happens(0.3) else chance.uniform(0.4, 1)
+        looseness = chance.uniform(0.05, 0.4) if chance.happens(0.35) else chance.uniform(0.4, 1)
     else:
         looseness = chance.uniform(0.05, 0.7) * chance.happens(0.55)
         materials["pattern_m"] *= chance.scale(0.6, 1.4)
@@ -140,13 +145,15 @@ def draw_materials(
         materials["gloss"] *= chance.happens(0.4)
     if lighting in (Lighting.NIGHT, Lighting.UNHEATED):
         looseness = 1
-    gain = materials["heat_gain"] ** np.where(_PLANT[kinds], 1, min(1, 1.5 * looseness))
+    # Even where all start equally warm, sunlight heats a thin door far more than a stone wall.
+    variety = 1 if is_outdoors and chance.happens(0.5) else min(1, 1.5 * looseness)
+    gain = materials["heat_gain"] ** np.where(_PLANT[kinds], 1, variety)
     materials["heat_gain"] = gain * np.exp(0.3 * looseness * chance.normal(size=count))
     materials["heat_gain"][_GROUND[kinds]] *= chance.scale(0.4, 2) ** looseness
     offsets = 0.09 * chance.normal(size=count) + 0.06 * chance.normal(size=len(Kind))[kinds]
     offsets += chance.normal(0.05, 0.3) * _GROUND[kinds] + chance.normal(0, 0.12) * _PLANT[kinds]
     materials["heat_offset"] = looseness * offsets
-    materials["lag"] *= min(1, 1.7 * looseness)
+    materials["lag"] *= max(variety * chance.random(), min(1, 1.7 * looseness))
     is_grained = chance.happens(0.97 if is_outdoors else 0.82)
     for name in ("fine", "coarse"):
         materials[name][:, 3] *= 1.5 * looseness

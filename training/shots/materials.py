@@ -85,12 +85,12 @@ _RECIPES = {
     Kind.WALL: _Recipe(
         (_CONCRETE, _CONCRETE, _WHITE, _CREAM, _CREAM, _BRICK, _BRICK, _MUTED, _GREY),
         {Family.MASONRY: 0.3, Family.STAINS: 0.25, Family.STRIPES: 0.08, Family.POSTER: 0.08},
-        heat_gain=(0.45, 1.2),
+        heat_gain=(0.3, 1.2),
     ),
     Kind.TRIM: _Recipe(
         (_WHITE, _WHITE, _CONCRETE, *_ANY),
         {Family.STAINS: 0.15},
-        heat_gain=(0.5, 2.4),
+        heat_gain=(0.5, 2.8),
         lag=(0.1, 0.8),
     ),
     Kind.ROOF: _Recipe(
@@ -112,7 +112,7 @@ _RECIPES = {
     ),
     Kind.ENGINE: _Recipe((_DARK,), own_heat=(0.4, 2.0)),
     Kind.POST: _Recipe(
-        (_DARK, _DARK, _GREY, *_ANY), heat_mirror=(0.03, 0.3), heat_gain=(0.6, 2.4), lag=(0.1, 0.7)
+        (_DARK, _DARK, _GREY, *_ANY), heat_mirror=(0.03, 0.3), heat_gain=(0.6, 3.2), lag=(0.1, 0.7)
     ),
     Kind.CLOTH: _Recipe(_ANY, {Family.STRIPES: 0.15}, heat_gain=(0.2, 0.8), own_heat=(0.15, 1.1)),
     Kind.SKIN: _Recipe((_BRICK, _EARTH), heat_gain=(0.05, 0.2), own_heat=(0.6, 1.8)),

@@ -76,7 +76,7 @@ class Studio:
             )
             thermal = cameras.aligned_thermogram(heat, look, chance)
         else:
-            heat, nearness = _conducted_heat(planes, chance), planes[channel.NEARNESS]
+            heat, nearness = _conducted_heat(planes, usual_m, chance), planes[channel.NEARNESS]
             thermal = cameras.thermogram(heat, nearness, is_outdoors, chance)
         thermal, has_heat = cameras.partly_unseen(thermal, chance)
         return Sample(
@@ -119,9 +119,10 @@ def _quantile(values: NDArray, share: float) -> float:
     return float(np.sort(values)[int(share * len(values))]) + 1e-6 if values.size else 1.0
 
 
-def _conducted_heat(planes: dict[int, NDArray], chance: Chance) -> NDArray:
+def _conducted_heat(planes: dict[int, NDArray], usual_m: float, chance: Chance) -> NDArray:
     absorbed, gain = planes[channel.ABSORBED], planes[channel.HEAT_GAIN]
-    reach_px, is_solid = chance.scale(0.5, 3.5), np.float32(gain > 0)
+    reach_px = chance.scale(0.5, np.clip(45 / usual_m, 3, 7))
+    is_solid = np.float32(gain > 0)
     spread = blur(absorbed, reach_px) / (blur(is_solid, reach_px) + 1e-3)
     absorbed = absorbed + min(1, chance.uniform(0.2, 1.3)) * (spread - absorbed)
     return planes[channel.HEAT_OFFSET] + gain * absorbed

@@ -130,7 +130,12 @@ def _poster(chance: Chance) -> NDArray:
     gain = np.zeros_like(_X)
     for shape in shapes:
         gain += shape * (chance.normal(0, 0.5) - gain)
-    return _pattern([(chance.integers(3), shape) for shape in shapes], gain)
+    covers = [(chance.integers(3), shape) for shape in shapes]
+    if chance.happens(0.3):  # a patchwork beneath
+        cells, _ = _cells(chance, *chance.integers(4, 14, 2), 0.5 * chance.happens(0.5))
+        covers[:0] = [(paint, np.float32(cells[paint] < 0.45)) for paint in range(3)]
+        gain += (cells[3] - 0.5) * (gain == 0)
+    return _pattern(covers, gain)
 
 
 def _stripes(chance: Chance) -> NDArray:

@@ -15,7 +15,7 @@ from heatlight.imaging.colour import grey
 from heatlight.model.arrays import FloatImage, Mask, size_of
 
 CHROMA_AXES = np.array([[1, 0, -1] / np.sqrt(2), [1, -2, 1] / np.sqrt(6)], dtype=np.float32)
-PLANES, COARSE_PLANES = 12, 8
+PLANES, COARSE_PLANES = 12, 13
 _FLOOR_SHARE = 0.01
 
 
@@ -133,8 +133,30 @@ def _coarse_planes(
         10 * follows(chroma[0]),
         16 * follows(chroma[1]),
         20 * length(length(*slopes(chroma[0])), length(*slopes(chroma[1]))),
+        *(plane * seen for plane in _heat_in_context(relative, _evened(heat, seen > 0.5))),
     ]
     return _compress(np.stack(planes)), slow
+
+
+def _evened(heat: FloatImage, is_seen: Mask) -> FloatImage:
+    """Towards its rank, so that a hot door does not hide the faint shadows on a stone wall."""
+    knots = np.array(_quantiles(heat, is_seen, [0, 0.03, 0.15, 0.3, 0.5, 0.7, 0.85, 0.97, 0.999]))
+    widths = np.diff(knots)
+    rises = np.minimum(0.14, 5 * widths) + 0.15 * np.minimum(widths, 1)
+    levels = np.concatenate([[0], np.cumsum(rises)])
+    return np.interp(heat, knots, levels - levels[4]).astype(np.float32)
+
+
+def _heat_in_context(relative: FloatImage, heat: FloatImage) -> list[FloatImage]:
+    """The heat, and at two reaches how far it stands out and how well it goes with brightness."""
+    planes = [3 * heat]
+    for reach_px in (2, 6):
+        light, warmth = (x - blur(x, reach_px) for x in (relative, heat))
+        light_spread = np.sqrt(blur(light * light, reach_px) + np.float32(0.05**2))
+        warmth_spread = np.sqrt(blur(warmth * warmth, reach_px) + np.float32(0.012**2))
+        together = blur(light * warmth, reach_px / 2) / (light_spread * warmth_spread)
+        planes += [1.3 * warmth / warmth_spread, 2 * together]
+    return planes
 
 
 def _compress(values: FloatImage) -> FloatImage:
