@@ -60,6 +60,20 @@ def test_gains_and_drifts_go_and_a_reference_reaches_every_shot():
         np.testing.assert_allclose(result.albedo * result.shading, photograph, rtol=1e-4)
 
 
+def test_a_shadow_that_the_less_sure_shot_kept_is_mended_and_its_surroundings_are_spared():
+    albedo, shading = yard(0).surfaces.albedo.clip(0.2, 0.35), np.ones((240, 300, 3))
+    is_shadow = np.broadcast_to((np.arange(300) // 15 % 4 == 0)[:, None], shading.shape)
+    shading[is_shadow] = 0.15
+    results = [
+        result_of(albedo[:, :270], shading[:, :270], confidence=0.9),
+        result_of(albedo[:, 30:], shading[:, 30:], error=shading[:, 30:] ** 0.15, confidence=0.3),
+    ]
+    (first, second), _ = tied(results)  # the second begins 0.28 off, in log albedo
+    for result, window, most in ((first, np.s_[:, :270], 0.05), (second, np.s_[:, 30:], 0.1)):
+        error = np.log(result.albedo / albedo[window])
+        assert abs(error[is_shadow[window]].mean() - error[~is_shadow[window]].mean()) < most
+
+
 def test_references_that_disagree_are_measured():
     card = Reference((100, 10, 8, 8), 0.5)
     results = [seen(yard(0), np.s_[:, :250], error=0.8), seen(yard(0), np.s_[:, 50:], error=0.6)]

@@ -1,55 +1,67 @@
 """A colour gain and a smooth field for each shot, in log albedo, that make tied points agree.
 
-A field is bilinear between a square of nodes. It costs more where its shot is more confident, so
-the less sure of two shots gives way.
+A field is smooth in position and in the photograph's tone, like a bilateral grid (Chen et al.,
+2007). So it can mend a whole shadow that one shot kept, and stop at its edge. It costs more where
+its shot is more confident, so the less sure of two shots gives way.
 """
 
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import cg, spsolve
 
 from heatlight.decompose.consistency.overlaps import Ties
 from heatlight.decompose.consistency.views import ShotView
-from heatlight.model.arrays import FloatImage, Mask, Points, Size
+from heatlight.model.arrays import FloatImage, Mask, Points
 
 _NODES = 17  # along each side of a picture
-# These two weigh against a whole picture's worth of ties.
-_STIFFNESS = 0.02
-_RELUCTANCE = 0.01  # to leave 0
+_TONES = 5
+# These weigh against a whole picture's worth of ties.
+_STIFFNESS = 0.016
+_RELUCTANCE = 0.06  # to leave 0, times the cube of the trust
+_TONE_STIFFNESS = 0.2  # from one tone to the next
 _LEAST_TRUST = 0.1  # added to a confidence
 _GONE_WEIGHT = 1e-3
 _OUTLIER = 0.15  # the difference in log albedo that halves a point's weight
+_PROBES = 8000  # of a view, to find how much of it each node holds
 _ROUNDS = 3
 _MOST_ITERATIONS = 200
 
 
 def solve_fields(views: Sequence[ShotView], ties: Ties) -> FloatImage:
-    """(N, nodes, nodes, 3), gains included. The ties must join all the views."""
+    """(N, tones, nodes, nodes, 3), gains included. The ties must join all the views."""
     blocks, gaps, weights = [], [], []
     for (first, second), tie in ties.items():
         ours, theirs = views[first].at(tie.first_uv), views[second].at(tie.second_uv)
-        blocks.append(
-            _basis(first, len(views), tie.first_uv) - _basis(second, len(views), tie.second_uv)
-        )
+        blocks.append(_basis(views, first, tie.first_uv) - _basis(views, second, tie.second_uv))
         gaps.append(theirs[:, :3] - ours[:, :3])
         trust = _LEAST_TRUST + np.minimum(ours[:, 3], theirs[:, 3])
         on_card = views[first].is_on_card(tie.first_uv) | views[second].is_on_card(tie.second_uv)
         if _is_card_gone(gaps[-1], on_card):
             trust[on_card] *= _GONE_WEIGHT
         weights.append(trust * np.float32(tie.area / len(trust)))
-    gains = np.repeat(_gains(views, ties, gaps, weights), _NODES**2, axis=0).astype(np.float32)
+    gains = np.repeat(_gains(views, ties, gaps, weights), _TONES * _NODES**2, axis=0).astype(
+        np.float32
+    )
     basis = sparse.vstack(blocks, "csr")
     fields = _smooth_part(basis, np.vstack(gaps) - basis @ gains, np.concatenate(weights), views)
-    return (gains + fields).reshape(len(views), _NODES, _NODES, 3)
+    return (gains + fields).reshape(len(views), _TONES, _NODES, _NODES, 3)
 
 
-def drawn_field(field: FloatImage, size_px: Size) -> FloatImage:
-    """One shot's field as a picture of (H, W, 3)."""
-    columns, rows = (_hats((np.arange(side) + 0.5) / side) for side in size_px)
-    return np.dstack([rows @ field[..., channel] @ columns.T for channel in range(3)])
+def drawn_field(field: FloatImage, tone: FloatImage) -> FloatImage:
+    """One shot's field as a picture of (H, W, 3), for its tones (H, W)."""
+    height, width = tone.shape
+    x, y = ((np.arange(n, dtype=np.float32) + 0.5) * (_NODES - 1) / n for n in (width, height))
+    darker, share = _cell(tone, _TONES)
+    stacked, across = field.reshape(-1, _NODES, 3), np.tile(x, (height, 1))
+    down = y[:, None] + _NODES * darker.astype(np.float32)
+    low, high = (cv2.remap(stacked, across, down + k, cv2.INTER_LINEAR) for k in (0, _NODES))
+    high -= low
+    high *= share[..., None]
+    return np.add(low, high, out=low)
 
 
 def _is_card_gone(gap: FloatImage, on_card: Mask) -> bool:
@@ -93,22 +105,36 @@ def _smooth_part(
 
 
 def _prior(view: ShotView) -> sparse.spmatrix:
-    across = sparse.diags([-1.0, 1.0], [0, 1], (_NODES - 1, _NODES))
-    roughness = sparse.kronsum(across.T @ across, across.T @ across)
-    confidence = view.values[..., 3].astype(np.float32)
-    trust = _LEAST_TRUST + cv2.resize(confidence, (_NODES, _NODES), interpolation=cv2.INTER_AREA)
-    return (_STIFFNESS * roughness + _RELUCTANCE * sparse.diags(trust.ravel())) / _NODES**2
+    places = np.random.default_rng(0).random((_PROBES, 2))
+    trust = (_LEAST_TRUST + view.at(places)[:, 3]) ** 3
+    mass = _basis([view], 0, places).T @ trust / _PROBES
+    roughness = sparse.kronsum(_roughness(_NODES), _roughness(_NODES))
+    roughness = sparse.kronsum(_STIFFNESS * roughness, _TONE_STIFFNESS * _roughness(_TONES))
+    roughness *= np.cbrt(trust).mean() / (_TONES * _NODES**2)
+    return roughness + _RELUCTANCE * sparse.diags(mass)
 
 
-def _basis(view: int, views: int, points_uv: Points) -> sparse.csr_matrix:
+def _roughness(nodes: int) -> sparse.spmatrix:
+    across = sparse.diags([-1.0, 1.0], [0, 1], (nodes - 1, nodes))
+    return across.T @ across
+
+
+def _basis(views: Sequence[ShotView], index: int, points_uv: Points) -> sparse.csr_matrix:
     """From the nodes of all the views to the field at these points of one."""
-    across, down = (_hats(points_uv[:, axis]) for axis in range(2))
-    own = sparse.csr_matrix((down[:, :, None] * across[:, None]).reshape(len(points_uv), -1))
-    shape = (len(points_uv), views * _NODES**2)
-    return sparse.csr_matrix((own.data, own.indices + view * _NODES**2, own.indptr), shape)
+    count = len(points_uv)
+    nodes, weights = np.full((count, 1), index), np.ones((count, 1), np.float32)
+    tone = views[index].tone_at(points_uv)
+    for place, size in ((tone, _TONES), (points_uv[:, 1], _NODES), (points_uv[:, 0], _NODES)):
+        lower, share = (x[:, None] for x in _cell(place, size))
+        nodes = np.hstack([nodes * size + lower, nodes * size + lower + 1])
+        weights = np.hstack([weights * (1 - share), weights * share])
+    starts = np.arange(count + 1) * nodes.shape[1]
+    shape = (count, len(views) * _TONES * _NODES**2)
+    return sparse.csr_matrix((weights.ravel(), nodes.ravel(), starts), shape)
 
 
-def _hats(shares: Points) -> FloatImage:
-    """(N, nodes): the weights of linear interpolation."""
-    distance = np.abs(shares[:, None] * (_NODES - 1) - np.arange(_NODES))
-    return np.maximum(1 - distance, 0).astype(np.float32)
+def _cell(place: FloatImage | Points, nodes: int) -> tuple[NDArray[np.int8], FloatImage]:
+    """For places from 0 to 1, the node before each, and how far it is to the next."""
+    position = np.clip(place, 0, 1).astype(np.float32) * (nodes - 1)
+    lower = np.minimum(position.astype(np.int8), nodes - 2)
+    return lower, position - lower

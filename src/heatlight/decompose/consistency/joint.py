@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from heatlight.decompose.consistency.fields import drawn_field, solve_fields
 from heatlight.decompose.consistency.overlaps import Ties
-from heatlight.decompose.consistency.views import ShotView
+from heatlight.decompose.consistency.views import ShotView, tone_of
 from heatlight.decompose.filters import blur, resized
 from heatlight.decompose.reflectance import relative_gain, rescaled
 from heatlight.imaging.colour import grey
@@ -21,11 +21,24 @@ _REAL_CHANGE, _REAL_CHANGE_OF_COLOUR = 0.55, 0.25
 _MOST_FRAMES = 31  # enough for a median
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Change:
+    """What to add to one shot's log albedo."""
+
+    field: FloatImage
+    tone_limits: tuple[float, float]
+    rest: FloatImage  # a small (H, W, 3)
+
+    def drawn(self, result: Decomposition) -> FloatImage:
+        change = drawn_field(self.field, tone_of(result, self.tone_limits))
+        return np.add(change, resized(self.rest, size_of(change)), out=change)
+
+
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class Group:
     """Shots that are tied to each other, directly or through others."""
 
-    changes: dict[int, FloatImage]  # by the view's index: a small (H, W, 3) to add to log albedo
+    changes: dict[int, Change]  # by the view's index
     is_absolute: bool
     difference_before: float  # the median at the tied points, as a share
     difference: float
@@ -33,8 +46,8 @@ class Group:
 
     def corrected(self, index: int, result: Decomposition) -> Decomposition:
         """That view's result as it is in this group. It overwrites the arrays that it is given."""
-        gain = resized(np.exp(self.changes[index]), size_of(result.albedo))
-        albedo, shading = rescaled(result.albedo, result.shading, gain)
+        change = self.changes[index].drawn(result)
+        albedo, shading = rescaled(result.albedo, result.shading, np.exp(change, out=change))
         return replace(result, albedo=albedo, shading=shading, is_absolute=self.is_absolute)
 
 
@@ -61,7 +74,7 @@ def _joined(ties: Ties) -> Iterator[tuple[list[int], Ties]]:
 
 def _solve_group(members: list[int], views: list[ShotView], ties: Ties) -> Group:
     fields = solve_fields(views, ties)
-    changes = [drawn_field(f, size_of(view.values)) for f, view in zip(fields, views, strict=True)]
+    changes = list(map(_small_change, fields, views))
     # Before steadying, which may paint out a card that only one frame shows.
     drifts = [
         (view.at(view.anchor_uv) - _changed(view, change).at(view.anchor_uv))[0, :3]
@@ -72,10 +85,11 @@ def _solve_group(members: list[int], views: list[ShotView], ties: Ties) -> Group
         _steady([views[index] for index in frames], [changes[index] for index in frames])
     changed = [_changed(view, change) for view, change in zip(views, changes, strict=True)]
     shift = np.mean(drifts, axis=0) if drifts else np.log(min(map(_relative_gain, changed)))
-    for change in changes:
-        change += shift
+    for change, field, view in zip(changes, fields, views, strict=True):
+        change += shift - _small_change(field, view)
+    limits = (view.tone_limits for view in views)
     return Group(
-        changes=dict(zip(members, changes, strict=True)),
+        changes=dict(zip(members, map(Change, fields, limits, changes), strict=True)),
         is_absolute=bool(drifts),
         difference_before=tied_difference(views, ties),
         difference=tied_difference(changed, ties),
@@ -117,6 +131,10 @@ def _steady(frames: list[ShotView], changes: list[FloatImage]) -> None:
         colour = np.linalg.norm(whole - level[..., None], axis=2)
         size = np.maximum(np.abs(level) / _REAL_CHANGE, colour / _REAL_CHANGE_OF_COLOUR)
         change += miss / (1 + blur(size, 1.0)[..., None] ** 8)
+
+
+def _small_change(field: FloatImage, view: ShotView) -> FloatImage:
+    return drawn_field(field, view.tone.astype(np.float32))
 
 
 def _changed(view: ShotView, change: FloatImage) -> ShotView:

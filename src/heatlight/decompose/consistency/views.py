@@ -20,6 +20,7 @@ _VALUE_SIDE_PX = 320
 _FEATURES = 2000  # of each copy
 _SQUEEZES = (0.67, 0.45)
 _TEXTURE_FLOOR, _ALBEDO_FLOOR = 0.005, 0.001  # of the mean, added before a logarithm
+_LEAST_TONE_RANGE = 1.0  # so that a plain wall's grain is not spread over all the tones
 # A reference's box lies inside its card, which ends within this share of the picture, or where the
 # log albedo changes by this much.
 _CARD_REACH, _CARD_EVENNESS = 0.1, 0.15
@@ -37,6 +38,8 @@ class ShotView:
     textures: tuple[ByteImage, ...]
     features: Keypoints
     values: NDArray[np.float16]  # (H, W, 4): log albedo in R, G and B, and confidence
+    tone: NDArray[np.float16]  # (H, W): see `tone_of`
+    tone_limits: tuple[float, float]  # the photograph's darks and lights, as logarithms
     anchor_uv: Points | None  # (1, 2): the middle of its reference, where its albedo is true
     card: Mask | None  # (H, W): the patch that the reference lies in
 
@@ -46,9 +49,10 @@ class ShotView:
 
     def at(self, points_uv: Points) -> FloatImage:
         """(N, 4) values at points given as shares of the width and the height."""
-        xy = (points_uv * size_of(self.values) - 0.5).astype(np.float32)[None]
-        values = self.values.astype(np.float32)
-        return cv2.remap(values, xy, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+        return _sampled(self.values, points_uv)
+
+    def tone_at(self, points_uv: Points) -> FloatImage:
+        return _sampled(self.tone, points_uv)
 
     def is_on_card(self, points_uv: Points) -> Mask:
         if self.card is None:
@@ -67,6 +71,9 @@ def make_view(result: Decomposition, reference: Reference | None = None) -> Shot
     textures = tuple(_texture(shrink_to_fit(level, _TEXTURE_SIDE_PX)) for level in levels)
     small = shrink_to_fit(albedo, _VALUE_SIDE_PX)
     log_albedo, anchor_uv, card = _log(small, _ALBEDO_FLOOR), None, None
+    brightness = shrink_to_fit(levels[0], _VALUE_SIDE_PX)
+    dark, light = np.percentile(brightness, [2, 98])
+    limits = float(dark), float(max(light, dark + _LEAST_TONE_RANGE))
     if reference:
         x, y, width, height = reference.box_px
         anchor_uv = np.array([[x + width / 2, y + height / 2]]) / size_of(result.albedo)
@@ -77,9 +84,17 @@ def make_view(result: Decomposition, reference: Reference | None = None) -> Shot
         values=np.dstack([log_albedo, resized(result.confidence, size_of(small))]).astype(
             np.float16
         ),
+        tone=resized(_between(brightness, limits), size_of(small)).astype(np.float16),
+        tone_limits=limits,
         anchor_uv=anchor_uv,
         card=card,
     )
+
+
+def tone_of(result: Decomposition, limits: tuple[float, float]) -> FloatImage:
+    """(H, W): the photograph's log brightness, from 0 in its darks to 1 in its lights."""
+    photograph = grey(result.albedo * np.atleast_3d(result.shading))
+    return _between(_log(photograph, _TEXTURE_FLOOR), limits)
 
 
 def nearest_descriptors(
@@ -90,6 +105,16 @@ def nearest_descriptors(
     indexed = among.astype(np.float32)
     trees = cv2.flann_Index(indexed, {"algorithm": 1, "trees": 4})  # randomised k-d trees
     return trees.knnSearch(wanted.astype(np.float32), count, params={"checks": 48})
+
+
+def _between(brightness: FloatImage, limits: tuple[float, float]) -> FloatImage:
+    return np.clip((brightness - limits[0]) / (limits[1] - limits[0]), 0, 1)
+
+
+def _sampled(image: NDArray[np.float16], points_uv: Points) -> FloatImage:
+    xy = (points_uv * size_of(image) - 0.5).astype(np.float32)[None]
+    values = image.astype(np.float32)
+    return cv2.remap(values, xy, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
 
 
 def _card(log_albedo: FloatImage, reference: Reference, scale: float) -> Mask:
