@@ -57,6 +57,16 @@ def test_scenes_with_a_true_albedo(reference_data, folder, most):
 
 
 @pytest.mark.acceptance
+@pytest.mark.parametrize(("hinted", "other"), [("even", "odd"), ("odd", "even")])
+def test_hints_are_obeyed_and_mend_the_other_pairs_too(reference_data, hinted, other):
+    def mixup(**trial):
+        return scores(reference_data / "wild", **trial).mean["mixup"]
+
+    assert mixup(hinted_pairs=hinted, scored_pairs=hinted) <= 0.12
+    assert mixup(hinted_pairs=hinted, scored_pairs=other) < mixup(scored_pairs=other)
+
+
+@pytest.mark.acceptance
 @ERRORS
 @pytest.mark.parametrize("other", ["direct", "retinex"])
 def test_it_beats_the_methods_without_networks(reference_data, folder, measure, other):

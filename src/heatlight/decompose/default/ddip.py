@@ -52,7 +52,7 @@ def decompose_ddip(
         device=device,
         progress=progress,
     )
-    light = obeying(pair, opinions.sharpened(log_shading, tint))
+    light = obeying(pair, opinions.sharpened(log_shading, tint), opinions.evidence)
     confidence = grid_confidence(opinions.evidence, opinions.spread)
     return Solution(*full_size_layers(photograph, light), confidence, history)
 

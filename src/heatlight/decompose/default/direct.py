@@ -23,7 +23,8 @@ def decompose_direct(pair: AlignedPair) -> Solution:
     photograph = prepare_photograph(pair)
     evidence = weigh_evidence(working_grid(pair, photograph))
     log_shading = solve_direct(evidence)
-    light = obeying(pair, Light(evidence.seen, log_shading, fitted_tint(evidence, log_shading)))
+    light = Light(evidence.seen, log_shading, fitted_tint(evidence, log_shading))
+    light = obeying(pair, light, evidence)
     return Solution(*full_size_layers(photograph, light), grid_confidence(evidence))
 
 

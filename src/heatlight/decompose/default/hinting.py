@@ -1,11 +1,11 @@
 """Making a result obey the user's hints.
 
 A hint speaks of two points, but means their regions. So the correction is a sum of bumps around
-the hinted points, in a space of position, brightness, colour and shading: it fills a shadow or a
-painted panel, and stops at its border.
+the hinted points, in a space of position, brightness, colour, heat and shading: it fills a
+shadow or a painted panel, and stops at its border. What the network doubted gives way first.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from heatlight.decompose.default import constants
+from heatlight.decompose.default.evidence import Evidence
 from heatlight.decompose.default.finish import Light
+from heatlight.decompose.default.grid import grid_size
 from heatlight.decompose.filters import resized
 from heatlight.model.arrays import FloatImage, Points, size_of
 from heatlight.model.pair import AlignedPair
@@ -22,7 +24,23 @@ from heatlight.model.pair import AlignedPair
 _CHUNK_VALUES = 4_000_000
 
 
-def obeying(pair: AlignedPair, light: Light) -> Light:
+@dataclass(frozen=True, slots=True, eq=False)
+class _Bumps:
+    """One around each centre. Their sharp tips let near hints disagree without ringing."""
+
+    places: FloatImage  # (H * W, 7), in units of a bump's width
+    freedom: FloatImage  # (H * W,): how readily each pixel moves
+    centres: NDArray[np.int64]
+
+    def at(self, pixels: NDArray[np.int64]) -> Points:
+        """(..., centres) for flat indices of any shape."""
+        distances = cdist(self.places[pixels.ravel()], self.places[self.centres])
+        # The lesser of the two, so that no pixel moves further than the hinted one.
+        freedom = np.minimum.outer(self.freedom[pixels.ravel()], self.freedom[self.centres])
+        return (freedom * (1 + distances) * np.exp(-distances)).reshape(*pixels.shape, -1)
+
+
+def obeying(pair: AlignedPair, light: Light, evidence: Evidence) -> Light:
     hints = pair.hints
     if hints is None or not len(hints.light) + len(hints.paint):
         return light
@@ -41,37 +59,43 @@ def obeying(pair: AlignedPair, light: Light) -> Light:
     )
     misses = (whole * is_one_material - found).T
 
-    places = _places(photographed, light.log_shading, seen.contrast)
     centres = np.unique(ends)
-    centres = places[centres[:: 1 + len(centres) // constants.HINT_CENTRES]]
-    effects = np.concatenate(
-        [
-            np.subtract(*_bumps(places[chunk], centres).mean(axis=2).transpose(1, 0, 2))
-            for chunk in _chunks(patches, len(centres) * patches[0].size)
-        ]
-    )
-    heights = _least_heights(effects, misses, centres, places[:: len(places) // 2000 | 1])
-    correction = np.concatenate(
-        [_bumps(x, centres) @ heights for x in _chunks(places, len(centres))]
-    )
-    brightness, *colour = correction.T.reshape(layers.shape).astype(np.float32)
+    centres = centres[:: 1 + len(centres) // constants.HINT_CENTRES]
+    wide, narrow = _places(photographed, light, evidence)
+    doubt, firm = _doubt(light, evidence), np.full(len(ends), constants.HINT_SLACK)
+    # A large miss is a region in the wrong layer. A small one may be only the grain at its points,
+    # so it spreads loosely, and what it leaves is mended on the spot.
+    is_small = 1 / (1 + (np.linalg.norm(misses, axis=1) / constants.HINT_LARGE_MISS) ** 4)
+    slack = firm + constants.HINT_GRAIN_SLACK * is_small
+    regions, left = _meeting(_Bumps(wide, doubt, centres), patches, misses, slack)
+    spots, _ = _meeting(_Bumps(narrow, np.ones_like(doubt), centres), patches, left, 5 * firm)
+    brightness, *colour = (regions + spots).T.reshape(layers.shape).astype(np.float32)
     return replace(
         light, log_shading=light.log_shading + brightness, cast=np.stack(colour) - tint * brightness
     )
 
 
-def _least_heights(
-    effects: Points, misses: Points, centres: FloatImage, sample: FloatImage
-) -> Points:
-    """The bumps' heights (centres, 3) that meet the hints, smoothly and over the least area."""
-    roughness = _bumps(centres, centres) + 1e-3 * np.eye(len(centres))
-    spread, costs = _bumps(sample, centres), np.ones((len(sample), 1))
+def _meeting(
+    bumps: _Bumps, patches: NDArray[np.int64], misses: Points, slack: Points
+) -> tuple[Points, Points]:
+    """The smoothest change (H * W, 3) of the least area for these misses, and what it leaves."""
+    pixels, count = np.arange(len(bumps.places)), len(bumps.centres)
+    effects = np.concatenate(
+        [
+            np.subtract(*bumps.at(chunk).mean(axis=2).transpose(1, 0, 2))
+            for chunk in _chunks(patches, count * patches[0].size)
+        ]
+    )
+    weighted = effects.T / slack
+    roughness = bumps.at(bumps.centres) + 1e-3 * np.eye(count)
+    spread = bumps.at(pixels[:: len(pixels) // 2000 | 1])
+    costs = np.ones((len(spread), 1))
     for _ in range(3):  # reweighted, so that what need not change does not change at all
-        area = constants.HINT_AREA_WEIGHT * spread.T @ (costs * spread) / len(sample)
-        normal = effects.T @ effects + constants.HINT_SLACK * (roughness + area)
-        heights = np.linalg.solve(normal, effects.T @ misses)
+        area = constants.HINT_AREA_WEIGHT * spread.T @ (costs * spread) / len(spread)
+        heights = np.linalg.solve(weighted @ effects + roughness + area, weighted @ misses)
         costs = 0.3 / (0.05 + np.abs(spread @ heights[:, :1]))
-    return heights.astype(np.float64)
+    change = np.concatenate([bumps.at(chunk) @ heights for chunk in _chunks(pixels, count)])
+    return change, misses - effects @ heights
 
 
 def _patches(ends: NDArray[np.int64], grid_px: tuple[int, int]) -> NDArray[np.int64]:
@@ -82,27 +106,35 @@ def _patches(ends: NDArray[np.int64], grid_px: tuple[int, int]) -> NDArray[np.in
     return np.clip(y + down, 0, height - 1) * width + np.clip(x + across, 0, width - 1)
 
 
-def _places(photographed: FloatImage, log_shading: FloatImage, contrast: float) -> FloatImage:
-    """(H * W, 6), as shares of the picture's side, and then in units of a bump's width."""
+def _places(photographed: FloatImage, light: Light, evidence: Evidence) -> list[FloatImage]:
+    """Each pixel's position and looks, for the wide bumps and for the narrow ones."""
+    shape, contrast = light.log_shading.shape, light.seen.contrast
     brightness, *colour = (cv2.medianBlur(plane, 3) for plane in photographed)
-    planes = [
-        *np.indices(log_shading.shape) / max(log_shading.shape),
+    looks = [
         brightness / (constants.HINT_BRIGHTNESS * contrast),
-        cv2.medianBlur(log_shading, 3) / (constants.HINT_SHADING * contrast),
+        cv2.medianBlur(light.log_shading, 3) / (constants.HINT_SHADING * contrast),
         *(plane / (constants.HINT_CHROMA * contrast) for plane in colour),
+        resized(evidence.seen.thermal, size_of(brightness)) / constants.HINT_HEAT,
     ]
-    return np.dstack(planes).reshape(-1, len(planes)).astype(np.float32)
+    position = np.indices(shape, np.float32) / max(shape)
+    return [
+        np.dstack([*position / width, *looks]).reshape(brightness.size, -1)
+        for width in constants.HINT_WIDTHS
+    ]
 
 
-def _bumps(places: FloatImage, centres: FloatImage) -> Points:
-    """(..., centres). Their sharp tips let near hints disagree without ringing."""
-    flat = places.reshape(-1, centres.shape[1])
-    apart, unlike = (cdist(flat[:, x], centres[:, x], "sqeuclidean") for x in np.s_[:2, 2:])
-    bumps = np.zeros_like(apart)
-    for width, height in constants.HINT_BUMPS:
-        distances = np.sqrt(apart / width**2 + unlike)
-        bumps += height * (1 + distances) * np.exp(-distances)
-    return bumps.reshape(*places.shape[:-1], -1)
+def _doubt(light: Light, evidence: Evidence) -> FloatImage:
+    """(H * W,), about 1: the network's expected error, evened out within each region."""
+    small_px = grid_size(size_of(evidence.error), 0.5)
+    guides = (x / light.seen.contrast for x in (light.seen.log_grey, light.log_shading))
+    error = evidence.error / evidence.error.mean()
+    # Scaled down, the error is filtered along with the guides, and does not steer the filter.
+    planes = cv2.merge([resized(x, small_px) for x in (*guides, 1e-3 * error)])
+    evened = 1e3 * cv2.bilateralFilter(planes, 21, 0.4, 5)[..., 2]
+    return resized(
+        evened.clip(*constants.HINT_DOUBTS) ** constants.HINT_DOUBT_POWER,
+        size_of(light.log_shading),
+    ).ravel()
 
 
 def _chunks(rows: NDArray[Any], values_per_row: int) -> list[NDArray[Any]]:
