@@ -133,7 +133,7 @@ def _error_loss(error: Tensor, log_error: Tensor, weight: Tensor) -> Tensor:
 
 def _surprise(error: Tensor, log_expected: Tensor) -> Tensor:
     """The negative log likelihood under a Laplace distribution."""
-    return error * (-log_expected.clamp(min=-8)).exp() + log_expected
+    return error * (-log_expected).exp() + log_expected
 
 
 def _at(planes: Tensor, pairs: Tensor) -> tuple[Tensor, ...]:

@@ -45,6 +45,16 @@ class Look:
         return (cv2.transform(encoded, mixing * (1 - self.lift)) + self.lift).clip(0, 1)
 
 
+def evenly_lit(look: Look, even: NDArray, radiance: NDArray) -> NDArray:
+    """The decoded picture of `even`. Pale paint keeps the detail that `radiance` shows in shade."""
+    peak, own_peak = (
+        np.maximum.reduce(cv2.split(x * np.float32(look.gains))) for x in (even, radiance)
+    )
+    excess = blur(np.maximum(peak / np.maximum(own_peak, 0.95), 1), look.softness_px)[..., None]
+    middle, top = (decoded(look(np.float32([[x / look.gains]]))).mean() for x in (0.3, 0.9))
+    return decoded(look(even / excess)) * excess ** np.float32(np.log(top / middle) / np.log(3))
+
+
 def decoded(encoded: NDArray) -> NDArray:
     return np.maximum(encoded, 1e-6) ** np.float32(_GAMMA) * (encoded > 1e-3)
 

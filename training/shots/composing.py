@@ -220,6 +220,7 @@ def compose(
         reflected += now.infrared_share * (infrared - reflected)
         recent, old = _F(shares[3]) * lit_before, _F(shares[4]) * (half + half * lit_before)
         before = (recent + now.old_share * (old - recent)) * byte * fading
+        before = before if view.is_outdoors else sun  # a lamp has not moved
         arrived = (
             now.sun_heat * (sun + material.lag * (before - sun) + bounce * now.bounce[1])
             + now.sky_heat * sky

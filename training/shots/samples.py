@@ -84,7 +84,7 @@ class Studio:
             thermal=-thermal if lighting == Lighting.INVERTED else thermal,
             has_heat=has_heat,
             clean=cameras.decoded(clean),
-            albedo=cameras.decoded(look(even)),
+            albedo=cameras.evenly_lit(look, even, radiance),
             is_sky=planes[channel.IS_SKY],
             has_own_heat=planes[channel.HAS_OWN_HEAT],
             lighting=lighting,
