@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from heatlight.decompose.consistency import overlaps
+from heatlight.decompose.consistency.fields import drawn_field
 from heatlight.decompose.consistency.joint import solve_groups
 from heatlight.decompose.consistency.overlaps import find_ties
 from heatlight.decompose.consistency.ties import tie_views
@@ -162,6 +163,12 @@ def test_one_view_in_two_sizes_is_tied():
     assert first.values.shape != second.values.shape
     (group,) = solve_groups([first, second], find_ties([first, second]))
     assert group.difference < 0.02
+
+
+def test_a_field_is_drawn_across_a_panorama_wider_than_opencv_can_remap():
+    field = np.broadcast_to(np.arange(5.0)[:, None, None, None], (5, 17, 17, 3)).astype(np.float32)
+    tone = np.tile(np.linspace(0, 1, 33_000, dtype=np.float32), (3, 1))
+    np.testing.assert_allclose(drawn_field(field, tone)[..., 1], 4 * tone, atol=1e-4)
 
 
 @pytest.mark.parametrize("count", [0, 1])

@@ -6,12 +6,13 @@ its shot is more confident, so the less sure of two shots gives way.
 """
 
 from collections.abc import Sequence
+from itertools import product
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.linalg import cg, spsolve
+from scipy.sparse.linalg import LinearOperator, cg, spsolve
 
 from heatlight.decompose.consistency.overlaps import Ties
 from heatlight.decompose.consistency.views import ShotView
@@ -27,6 +28,7 @@ _LEAST_TRUST = 0.1  # added to a confidence
 _GONE_WEIGHT = 1e-3
 _OUTLIER = 0.15  # the difference in log albedo that halves a point's weight
 _PROBES = 8000  # of a view, to find how much of it each node holds
+_TILE_PX = 512
 _ROUNDS = 3
 _MOST_ITERATIONS = 200
 
@@ -47,6 +49,7 @@ def solve_fields(views: Sequence[ShotView], ties: Ties) -> FloatImage:
         np.float32
     )
     basis = sparse.vstack(blocks, "csr")
+    del blocks
     fields = _smooth_part(basis, np.vstack(gaps) - basis @ gains, np.concatenate(weights), views)
     return (gains + fields).reshape(len(views), _TONES, _NODES, _NODES, 3)
 
@@ -55,13 +58,15 @@ def drawn_field(field: FloatImage, tone: FloatImage) -> FloatImage:
     """One shot's field as a picture of (H, W, 3), for its tones (H, W)."""
     height, width = tone.shape
     x, y = ((np.arange(n, dtype=np.float32) + 0.5) * (_NODES - 1) / n for n in (width, height))
-    darker, share = _cell(tone, _TONES)
-    stacked, across = field.reshape(-1, _NODES, 3), np.tile(x, (height, 1))
-    down = y[:, None] + _NODES * darker.astype(np.float32)
-    low, high = (cv2.remap(stacked, across, down + k, cv2.INTER_LINEAR) for k in (0, _NODES))
-    high -= low
-    high *= share[..., None]
-    return np.add(low, high, out=low)
+    stacked, drawn = field.reshape(-1, _NODES, 3), np.empty((height, width, 3), np.float32)
+    for top, left in product(range(0, height, _TILE_PX), range(0, width, _TILE_PX)):
+        rows, columns = slice(top, top + _TILE_PX), slice(left, left + _TILE_PX)
+        darker, share = _cell(tone[rows, columns], _TONES)
+        across, down = np.meshgrid(x[columns], y[rows])
+        down += _NODES * darker.astype(np.float32)
+        low, high = (cv2.remap(stacked, across, down + k, cv2.INTER_LINEAR) for k in (0, _NODES))
+        drawn[rows, columns] = low + (high - low) * share[..., None]
+    return drawn
 
 
 def _is_card_gone(gap: FloatImage, on_card: Mask) -> bool:
@@ -93,15 +98,24 @@ def _smooth_part(
     fields = np.zeros((basis.shape[1], 3), np.float32)
     for _ in range(_ROUNDS):
         miss = np.square(gap - basis @ fields).mean(axis=1)
-        weighted = basis.T @ sparse.diags(weight / (1 + miss / _OUTLIER**2))
-        normal = (weighted @ basis + prior).tocsr()
-        scaling = sparse.diags(1 / normal.diagonal())
-        for channel, wanted in enumerate((weighted @ gap).T):
+        robust = weight / (1 + miss / _OUTLIER**2)
+        normal = _normal_equations(basis, robust, prior)
+        scaling = sparse.diags(1 / (basis.power(2).T @ robust + prior.diagonal()))
+        for channel, wanted in enumerate((basis.T @ (robust[:, None] * gap)).T):
             start = fields[:, channel]
             fields[:, channel] = cg(
                 normal, wanted, start, maxiter=_MOST_ITERATIONS, M=scaling, atol=1e-12
             )[0]
     return fields
+
+
+def _normal_equations(
+    basis: sparse.csr_matrix, weight: FloatImage, prior: sparse.csr_matrix
+) -> LinearOperator:
+    """Never multiplied out, which would take several times the memory."""
+    return LinearOperator(
+        prior.shape, lambda x: basis.T @ (weight * (basis @ x)) + prior @ x, dtype=np.float32
+    )
 
 
 def _prior(view: ShotView) -> sparse.spmatrix:
