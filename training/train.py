@@ -21,7 +21,7 @@ from training.losses import WEIGHTS, losses
 from training.muon import Muon
 from training.networks import EvidenceNetwork, PairNetwork
 
-_MUON_RATE, _ADAM_RATE = 0.009, 0.0015
+_MUON_RATE, _ADAM_RATE = 0.007, 0.0012
 _WARM_UP_ITERATIONS = 100
 _SHARED_WITH_THE_PACKAGE = (closed_form, features, filters, outputs, sampling)
 
@@ -124,4 +124,4 @@ def _resume(checkpoint: Path, parts: dict, recipe: str) -> int:
 
 
 def _pace(iteration: int, iterations: int) -> float:
-    return min((iteration + 1) / _WARM_UP_ITERATIONS, 1, (1 - iteration / iterations) / 0.7)
+    return min((iteration + 1) / _WARM_UP_ITERATIONS, 1 - iteration / iterations)
