@@ -84,8 +84,8 @@ def _pairs(
         "pairs": ends,  # the brighter point, and the darker
         "shading_across": shading,
         "orders": (1 + (across > 1).astype(np.int64) - (across < -1)).T,
-        # The generator has about twice as much contrast of light as of paint. Both matter equally.
-        "importance": importance * (0.4 + is_light + 2.2 * is_paint),
+        # The generator has far more contrast of light than of paint. Both matter equally.
+        "importance": importance * (0.4 + is_light + 3.0 * is_paint),
     }
 
 

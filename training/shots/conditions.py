@@ -44,7 +44,7 @@ def draw_conditions(view: np.void, lighting: Lighting, usual_m: float, chance: C
     now["pixel_m"], now["shift"] = usual_m / view["focal_px"], chance.uniform(0, 256, 2)
     now["sky_texture"] = Family.GRAIN * PER_FAMILY + chance.integers(PER_FAMILY)
     now["fill"], now["sun_heat"] = chance.uniform(0.03, 0.35), 1
-    now["old_share"] = chance.uniform(0, 0.65)
+    now["old_share"] = chance.uniform(0, 0.9)
     if view["is_outdoors"] or chance.happens(0.25):
         _daylight(now, chance)
     else:
@@ -137,7 +137,7 @@ def draw_materials(
     count = len(kinds)
     materials = bank[kinds, chance.integers(PER_KIND, size=count)]
     if is_outdoors:
-        looseness = chance.uniform(0.05, 0.4) if chance.happens(0.35) else chance.uniform(0.4, 1)
+        looseness = chance.uniform(0.05, 0.4) if chance.happens(0.28) else chance.uniform(0.4, 1)
     else:
         looseness = chance.uniform(0.05, 0.7) * chance.happens(0.55)
         materials["pattern_m"] *= chance.scale(0.6, 1.4)
@@ -158,10 +158,11 @@ def draw_materials(
     for name in ("fine", "coarse"):
         materials[name][:, 3] *= 1.5 * looseness
         materials[name] *= is_grained
-    # Markings are a skin on the ground, and share its mass.
+    # Markings are a skin on the ground. They share its mass, but not quite its emissivity.
     beneath = np.argmax(areas * _GROUND[kinds] * (kinds != Kind.MARKING))
     for name in ("heat_gain", "heat_offset", "lag"):
         materials[name][kinds == Kind.MARKING] = materials[name][beneath]
+    materials["heat_offset"] += (kinds == Kind.MARKING) * looseness * chance.normal(0.02, 0.07)
     small = np.flatnonzero((areas > 0.004) & (areas < 0.2) & (kinds != Kind.SKY))
     if small.size and chance.happens(0.8 if lighting == Lighting.UNHEATED else 0.06):
         materials["own_heat"][chance.choice(small)] = chance.scale(1.5, 10) * chance.choice(
