@@ -24,14 +24,18 @@ EXACT_LABEL_SHARE = (
 )
 
 # Sky and own heat
+POSSIBLE = 0.2  # from this chance on, a pixel may be either, and is left out of the scene's range
 DARKEST_SKY = 1.5  # below the scene's usual brightness; what is darker is a blue shadow
 LEAST_SKYLIKE_SHARE = 0.1  # of a region of sky must be as cold as the scene's coldest tenth
 OUTLYING_SPREADS = 0.5  # beyond the scene's middle 80% of (compressed) heat, in widths of that
 STRAY_SPREADS, EXPLAINING_CONTRAST = 3.0, 0.7  # so far outside, and no darker or brighter than this
+STRAY_USUAL_SHARE = 0.8  # of a stray region must look that usual; its border never does
 LEAST_FOUND_SHARE = 0.15  # of such a region, for the network's finding to cover all of it
 
 # The colour of shadows
-TINT_SPREAD = 0.1  # an edge whose tint is further than this from the rest is an object's border
+TINT_SPREADS = (0.3, 0.15, 0.1)  # by round: an edge whose tint is so far off is an object's border
+TINT_STEEP_EDGE = 0.1  # relative; beyond this, an edge counts by its step and not by its square
+TINT_PAINT_PENALTY = 8.0  # an edge that is a third as much paint as light counts half
 TINT_BLUR, TINT_PRIOR = 1.5, 0.002  # how local the fit is, in eighths of the grid (tuned)
 
 # Opinions, as zooms of the grid

@@ -24,9 +24,10 @@ def fitted_tint(evidence: Evidence, log_shading: FloatImage) -> FloatImage:
     power = dot(light, light) + np.float32(1e-6)
     left = np.stack([dot(x, light) for x in colour]) / power
     steepness = np.sqrt(power) / seen.contrast
-    weight = steepness * steepness / (steepness + 0.1) / (1 + 8 * dot(paint, paint) / power)
+    weight = steepness * steepness / (steepness + constants.TINT_STEEP_EDGE)
+    weight /= 1 + constants.TINT_PAINT_PENALTY * dot(paint, paint) / power
     overall = np.zeros((2, 1, 1), np.float32)
-    for spread in (0.3, 0.15, constants.TINT_SPREAD):
+    for spread in constants.TINT_SPREADS:
         trusted = weight / (1 + np.square(length(*(left - overall)) / spread))
         overall = (trusted * left).mean(axis=(1, 2), keepdims=True) / (trusted.mean() + 1e-4)
 

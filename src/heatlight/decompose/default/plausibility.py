@@ -26,14 +26,19 @@ def stray_heat(grid: Grid) -> Mask:
         return is_far
     usual, ratio = np.median(level[sample]), np.exp(constants.EXPLAINING_CONTRAST)
     looks_usual = (level < usual * ratio) & (level > usual / ratio)
-    return grow((_region_means(is_far, looks_usual) > 0.8).astype(np.float32), 2) > 0
+    return (
+        grow(
+            (_region_means(is_far, looks_usual) > constants.STRAY_USUAL_SHARE).astype(np.float32), 2
+        )
+        > 0
+    )
 
 
 def plausible(not_from_light: FloatImage, seen: Features, has_heat: Mask) -> FloatImage:
     """The (2, H, W) chances of sky and of own heat, corrected region by region."""
     heat, rest = (
         seen.thermal,
-        has_heat[::3, ::3] & (grow(not_from_light.max(axis=0)[::3, ::3], 3) < 0.2),
+        has_heat[::3, ::3] & (grow(not_from_light.max(axis=0)[::3, ::3], 3) < constants.POSSIBLE),
     )
     if not rest.any():
         return not_from_light
@@ -42,7 +47,9 @@ def plausible(not_from_light: FloatImage, seen: Features, has_heat: Mask) -> Flo
     sky, own_heat = not_from_light
     # Where the thermal camera did not see it, looks are all there is.
     is_skylike = ((heat <= cold) | ~has_heat) & (seen.log_grey > usual - constants.DARKEST_SKY)
-    sky = sky * (_region_means(sky > 0.2, is_skylike) > constants.LEAST_SKYLIKE_SHARE)
+    sky = sky * (
+        _region_means(sky > constants.POSSIBLE, is_skylike) > constants.LEAST_SKYLIKE_SHARE
+    )
     is_sure = has_heat & (np.maximum(sky, own_heat) > 0.5)
     for excess in (heat - hot, cold - heat):
         seeds = is_sure & (excess > constants.OUTLYING_SPREADS * (hot - cold))
