@@ -20,7 +20,7 @@ def main() -> None:
     add("--work", type=Path, default=Path("build/training"), help="for views and the checkpoint")
     add("--out", type=Path, default=_SHIPPED, help="for the ONNX files (default: the package's)")
     add("--views", type=int, default=3000, help="scenes to trace, at 3 MB each")
-    add("--rounds", type=int, default=500, help="of 200 batches each")
+    add("--rounds", type=int, default=1000, help="of 100 batches each")
     add("--seed", type=int, default=0)
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     add("--workers", type=int, default=1, help="that trace views, and then make samples")
