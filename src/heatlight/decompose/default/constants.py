@@ -13,12 +13,12 @@ LIT_PERCENTILE = 80  # the shading that counts as full, white light; training us
 # steepen its logits (tuned).
 SHARP_GAIN, SLOW_GAIN = 3.5, 2.0
 DIRECT_ROUNDS = 8  # more change nothing that shows (tuned)
-FIRMNESS = 0.0005  # a gradient yields once it misses by this over its expected error (tuned)
+FIRMNESS = 0.001  # a gradient yields once it misses by this over its expected error (tuned)
 
 # From the first to the second of these, `model_fit` says that the paper's model holds exactly, and
 # the closed form takes over from the network. Outdoor pairs reach 0.7, and rendered charts 0.8.
 EXACT_FITS = (0.82, 0.92)
-EXACT_BELIEFS = (0.2, 0.32)  # likewise for the network's mean belief in it; outdoors 0.1 (tuned)
+EXACT_BELIEFS = (0.2, 0.32)  # likewise for the network's mean belief in it; outdoors 0.06 (tuned)
 EXACT_LABEL_SHARE = (
     0.5  # of the pairs' labels that then come from it; the rest mend its small errors
 )
@@ -45,15 +45,15 @@ DETAIL_BLUR_PX = 0.6  # hides the coarser grid's pixels
 
 # Point pairs
 PAIR_SPACING_PX, PAIR_BATCHES = 2.6, 12  # about one pair for each pixel, in all
-PAIR_REACH_PX = (4.0, 140.0)  # as far as the pair network is trained (tuned)
-LABEL_POWER = 6  # a label of 89% pulls half as hard as a sure one, and one of 50% barely (tuned)
+PAIR_REACH_PX = (4.0, 220.0)  # a little further than the pair network is trained (tuned)
+LABEL_POWER = 5  # a label of 87% pulls half as hard as a sure one, and one of 50% barely (tuned)
 FAINT_PAIR_WEIGHT = 0.25  # of a pair with no contrast, as in training
 TIE_SLACK = 0.03  # relative; keeps faint texture from being ironed out of a layer
-ONE_LIGHT_PX = 500.0  # one light still fades with distance, so that label does too (tuned)
+ONE_LIGHT_PX = 400.0  # one light still fades with distance, so that label does too (tuned)
 
 # The two layers
 EDGE_STIFFNESS = 7.0  # the edge loss is quadratic for small misses, so that Adam settles
-EDGE_FIRMNESS = 20.0  # times `direct`'s, so that it holds against the pairs (tuned)
+EDGE_FIRMNESS = 5.0  # times `direct`'s, so that it holds against the pairs (tuned)
 GUIDE_SCALE, PIXEL_SCALE, TINT_SCALE = 0.15, 12.0, 0.03  # how far one step moves each output
 COLOUR_REACH = 0.25  # relative chroma; points that differ by more are of two paints
 COLOUR_WEIGHT, TINT_PULL = 0.2, 0.3  # of the colour ties, and of the pull to the network's tint
