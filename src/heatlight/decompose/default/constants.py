@@ -59,12 +59,13 @@ COLOUR_REACH = 0.25  # relative chroma; points that differ by more are of two pa
 COLOUR_WEIGHT, TINT_PULL = 0.2, 0.3  # of the colour ties, and of the pull to the network's tint
 
 # Hints
-HINT_CENTRES = 400  # bounds the time for thousands of hints
+HINT_CENTRES, HINT_MOST_SHAKING = 400, 40  # bound the time for thousands of hints
 HINT_SLACK = 0.005  # firm to a few percent; firmer, a doubtful hint spoils its neighbours (tuned)
 HINT_AREA_WEIGHT = 25.0  # of the changed area, so that a shadow moves and not its ground
 HINT_LARGE_MISS, HINT_GRAIN_SLACK = 0.4, 0.2  # a smaller miss spreads only this loosely (tuned)
 HINT_DOUBT_POWER = 2  # of the expected error, in how far a region moves (tuned)
 HINT_DOUBTS = (0.6, 3.0)  # its limits, over the picture's mean
+HINT_SURE = 2.5  # under this doubt, a large miss shows that the doubt was too low
 HINT_WIDTHS = (0.5, 0.02)  # of the picture's side: for regions, and for what they leave (tuned)
 HINT_BRIGHTNESS, HINT_SHADING, HINT_CHROMA = 0.6, 0.6, 0.2  # a bump's widths in these, relative
 HINT_HEAT = 1.0  # likewise, of a range of about 2 (tuned)

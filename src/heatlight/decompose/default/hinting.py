@@ -67,6 +67,9 @@ def obeying(pair: AlignedPair, light: Light, evidence: Evidence) -> Light:
     # so it spreads loosely, and what it leaves is mended on the spot.
     is_small = 1 / (1 + (np.linalg.norm(misses, axis=1) / constants.HINT_LARGE_MISS) ** 4)
     slack = firm + constants.HINT_GRAIN_SLACK * is_small
+    doubt = _shaken(
+        doubt, wide, ends[(is_small < 0.5) & (doubt[ends].max(axis=1) < constants.HINT_SURE)]
+    )
     regions, left = _meeting(_Bumps(wide, doubt, centres), patches, misses, slack)
     spots, _ = _meeting(_Bumps(narrow, np.ones_like(doubt), centres), patches, left, 5 * firm)
     brightness, *colour = (regions + spots).T.reshape(layers.shape).astype(np.float32)
@@ -135,6 +138,15 @@ def _doubt(light: Light, evidence: Evidence) -> FloatImage:
         evened.clip(*constants.HINT_DOUBTS) ** constants.HINT_DOUBT_POWER,
         size_of(light.log_shading),
     ).ravel()
+
+
+def _shaken(doubt: FloatImage, places: FloatImage, ends: NDArray[np.int64]) -> FloatImage:
+    """Where the network was sure of both ends and yet far wrong, its sureness counts for nothing."""
+    for both in ends[:: 1 + len(ends) // constants.HINT_MOST_SHAKING]:
+        distance = cdist(places, places[both]).min(axis=1)
+        likeness = np.exp(-np.square(np.square(distance))).astype(np.float32)
+        doubt = np.maximum(doubt, likeness * max(1, *doubt[both]))
+    return doubt
 
 
 def _chunks(rows: NDArray[Any], values_per_row: int) -> list[NDArray[Any]]:
