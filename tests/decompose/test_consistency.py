@@ -5,8 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
-from heatlight.decompose.consistency import overlaps
-from heatlight.decompose.consistency.fields import drawn_field
+from heatlight.decompose.consistency import fields, overlaps
 from heatlight.decompose.consistency.joint import solve_groups
 from heatlight.decompose.consistency.overlaps import find_ties
 from heatlight.decompose.consistency.ties import tie_views
@@ -166,9 +165,11 @@ def test_one_view_in_two_sizes_is_tied():
 
 
 def test_a_field_is_drawn_across_a_panorama_wider_than_opencv_can_remap():
-    field = np.broadcast_to(np.arange(5.0)[:, None, None, None], (5, 17, 17, 3)).astype(np.float32)
+    field = np.indices((fields._TONES, fields._NODES, fields._NODES, 3), np.float32)[0]
     tone = np.tile(np.linspace(0, 1, 33_000, dtype=np.float32), (3, 1))
-    np.testing.assert_allclose(drawn_field(field, tone)[..., 1], 4 * tone, atol=1e-4)
+    np.testing.assert_allclose(
+        fields.drawn_field(field, tone)[..., 1], field.max() * tone, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("count", [0, 1])

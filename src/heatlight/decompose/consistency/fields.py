@@ -18,8 +18,8 @@ from heatlight.decompose.consistency.overlaps import Ties
 from heatlight.decompose.consistency.views import ShotView
 from heatlight.model.arrays import FloatImage, Mask, Points
 
-_NODES = 17  # along each side of a picture
-_TONES = 5
+_NODES = 25  # along each side of a picture
+_TONES = 7
 # These weigh against a whole picture's worth of ties.
 _STIFFNESS = 0.016
 _RELUCTANCE = 0.06  # to leave 0, times the cube of the trust

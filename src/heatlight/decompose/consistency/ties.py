@@ -98,13 +98,15 @@ def _is_one_place(first: ShotView, second: ShotView, matches: list[_Match]) -> b
     agreement = alike.sum() / max((alike | best.unlike).sum(), 1)
     if agreement < _LEAST_AGREEMENT or alike.mean() < _LEAST_ALIKE_AREA:
         return False
-    first_uv, second_uv = _sampled(first, second, best.xy, best.inside)
-    gap = (first.at(first_uv) - second.at(second_uv))[:, :3]
-    gap -= np.median(gap, axis=0)
-    clash = np.mean(np.linalg.norm(gap - gap.mean(axis=1, keepdims=True), axis=1) > _CLASH)
     corner = _pixels(first)[alike].mean(axis=0) + np.array([[[0, 0], [1, 0], [0, 1]]])
     origin, *sides = cv2.perspectiveTransform(corner, best.plane)[0]
     has_parallax = np.abs(np.log(np.linalg.svd(sides - origin)[1])).max() > _NEW_STANDPOINT
+    # Under parallax a plane alone would compare each near thing with what lies behind it.
+    xy = matches[-1].xy if has_parallax else best.xy
+    first_uv, second_uv = _sampled(first, second, xy, best.inside)
+    gap = (first.at(first_uv) - second.at(second_uv))[:, :3]
+    gap -= np.median(gap, axis=0)
+    clash = np.mean(np.linalg.norm(gap - gap.mean(axis=1, keepdims=True), axis=1) > _CLASH)
     most_clash = _MOST_CLASH_WITH_PARALLAX if has_parallax else _MOST_CLASH
     return bool(agreement >= _SURE_AGREEMENT or clash < most_clash)
 

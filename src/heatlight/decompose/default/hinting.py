@@ -141,7 +141,7 @@ def _doubt(light: Light, evidence: Evidence) -> FloatImage:
 
 
 def _shaken(doubt: FloatImage, places: FloatImage, ends: NDArray[np.int64]) -> FloatImage:
-    """Where the network was sure of both ends and yet far wrong, its sureness counts for nothing."""
+    """Where the network was sure of both ends and yet far wrong, its sureness is set aside."""
     for both in ends[:: 1 + len(ends) // constants.HINT_MOST_SHAKING]:
         distance = cdist(places, places[both]).min(axis=1)
         likeness = np.exp(-np.square(np.square(distance))).astype(np.float32)
