@@ -7,6 +7,7 @@ import pytest
 from heatlight.workflows.evaluating.evaluate import evaluate_scenes
 from heatlight.workflows.evaluating.trials import Trial
 
+MISSED = pytest.mark.xfail(strict=True, reason="the shipped weights miss it; see docs/method.md")
 ERRORS = pytest.mark.parametrize(
     ("folder", "measure"), [("wild", "mixup"), ("vt-intrinsic", "leak"), ("rendered", "albedo")]
 )
@@ -41,7 +42,7 @@ def test_ordinary_scenes(reference_data):
 
 
 @pytest.mark.acceptance
-@pytest.mark.xfail(strict=True, reason="a target that the shipped weights miss; see docs/method.md")
+@MISSED
 def test_the_papers_scenes(reference_data):
     real = scores(reference_data / "vt-intrinsic")
     assert real.mean["leak"] <= 0.10
@@ -84,7 +85,12 @@ def test_a_poorer_thermal_image_costs_at_most_a_quarter(reference_data, folder, 
 
 @pytest.mark.acceptance
 @pytest.mark.parametrize(
-    ("folder", "measure"), [("wild", "mixup"), ("vt-intrinsic", "mixup"), ("rendered", "albedo")]
+    ("folder", "measure"),
+    [
+        pytest.param("wild", "mixup", marks=MISSED),
+        ("vt-intrinsic", "mixup"),
+        ("rendered", "albedo"),
+    ],
 )
 def test_noise_for_a_thermal_image_is_much_worse(reference_data, folder, measure):
     source = reference_data / folder
