@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 
@@ -23,6 +24,8 @@ from training.networks import EvidenceNetwork, PairNetwork
 
 _MUON_RATE, _ADAM_RATE = 0.007, 0.0012
 _WARM_UP_ITERATIONS = 100
+# The result is the mean over this last share of the rounds. On real scenes, single ones scatter.
+_AVERAGED_SHARE = 0.3
 _SHARED_WITH_THE_PACKAGE = (closed_form, features, filters, outputs, sampling)
 
 
@@ -40,7 +43,8 @@ def train(networks: nn.ModuleDict, plan: Plan, device: torch.device, workers: in
     others = [p for p in weights if all(p is not kernel for kernel in kernels)]
     muon = Muon(kernels, decay=0.03, dtype=_quickest_type(device))
     adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.02, fused=True)
-    parts = {"networks": networks, "muon": muon, "adam": adam}
+    mean, first_averaged = deepcopy(networks), int((1 - _AVERAGED_SHARE) * plan.rounds)
+    parts = {"networks": networks, "mean": mean, "muon": muon, "adam": adam}
     done = _resume(checkpoint, parts, recipe)
     learn = partial(_gradients, networks, device)
     cv2.setNumThreads(0)
@@ -61,11 +65,13 @@ def train(networks: nn.ModuleDict, plan: Plan, device: torch.device, workers: in
                     optimiser.param_groups[0]["lr"] = rate * pace
                     optimiser.step()
                 totals.update(found[0])
+            for averaged, weight in zip(mean.parameters(), weights, strict=True):
+                averaged.detach().lerp_(weight.detach(), 1 / max(1, number + 1 - first_averaged))
             _save(checkpoint, parts, recipe, number + 1)
             report = " ".join(f"{name} {x / len(iterations):.4f}" for name, x in totals.items())
             took_s = time.monotonic() - started_s
             print(f"{number + 1}/{plan.rounds} {took_s:.1f} s {report}", flush=True)
-    return networks.cpu()
+    return mean.cpu()
 
 
 def _gradients(

@@ -68,6 +68,7 @@ def test_light_warms_and_pale_paint_cools_as_in_real_scenes(folder):
 def test_training_resumes_to_the_same_weights_and_opencv_runs_them(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(curriculum, "ROUND_ITERATIONS", 4)
     monkeypatch.setattr(curriculum, "_CROPS", ((1.0, (64, 64), 2),))
+    monkeypatch.setattr(training, "_AVERAGED_SHARE", 1)
     plan, cpu = curriculum.Plan(folder, VIEWS, rounds=2, seed=0), torch.device("cpu")
     checkpoint, save = folder / "checkpoint.pt", torch.save
 
@@ -78,6 +79,8 @@ def test_training_resumes_to_the_same_weights_and_opencv_runs_them(folder, tmp_p
 
     monkeypatch.setattr(torch, "save", save_and_keep_the_first)
     whole = training.train(training.new_networks(0), plan, cpu, 1)
+    first, last = (torch.load(x)["networks"] for x in (tmp_path / "first.pt", checkpoint))
+    torch.testing.assert_close(whole.state_dict(), {k: (first[k] + last[k]) / 2 for k in last})
     shutil.copy(tmp_path / "first.pt", checkpoint)
     resumed = training.train(training.new_networks(0), plan, cpu, 1)
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)

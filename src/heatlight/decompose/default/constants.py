@@ -1,4 +1,4 @@
-"""Every hand-set number of `ddip` and `direct`, besides `DdipSettings` and the network's own units.
+"""The hand-set numbers of `ddip` and `direct`, besides `DdipSettings` and the network's own units.
 
 Brightness is a natural logarithm. "Relative" means over the photograph's contrast. Those marked
 (tuned) were chosen on the reference scenes, as docs/method.md describes.
@@ -61,11 +61,14 @@ COLOUR_WEIGHT, TINT_PULL = 0.2, 0.3  # of the colour ties, and of the pull to th
 # Hints
 HINT_CENTRES, HINT_MOST_SHAKING = 400, 40  # bound the time for thousands of hints
 HINT_SLACK = 0.005  # firm to a few percent; firmer, a doubtful hint spoils its neighbours (tuned)
+HINT_SPOT_SLACK = 0.025  # the same for what is then mended on the spot
+HINT_CHANGES = (0.05, 0.3)  # one that counts as none, and one whose area costs in full
 HINT_AREA_WEIGHT = 25.0  # of the changed area, so that a shadow moves and not its ground
 HINT_LARGE_MISS, HINT_GRAIN_SLACK = 0.4, 0.2  # a smaller miss spreads only this loosely (tuned)
 HINT_DOUBT_POWER = 2  # of the expected error, in how far a region moves (tuned)
-HINT_DOUBTS = (0.6, 3.0)  # its limits, over the picture's mean
-HINT_SURE = 2.5  # under this doubt, a large miss shows that the doubt was too low
+HINT_DOUBTS = (0.6, 3.0)  # the error's limits, over the picture's mean, before that power
+HINT_DOUBT_EVENING = (5, 0.4)  # within so many pixels of the half grid, and so alike, relative
+HINT_SURE = 2.5  # after that power; under this, a large miss shows that the doubt was too low
 HINT_WIDTHS = (0.5, 0.02)  # of the picture's side: for regions, and for what they leave (tuned)
 HINT_BRIGHTNESS, HINT_SHADING, HINT_CHROMA = 0.6, 0.6, 0.2  # a bump's widths in these, relative
 HINT_HEAT = 1.0  # likewise, of a range of about 2 (tuned)

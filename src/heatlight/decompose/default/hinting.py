@@ -59,19 +59,21 @@ def obeying(pair: AlignedPair, light: Light, evidence: Evidence) -> Light:
     )
     misses = (whole * is_one_material - found).T
 
-    centres = np.unique(ends)
-    centres = centres[:: 1 + len(centres) // constants.HINT_CENTRES]
+    most = constants.HINT_CENTRES // 2
+    evenly = np.unique(ends[np.linspace(0, len(ends) - 1, most, dtype=int)])
     wide, narrow = _places(photographed, light, evidence)
-    doubt, firm = _doubt(light, evidence), np.full(len(ends), constants.HINT_SLACK)
+    doubt = _doubt(light, evidence)
     # A large miss is a region in the wrong layer. A small one may be only the grain at its points,
     # so it spreads loosely, and what it leaves is mended on the spot.
     is_small = 1 / (1 + (np.linalg.norm(misses, axis=1) / constants.HINT_LARGE_MISS) ** 4)
-    slack = firm + constants.HINT_GRAIN_SLACK * is_small
+    slack = constants.HINT_SLACK + constants.HINT_GRAIN_SLACK * is_small
     doubt = _shaken(
         doubt, wide, ends[(is_small < 0.5) & (doubt[ends].max(axis=1) < constants.HINT_SURE)]
     )
-    regions, left = _meeting(_Bumps(wide, doubt, centres), patches, misses, slack)
-    spots, _ = _meeting(_Bumps(narrow, np.ones_like(doubt), centres), patches, left, 5 * firm)
+    regions, left = _meeting(_Bumps(wide, doubt, evenly), patches, misses, slack)
+    worst = np.unique(ends[np.argsort(-np.linalg.norm(left, axis=1), kind="stable")[:most]])
+    slack = np.full(len(ends), constants.HINT_SPOT_SLACK)
+    spots, _ = _meeting(_Bumps(narrow, np.ones_like(doubt), worst), patches, left, slack)
     brightness, *colour = (regions + spots).T.reshape(layers.shape).astype(np.float32)
     return replace(
         light, log_shading=light.log_shading + brightness, cast=np.stack(colour) - tint * brightness
@@ -96,7 +98,8 @@ def _meeting(
     for _ in range(3):  # reweighted, so that what need not change does not change at all
         area = constants.HINT_AREA_WEIGHT * spread.T @ (costs * spread) / len(spread)
         heights = np.linalg.solve(weighted @ effects + roughness + area, weighted @ misses)
-        costs = 0.3 / (0.05 + np.abs(spread @ heights[:, :1]))
+        unchanged, usual = constants.HINT_CHANGES
+        costs = usual / (unchanged + np.abs(spread @ heights[:, :1]))
     change = np.concatenate([bumps.at(chunk) @ heights for chunk in _chunks(pixels, count)])
     return change, misses - effects @ heights
 
@@ -133,7 +136,8 @@ def _doubt(light: Light, evidence: Evidence) -> FloatImage:
     error = evidence.error / evidence.error.mean()
     # Scaled down, the error is filtered along with the guides, and does not steer the filter.
     planes = cv2.merge([resized(x, small_px) for x in (*guides, 1e-3 * error)])
-    evened = 1e3 * cv2.bilateralFilter(planes, 21, 0.4, 5)[..., 2]
+    reach_px, likeness = constants.HINT_DOUBT_EVENING
+    evened = 1e3 * cv2.bilateralFilter(planes, 4 * reach_px + 1, likeness, reach_px)[..., 2]
     return resized(
         evened.clip(*constants.HINT_DOUBTS) ** constants.HINT_DOUBT_POWER,
         size_of(light.log_shading),
