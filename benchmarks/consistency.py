@@ -95,10 +95,14 @@ def walk_seconds(count):
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(240, 160 * count + 160, 3)).astype(np.float32)
     wall = 0.2 * np.exp(np.clip(5 * cv2.GaussianBlur(noise, (0, 0), 4), -1.4, 1.4))
-    pair = heatlight.AlignedPair(visible=wall, thermal=300 - 9 * wall.mean(axis=2))
+    # With no shadow at all, the verdict cannot tell soft paint from dappled light in black-hot.
+    is_shaded = cv2.GaussianBlur(rng.normal(size=wall.shape[:2]), (0, 0), 14) > 0.005
+    light = cv2.GaussianBlur(np.where(is_shaded, 0.25, 1).astype(np.float32), (0, 0), 1.5)
+    heat = 300 + 9 * light * (1 - wall.mean(axis=2))
+    pair = heatlight.AlignedPair(visible=wall * light[..., None], thermal=heat)
     crops = [cropped(pair, np.s_[:, 160 * n : 160 * n + 320]) for n in rng.permutation(count)]
     *_, report, seconds = through_a_session(crops, "direct")
-    print(f"  {count} shots: {len(report.groups)} group, {len(report.untied)} untied")
+    assert (len(report.groups), report.untied) == (1, []), report
     return seconds
 
 
