@@ -6,6 +6,7 @@ its shot is more confident, so the less sure of two shots gives way.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import product
 
 import cv2
@@ -120,12 +121,15 @@ def _normal_equations(
 
 def _prior(view: ShotView) -> sparse.spmatrix:
     places = np.random.default_rng(0).random((_PROBES, 2))
-    trust = (_LEAST_TRUST + view.at(places)[:, 3]) ** 3
-    mass = _basis([view], 0, places).T @ trust / _PROBES
-    roughness = sparse.kronsum(_roughness(_NODES), _roughness(_NODES))
-    roughness = sparse.kronsum(_STIFFNESS * roughness, _TONE_STIFFNESS * _roughness(_TONES))
-    roughness *= np.cbrt(trust).mean() / (_TONES * _NODES**2)
-    return roughness + _RELUCTANCE * sparse.diags(mass)
+    trust = _LEAST_TRUST + view.at(places)[:, 3]
+    mass = _basis([view], 0, places).T @ trust**3 / _PROBES
+    return float(trust.mean()) * _field_roughness() + _RELUCTANCE * sparse.diags(mass)
+
+
+@cache
+def _field_roughness() -> sparse.spmatrix:
+    at_one_tone = _STIFFNESS * sparse.kronsum(_roughness(_NODES), _roughness(_NODES))
+    return sparse.kronsum(at_one_tone, _TONE_STIFFNESS * _roughness(_TONES)) / (_TONES * _NODES**2)
 
 
 def _roughness(nodes: int) -> sparse.spmatrix:
