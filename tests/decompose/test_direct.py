@@ -8,9 +8,10 @@ import pytest
 
 from heatlight.decompose import methods
 from heatlight.decompose.default import trained
+from heatlight.decompose.filters import gradients
 from heatlight.decompose.methods import decompose_pair, method_settings
 from heatlight.decompose.metrics import residual, si_mse
-from heatlight.decompose.poisson import differences, integrate_gradients
+from heatlight.decompose.poisson import integrate_gradients
 from heatlight.errors import InputError, UsageError
 from heatlight.model.pair import AlignedPair
 from tests.decompose.scenes import discs, ideal, spotted_wall
@@ -29,7 +30,7 @@ def box(top, left, height, width, shape=(96, 128)):
 
 def test_integration_undoes_differences():
     image = np.random.default_rng(0).normal(size=(17, 23)).astype(np.float32)
-    restored = integrate_gradients(*differences(image))
+    restored = integrate_gradients(*gradients(image))
     np.testing.assert_allclose(restored, image - image.mean(), atol=1e-4)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from heatlight.decompose.poisson import differences
 from heatlight.model.arrays import FloatImage, Mask, Size, size_of
 
 
@@ -44,12 +43,17 @@ def length(first: FloatImage, second: FloatImage) -> FloatImage:
 
 
 def gradients(image: FloatImage) -> FloatImage:
-    """Forward differences as a field, which lies between the pixels."""
-    return np.stack(differences(image))
+    """Forward differences, which lie between the pixels; zero in the last column and row."""
+    field = np.empty((2, *image.shape), image.dtype)
+    np.subtract(image[:, 1:], image[:, :-1], out=field[0, :, :-1])
+    np.subtract(image[1:], image[:-1], out=field[1, :-1])
+    field[0, :, -1] = field[1, -1] = 0
+    return field
 
 
 def sigmoid(logit: FloatImage) -> FloatImage:
-    return 0.5 + 0.5 * np.tanh(logit / 2)
+    # OpenCV's exp is several times faster than numpy's, and overflows quietly.
+    return 1 / (1 + cv2.exp(-logit.reshape(-1, logit.shape[-1])).reshape(logit.shape))
 
 
 def filled(image: FloatImage, known: Mask) -> FloatImage:

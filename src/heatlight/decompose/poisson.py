@@ -1,4 +1,4 @@
-"""Forward differences, and the image that best fits a field of them."""
+"""The image that best fits a field of forward differences."""
 
 from functools import lru_cache
 
@@ -8,18 +8,10 @@ from scipy import fft
 from heatlight.model.arrays import FloatImage
 
 
-def differences(image: FloatImage) -> tuple[FloatImage, FloatImage]:
-    """Right and lower neighbour minus each pixel; zero in the last column and row."""
-    along_x, along_y = np.zeros_like(image), np.zeros_like(image)
-    np.subtract(image[:, 1:], image[:, :-1], out=along_x[:, :-1])
-    np.subtract(image[1:], image[:-1], out=along_y[:-1])
-    return along_x, along_y
-
-
 def integrate_gradients(
     along_x: FloatImage, along_y: FloatImage, *, flatness: float = 0.0
 ) -> FloatImage:
-    """The zero-mean image whose `differences` are nearest to these, both (H, W).
+    """The zero-mean image whose `gradients` are nearest to these, both (H, W).
 
     `flatness` weighs a further cost on the square of the image itself.
     """

@@ -8,9 +8,8 @@ import cv2
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from heatlight.decompose.filters import filled, grow
+from heatlight.decompose.filters import filled, gradients, grow
 from heatlight.decompose.photograph import prepare_photograph
-from heatlight.decompose.poisson import differences
 from heatlight.errors import InputError
 from heatlight.imaging.colour import grey
 from heatlight.model.arrays import FloatImage, Mask
@@ -108,6 +107,6 @@ def _least_painted_weight(
 
     def roughness(weight: float) -> float:
         level = np.log(np.maximum(reflected + np.float32(weight) * absorbed, floor))
-        return float(np.mean(np.hypot(*differences(level)), where=inside))
+        return float(np.mean(np.hypot(*gradients(level)), where=inside))
 
     return float(minimize_scalar(roughness, bounds=(0.05, 20), options={"xatol": 0.01}).x)

@@ -6,7 +6,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from heatlight.decompose.filters import gradients, grow
 from heatlight.decompose.photograph import prepare_photograph
-from heatlight.decompose.poisson import differences, integrate_gradients
+from heatlight.decompose.poisson import integrate_gradients
 from heatlight.imaging.colour import grey
 from heatlight.model.arrays import FloatImage, Mask
 from heatlight.model.pair import AlignedPair
@@ -31,9 +31,9 @@ def solve_retinex(pair: AlignedPair) -> tuple[FloatImage, FloatImage]:
     scale = max(1.0, max(photograph.shape[:2]) / _REFERENCE_SIDE_PX)
     smooth = np.log(cv2.GaussianBlur(photograph, (0, 0), _SMOOTHING_PX * scale) + floor)
     brightness = grey(smooth)
-    colour_x, colour_y = differences(smooth - brightness[..., None])
+    colour_x, colour_y = gradients(smooth - brightness[..., None])
     colour_change = scale * np.sqrt(3 * grey(colour_x**2 + colour_y**2))
-    change = scale * np.hypot(*differences(brightness))
+    change = scale * np.hypot(*gradients(brightness))
     is_paint = (colour_change > _COLOUR_THRESHOLD) | (change > _BRIGHTNESS_THRESHOLD)
     light_gradients = gradients(np.log(grey(photograph) + floor)) * ~is_paint
     known = np.isfinite(pair.visible.max(axis=2))
@@ -48,7 +48,7 @@ def _bridged(wanted: FloatImage, known: Mask) -> FloatImage:
     counts = np.float32(1e-3) - grow(-known.astype(np.float32), 1)
 
     def integrable(field: FloatImage) -> FloatImage:
-        return np.ravel(differences(integrate_gradients(*(counts * field.reshape(wanted.shape)))))
+        return np.ravel(gradients(integrate_gradients(*(counts * field.reshape(wanted.shape)))))
 
     operator = LinearOperator((wanted.size,) * 2, integrable, dtype=np.float32)
     fitted, _ = cg(operator, integrable(wanted * (counts > 1)), maxiter=_BRIDGING_STEPS)
