@@ -22,6 +22,7 @@ def main() -> None:
     add("--views", type=int, default=3000, help="scenes to trace, at 3 MB each")
     add("--rounds", type=int, default=1000, help="of 100 batches each")
     add("--seed", type=int, default=0)
+    add("--learning-rate", type=float, default=0.007, help="at the start; it falls to nothing")
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     add("--workers", type=int, default=1, help="that trace views, and then make samples")
     add("--threads", type=int, default=1, help="that torch may use on the CPU, for each batch")
@@ -30,8 +31,8 @@ def main() -> None:
     device = choose_device(options.device)
     torch.set_num_threads(options.threads)
     torch.set_flush_denormal(True)
-    prepare(options.work, options.views, options.workers)
-    plan = Plan(options.work, options.views, options.rounds, options.seed)
+    prepare(options.work, options.views, options.seed, options.workers)
+    plan = Plan(options.work, options.views, options.rounds, options.seed, options.learning_rate)
     networks = new_networks(options.seed)
     if options.start_from:
         load(networks, options.start_from)

@@ -9,7 +9,8 @@ from torch import Tensor
 from heatlight.decompose.default.features import log_planes, measure_features
 from heatlight.decompose.default.lighting import Lighting
 from heatlight.decompose.default.outputs import equal_within
-from heatlight.decompose.filters import blur, gradients, grow
+from heatlight.decompose.default.recollection import EARLIER_PLANES, earlier_planes
+from heatlight.decompose.filters import blur, gradients, length
 from heatlight.decompose.sampling import partners
 from heatlight.imaging.colour import grey
 from training.chance import Chance
@@ -18,6 +19,7 @@ from training.shots.samples import Sample
 Batch = dict[str, Tensor]
 PIXELS_PER_PAIR = 16
 _SKY_WEIGHT = 0.1
+_SAME_HUE = 0.12  # of chroma
 
 
 def example(sample: Sample, chance: Chance, *, mirrored: bool) -> dict[str, NDArray]:
@@ -59,15 +61,20 @@ def example(sample: Sample, chance: Chance, *, mirrored: bool) -> dict[str, NDAr
         "light_chroma": chroma - albedo_chroma,
         "weight": weight,
         "coarse_weight": _shrunk(weight),
-        "is_lit": -grow(-np.float32(level > 0), 1),
+        "is_lit": seen.is_lit(),
         "not_from_light": not_from_light.transpose(2, 0, 1),
         "lighting": np.int64(sample.lighting),
-        **_pairs(log_albedo / seen.contrast, log_shading, log_grey, weight, chance),
+        **_pairs(log_albedo / seen.contrast, albedo_chroma, log_shading, log_grey, weight, chance),
     }
 
 
 def _pairs(
-    log_albedo: NDArray, log_shading: NDArray, log_grey: NDArray, weight: NDArray, chance: Chance
+    log_albedo: NDArray,
+    albedo_chroma: NDArray,
+    log_shading: NDArray,
+    log_grey: NDArray,
+    weight: NDArray,
+    chance: Chance,
 ) -> dict[str, NDArray]:
     """Pairs of one material, or under one light, count most: people judge a result by those."""
     height, width = weight.shape
@@ -79,13 +86,16 @@ def _pairs(
     albedo, shading, contrast = (np.subtract(*plane[ends]) for plane in planes)
     across = np.stack([albedo, shading]) / equal_within(contrast)
     is_light, is_paint = np.exp(-np.abs(across))
+    # Two things that are as light as each other only by chance differ in colour.
+    hues = [np.subtract(*cv2.blur(x, (3, 3)).ravel()[ends]) for x in albedo_chroma]
+    is_light *= np.exp(-length(*hues) / _SAME_HUE)
     importance = weight.ravel()[ends].prod(axis=0) * (0.2 + np.tanh(2 * contrast))
     return {
         "pairs": ends,  # the brighter point, and the darker
         "shading_across": shading,
         "orders": (1 + (across > 1).astype(np.int64) - (across < -1)).T,
         # The generator has far more contrast of light than of paint. Both matter equally.
-        "importance": importance * (0.4 + is_light + 3.0 * is_paint),
+        "importance": importance * (0.3 + 2.0 * is_light + 4.2 * is_paint),
     }
 
 
@@ -98,6 +108,14 @@ def _in_quarters(field: NDArray) -> NDArray:
 
 def _shrunk(image: NDArray) -> NDArray:
     return cv2.resize(image, None, None, 0.25, 0.25, cv2.INTER_AREA)
+
+
+def recollected(batch: Batch, earlier_shading: Tensor | None) -> Tensor:
+    """The planes of an earlier answer, (B, H / 2, W / 2, EARLIER_PLANES)."""
+    if earlier_shading is None:
+        return torch.zeros(*batch["coarse_planes"].shape[:3], EARLIER_PLANES)
+    images = (x.numpy() for x in (batch["log_grey"], earlier_shading, batch["is_lit"]))
+    return torch.from_numpy(np.stack([cv2.merge(x) for x in map(earlier_planes, *images)]))
 
 
 def collated(examples: list[dict[str, NDArray]]) -> Batch:

@@ -10,11 +10,14 @@ from training.batches import Batch, collated, example
 from training.chance import Chance
 from training.workspace import open_studio
 
-ROUND_ITERATIONS = 50
+ROUND_ITERATIONS = 25
 BATCHES_AT_ONCE = 2  # of each iteration, so that two cores can share it
 # Until this share of the run: width and height, and samples to a batch. Small crops teach more in
 # the same time, and large ones then teach the context.
-_CROPS = ((0.35, (160, 128), 8), (1.0, (192, 160), 6))
+_CROPS = ((0.3, (160, 128), 8), (0.65, (192, 160), 6), (1.0, (256, 192), 4))
+
+Looks = tuple[Batch, Batch]  # the same samples, and mirrored
+Round = list[list[Looks]]  # by iteration
 
 
 @dataclass(frozen=True)
@@ -23,21 +26,27 @@ class Plan:
     views: int
     rounds: int
     seed: int
+    learning_rate: float
 
-    def iterations(self, number: int) -> list[list[Batch]]:
-        """One round's. A sample serves twice, once mirrored: more, and the network memorises it."""
+    def iterations(self, number: int) -> Round:
+        """Every round has new samples: the network memorises one from a single step."""
         size_px, count = next(crop[1:] for crop in _CROPS if number < crop[0] * self.rounds)
-        studio, chance = open_studio(self.folder, self.views), Chance(6, self.seed, number)
-        total = count * ROUND_ITERATIONS * BATCHES_AT_ONCE // 2
-        samples = [studio.shoot(size_px, chance) for _ in range(total)]
-        batches = [
-            collated([example(samples[k], chance, mirrored=(k + again) % 2 == 1) for k in chosen])
-            for again in range(2)
-            for chosen in chance.permutation(total).reshape(-1, count)
-        ]
-        return [batches[k : k + BATCHES_AT_ONCE] for k in range(0, len(batches), BATCHES_AT_ONCE)]
+        studio = open_studio(self.folder, self.views, self.seed)
+        chance = Chance(6, self.seed, number)
 
-    def rounds_from(self, done: int, workers: int) -> Iterator[list[list[Batch]]]:
+        def looks() -> Looks:
+            samples = [studio.shoot(size_px, chance) for _ in range(count)]
+            first, second = (
+                collated(
+                    [example(x, chance, mirrored=k % 2 != turn) for k, x in enumerate(samples)]
+                )
+                for turn in range(2)
+            )
+            return first, second
+
+        return [[looks() for _ in range(BATCHES_AT_ONCE)] for _ in range(ROUND_ITERATIONS)]
+
+    def rounds_from(self, done: int, workers: int) -> Iterator[Round]:
         """Threads make the next rounds' batches while this one's are learned from."""
         with ThreadPoolExecutor(workers) as pool:
             ahead: deque = deque()

@@ -10,6 +10,7 @@ from torch import nn
 
 from heatlight.decompose.default import outputs
 from heatlight.decompose.default.features import COARSE_PLANES, PLANES
+from heatlight.decompose.default.recollection import EARLIER_PLANES
 
 _HALF = ".half"
 
@@ -20,6 +21,7 @@ def export(networks: nn.ModuleDict, folder: Path) -> None:
     images = {
         "planes": torch.zeros(1, PLANES, 256, 320),
         "coarse_planes": torch.zeros(1, COARSE_PLANES, 128, 160),
+        "earlier_planes": torch.zeros(1, EARLIER_PLANES, 128, 160),
     }
     signatures = {
         "evidence": (images, outputs.NAMES, [2, 3]),

@@ -1,6 +1,5 @@
 """How wrong the networks are on a batch."""
 
-import math
 from functools import cache
 
 import torch
@@ -11,25 +10,28 @@ from heatlight.decompose.default import outputs
 from heatlight.decompose.default.lighting import Lighting
 from training.batches import Batch
 from training.networks import PairNetwork
+from training.solving import solve
 
 WEIGHTS = {
-    "gradients": 5.0,
-    "pairs": 1.6,
+    "gradients": 4.0,
+    "pairs": 2.1,
     "whole": 0.7,
     "level": 0.25,
     "tint": 2.0,
     "cast": 2.0,
-    "gradient_error": 0.06,
+    "gradient_error": 0.02,
     "error": 0.04,
     "not_from_light": 0.15,
     "lighting": 0.05,
     "labels": 0.13,
 }
+_TEMPERED_FROM = 0.3
 
 
 def losses(
     answers: tuple[Tensor, ...], pair_network: PairNetwork, batch: Batch
-) -> dict[str, Tensor]:
+) -> tuple[dict[str, Tensor], Tensor]:
+    """Each loss, and the log shading that the answers give."""
     edges, regions, lighting = (answer.contiguous().float() for answer in answers)
     truth, weight = batch["log_shading"], batch["weight"]
     fields = edges.chunk(outputs.EDGE_FIELDS, 1)
@@ -39,15 +41,16 @@ def losses(
     belief = (fields[outputs.CLOSED_FORM_LOGIT] + outputs.CLOSED_FORM_OFFSET).sigmoid()
     miss = wanted.lerp(batch["closed_form_gradients"], belief) - batch["true_gradients"]
     level = regions[:, outputs.LEVEL]
-    # The solve is linear, so it can work on the errors. Those in a black surround do not count.
+    log_miss = fields[outputs.LOG_GRADIENT_ERROR] + outputs.LOG_GRADIENT_ERROR_OFFSET
+    # The solve works as well on the errors. Those in a black surround do not count.
     is_lit = batch["is_lit"]
-    log_shading = truth + _solve(
+    log_shading = truth + solve(
         functional.pixel_shuffle(miss, 2) * is_lit[:, None],
+        functional.pixel_shuffle(outputs.FIRMNESS * (-log_miss.clamp(-7, 2)).exp(), 2),
         _centred(_enlarged(level) - truth, is_lit) * is_lit,
     )
 
     miss, edge_weight = miss.abs(), batch["edge_weight"]
-    log_miss = fields[outputs.LOG_GRADIENT_ERROR] + outputs.LOG_GRADIENT_ERROR_OFFSET
     error = _centred(log_shading - truth, weight)
     coarse_weight = batch["coarse_weight"]
     tint = outputs.TINT_SCALE * _enlarged(regions[:, outputs.TINT])
@@ -76,7 +79,7 @@ def losses(
         "not_from_light": 2 * not_from_light,
         "lighting": functional.cross_entropy(lighting.flatten(1), batch["lighting"]),
         **_pair_losses(log_shading, cast, logits, batch),
-    }
+    }, log_shading.detach()
 
 
 def _pair_losses(
@@ -87,7 +90,7 @@ def _pair_losses(
     order = batch["orders"][:, :count].flatten()
     labels = functional.cross_entropy(logits.view(-1, 3), order, reduction="none")
     return {
-        "pairs": ((found - batch["shading_across"]).abs() * importance).mean(),
+        "pairs": (_tempered(found - batch["shading_across"]) * importance).mean(),
         "cast": (torch.sub(*_at(cast, pairs)).abs() * importance[:, None]).mean(),
         "labels": (labels.view(-1, count, 2).sum(2) * importance[:, :count]).mean(),
     }
@@ -131,6 +134,11 @@ def _error_loss(error: Tensor, log_error: Tensor, weight: Tensor) -> Tensor:
     return (_surprise(local + 0.005, log_error + outputs.LOG_ERROR_OFFSET) * weight).mean()
 
 
+def _tempered(error: Tensor) -> Tensor:
+    """Absolute, and then a root: pairs that nothing could get right must not teach it to hedge."""
+    return 2 * _TEMPERED_FROM * ((1 + error.abs() / _TEMPERED_FROM).sqrt() - 1)
+
+
 def _surprise(error: Tensor, log_expected: Tensor) -> Tensor:
     """The negative log likelihood under a Laplace distribution."""
     return error * (-log_expected).exp() + log_expected
@@ -166,24 +174,3 @@ def _interpolation(side: int, device: torch.device) -> Tensor:
     return functional.interpolate(torch.eye(side)[None], scale_factor=4, mode="linear")[0].to(
         device
     )
-
-
-@cache
-def _cosines(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The DCT's matrix, and the Laplacian's eigenvalues."""
-    k = torch.arange(side, device=device, dtype=torch.float32)
-    matrix = torch.cos(math.pi * (k + 0.5) * k[:, None] / side) * math.sqrt(2 / side)
-    matrix[0] /= math.sqrt(2)
-    return matrix, 4 * torch.sin(math.pi * k / (2 * side)) ** 2
-
-
-def _solve(wanted: Tensor, level: Tensor) -> Tensor:
-    """Least squares, as `direct` starts with, so that the gradients are judged by their sum."""
-    along_x, along_y = wanted[:, 0, :, :-1], wanted[:, 1, :-1]
-    inflow = outputs.LEVEL_WEIGHT * level - (
-        functional.pad(along_x, (1, 1)).diff(dim=-1)
-        + functional.pad(along_y, (0, 0, 1, 1)).diff(dim=-2)
-    )
-    (rows, down), (columns, across) = (_cosines(side, level.device) for side in level.shape[1:])
-    spectrum = rows @ inflow @ columns.T / (down[:, None] + across + outputs.LEVEL_WEIGHT)
-    return rows.T @ spectrum @ columns

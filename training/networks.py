@@ -9,6 +9,7 @@ from torch.nn import functional
 from heatlight.decompose.default import outputs
 from heatlight.decompose.default.features import COARSE_PLANES, PLANES
 from heatlight.decompose.default.lighting import Lighting
+from heatlight.decompose.default.recollection import EARLIER_PLANES
 
 _WIDTHS = (32, 48, 80, 112, 96)  # from half size down
 
@@ -39,11 +40,11 @@ class EvidenceNetwork(nn.Module):
             _conv(PLANES, _WIDTHS[0], 4, 2),
             _conv(COARSE_PLANES, _WIDTHS[0], 1),
         )
+        self.earlier = _conv(EARLIER_PLANES, _WIDTHS[0], 1, gain=0.3)
+        self.earlier_halved = _conv(EARLIER_PLANES, _WIDTHS[1], 3, 2, 0.3)
         self.stem = _conv(_WIDTHS[0], _WIDTHS[0], gain=1.4)
-        self.down = nn.ModuleList(
-            nn.Sequential(_conv(fine, coarse, 3, 2, 1.4), nn.ReLU(inplace=True), _Residual(coarse))
-            for fine, coarse in neighbours
-        )
+        self.halve = nn.ModuleList(_conv(fine, coarse, 3, 2, 1.4) for fine, coarse in neighbours)
+        self.down = nn.ModuleList(map(_Residual, _WIDTHS[1:]))
         self.deepest = _Residual(_WIDTHS[-1])
         self.summary = _conv(sum(_WIDTHS[2:]), 96, 1, gain=1.4)
         self.context = _conv(96, _WIDTHS[-1], 1, gain=0.3)
@@ -54,10 +55,16 @@ class EvidenceNetwork(nn.Module):
         self.regions = _conv(_WIDTHS[1], outputs.DESCRIPTION.stop, 1, gain=0.3)
         self.lighting = _conv(96, len(Lighting), 1, gain=0.1)
 
-    def forward(self, planes: Tensor, coarse_planes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        levels = [self.stem(self.fine(planes).add_(self.coarse(coarse_planes)).relu_()).relu_()]
-        for block in self.down:
-            levels.append(block(levels[-1]))
+    def forward(
+        self, planes: Tensor, coarse_planes: Tensor, earlier_planes: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        seen = self.fine(planes).add_(self.coarse(coarse_planes)).add_(self.earlier(earlier_planes))
+        levels = [self.stem(seen.relu_()).relu_()]
+        for index, (halve, block) in enumerate(zip(self.halve, self.down, strict=True)):
+            halved = halve(levels[-1])
+            if index == 0:
+                halved = halved.add_(self.earlier_halved(earlier_planes))
+            levels.append(block(halved.relu_()))
         levels[-1] = self.deepest(levels[-1])
         # The whole picture says how its light is coloured, and how well heat follows light in it.
         means = [functional.adaptive_avg_pool2d(level, 1) for level in levels[2:]]

@@ -13,20 +13,28 @@ import cv2
 import torch
 from torch import Tensor, nn
 
-from heatlight.decompose import filters, sampling
-from heatlight.decompose.default import closed_form, features, outputs
+from heatlight.decompose import filters, poisson, sampling
+from heatlight.decompose.default import closed_form, features, outputs, recollection
 from training import curriculum
-from training.batches import Batch
-from training.curriculum import Plan
+from training.batches import Batch, recollected
+from training.curriculum import Looks, Plan
 from training.losses import WEIGHTS, losses
 from training.muon import Muon
 from training.networks import EvidenceNetwork, PairNetwork
 
-_MUON_RATE, _ADAM_RATE = 0.007, 0.0012
+_ADAM_SHARE = 0.17  # of the learning rate, which is Muon's
 _WARM_UP_ITERATIONS = 100
 # The result is the mean over this last share of the rounds. On real scenes, single ones scatter.
 _AVERAGED_SHARE = 0.3
-_SHARED_WITH_THE_PACKAGE = (closed_form, features, filters, outputs, sampling)
+_SHARED_WITH_THE_PACKAGE = (
+    closed_form,
+    features,
+    filters,
+    outputs,
+    poisson,
+    recollection,
+    sampling,
+)
 
 
 def new_networks(seed: int) -> nn.ModuleDict:
@@ -53,16 +61,16 @@ def train(networks: nn.ModuleDict, plan: Plan, device: torch.device, workers: in
     with ThreadPoolExecutor(threads, initializer=_set_up_thread) as pool:
         for number, iterations in enumerate(plan.rounds_from(done, workers), done):
             started_s, totals = time.monotonic(), Counter[str]()
-            for iteration, batches in enumerate(iterations, number * len(iterations)):
-                gradients, found = zip(*pool.map(learn, batches), strict=True)
+            for iteration, looks in enumerate(iterations, number * len(iterations)):
+                gradients, found = zip(*pool.map(learn, looks), strict=True)
                 for weight, (first, *rest) in zip(
                     weights, zip(*gradients, strict=True), strict=True
                 ):
                     weight.grad = torch.empty_like(weight).copy_(sum(rest, first))
-                nn.utils.clip_grad_norm_(weights, 2.0 * len(batches), error_if_nonfinite=True)
+                nn.utils.clip_grad_norm_(weights, 4.0 * len(looks), error_if_nonfinite=True)
                 pace = _pace(iteration, plan.rounds * len(iterations))
-                for optimiser, rate in ((muon, _MUON_RATE), (adam, _ADAM_RATE)):
-                    optimiser.param_groups[0]["lr"] = rate * pace
+                for optimiser, share in ((muon, 1), (adam, _ADAM_SHARE)):
+                    optimiser.param_groups[0]["lr"] = share * plan.learning_rate * pace
                     optimiser.step()
                 totals.update(found[0])
             for averaged, weight in zip(mean.parameters(), weights, strict=True):
@@ -75,18 +83,28 @@ def train(networks: nn.ModuleDict, plan: Plan, device: torch.device, workers: in
 
 
 def _gradients(
-    networks: nn.ModuleDict, device: torch.device, batch: Batch
-) -> tuple[tuple[Tensor, ...], dict[str, float]]:
-    """Of all the weights, with each loss."""
+    networks: nn.ModuleDict, device: torch.device, looks: Looks
+) -> tuple[list[Tensor], dict[str, float]]:
+    """Of all the weights, with the losses. The second look is given the first one's answer."""
+    gradients, found, log_shading = _look(networks, device, looks[0], None)
+    earlier_shading = log_shading.flip(-1) * (looks[0]["contrast"] / looks[1]["contrast"])
+    more, again, _ = _look(networks, device, looks[1], earlier_shading)
+    return list(map(torch.add, gradients, more)), {**found, "pairs_again": again["pairs"]}
+
+
+def _look(
+    networks: nn.ModuleDict, device: torch.device, batch: Batch, earlier_shading: Tensor | None
+) -> tuple[tuple[Tensor, ...], dict[str, float], Tensor]:
+    batch = {**batch, "earlier_planes": recollected(batch, earlier_shading)}
     batch = {name: values.to(device) for name, values in batch.items()}
     is_quick = _quickest_type(device) == torch.bfloat16
     with torch.autocast(device.type, torch.bfloat16, enabled=is_quick):
-        images = (batch[name].permute(0, 3, 1, 2) for name in ("planes", "coarse_planes"))
-        answers = networks["evidence"](*images)
-    found = losses(answers, networks["pairs"], batch)
+        names = ("planes", "coarse_planes", "earlier_planes")
+        answers = networks["evidence"](*(batch[name].permute(0, 3, 1, 2) for name in names))
+    found, log_shading = losses(answers, networks["pairs"], batch)
     total = sum(WEIGHTS[name] * loss for name, loss in found.items())
     gradients = torch.autograd.grad(total, list(networks.parameters()))
-    return gradients, {name: loss.item() for name, loss in found.items()}
+    return gradients, {name: loss.item() for name, loss in found.items()}, log_shading.cpu()
 
 
 def _set_up_thread() -> None:
@@ -104,7 +122,7 @@ def _recipe(start: nn.ModuleDict, plan: Plan) -> str:
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     sources += [Path(module.__file__) for module in _SHARED_WITH_THE_PACKAGE]
     first_weights = (weights.detach().numpy().tobytes() for weights in start.parameters())
-    options = f"{plan.views} {plan.rounds} {plan.seed}".encode()
+    options = f"{plan.views} {plan.rounds} {plan.seed} {plan.learning_rate}".encode()
     everything = [options, *first_weights, *(source.read_bytes() for source in sources)]
     return hashlib.sha256(b"".join(everything)).hexdigest()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,30 +16,34 @@ from training.shots.samples import Studio
 from training.shots.textures import texture_bank
 
 
-def prepare(folder: Path, views: int, workers: int) -> None:
+def prepare(folder: Path, views: int, seed: int, workers: int) -> None:
     """Make whatever is missing. Delete a file to have it made again."""
     folder.mkdir(parents=True, exist_ok=True)
-    _keep(folder / "textures.npy", texture_bank)
-    _keep(folder / "materials.npy", material_bank)
-    path = folder / f"views-{views}.npy"
+    path, materials, textures = _files(folder, views, seed)
+    _keep(textures, partial(texture_bank, seed))
+    _keep(materials, partial(material_bank, seed))
     stored = open_memmap(path, "r+" if path.exists() else "w+", VIEW, (views,))
     missing = np.flatnonzero(stored["focal_px"] == 0).tolist()
     with ProcessPoolExecutor(workers) as pool:
-        for seed, view in zip(missing, pool.map(trace_view, missing), strict=True):
+        for number, view in zip(missing, pool.map(partial(trace_view, seed), missing), strict=True):
             # The focal length goes in last, to mark the view as whole.
             focal_px, view["focal_px"] = float(view["focal_px"]), 0
-            stored[seed] = view
-            stored["focal_px"][seed] = focal_px
-            if seed % 100 == 0:
-                print(f"traced {seed} of {views} views", flush=True)
+            stored[number] = view
+            stored["focal_px"][number] = focal_px
+            if number % 100 == 0:
+                print(f"traced {number} of {views} views", flush=True)
 
 
-def open_studio(folder: Path, views: int) -> Studio:
-    names = (f"views-{views}", "materials", "textures")
-    return Studio(*(np.asarray(np.load(folder / f"{name}.npy", "r")) for name in names))
+def open_studio(folder: Path, views: int, seed: int) -> Studio:
+    return Studio(*(np.asarray(np.load(path, "r")) for path in _files(folder, views, seed)))
+
+
+def _files(folder: Path, views: int, seed: int) -> list[Path]:
+    names = (f"{views}-views", "materials", "textures")
+    return [folder / f"{name}-seed-{seed}.npy" for name in names]
 
 
 def _keep(path: Path, make: Callable[[], NDArray]) -> None:
     if not path.exists():
-        np.save(partial := path.with_suffix(".partial.npy"), make())
-        partial.replace(path)
+        np.save(unfinished := path.with_suffix(".partial.npy"), make())
+        unfinished.replace(path)

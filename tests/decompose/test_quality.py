@@ -42,10 +42,16 @@ def test_ordinary_scenes(reference_data):
 
 
 @pytest.mark.acceptance
-@MISSED
 def test_the_papers_scenes(reference_data):
     real = scores(reference_data / "vt-intrinsic")
     assert real.mean["leak"] <= 0.10
+    assert 0.85 <= real.mean["paint"] <= 1.2
+
+
+@pytest.mark.acceptance
+@MISSED
+def test_paint_is_kept_in_each_of_the_papers_scenes(reference_data):
+    real = scores(reference_data / "vt-intrinsic")
     assert all(0.85 <= row["paint"] <= 1.2 for row in real.scenes.values())
 
 

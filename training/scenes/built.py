@@ -127,6 +127,19 @@ def bench(stage: Stage) -> None:
     stage.boxes(([-0.4 * long, 0.4 * long], [[-0.33], [0.05]], 0.22), (0.06, 0.06, 0.44), legs)
 
 
+def shelter(stage: Stage, position: ArrayLike) -> None:
+    """A roof on posts, whose shade touches no wall."""
+    chance = stage.chance
+    x, y, top = chance.scale(1.2, 4), chance.scale(1.2, 3), chance.uniform(2, 3)
+    with stage.at(position, chance.uniform(0, 7)):
+        posts = stage.material(Kind.POST, reuse=0.5)
+        stage.boxes(([-x, x], [[-y], [y]], top / 2), (0.1, 0.1, top), posts)
+        cover = stage.material(chance.choice([Kind.ROOF, Kind.PAINTED]))
+        with stage.at([0, 0, top]):
+            stage.boxes((0, 0, 0), (2 * x, 2 * y, 0.2), cover)
+            roof(stage, x, y, cover)
+
+
 def statue(stage: Stage, size: float) -> None:
     """An ornament on a plinth, and perhaps on legs."""
     chance = stage.chance

@@ -24,7 +24,7 @@ class Outlook:
 
 def lay_out(stage: Stage) -> Outlook:
     layouts = [_street, _frontage, _yard, _garden, _open_ground, _still_life]
-    return layouts[stage.chance.choice(6, p=[0.2, 0.24, 0.15, 0.12, 0.12, 0.17])](stage)
+    return layouts[stage.chance.choice(6, p=[0.19, 0.23, 0.17, 0.15, 0.11, 0.15])](stage)
 
 
 def _towards(heading: float, elevation: float) -> NDArray:
@@ -77,9 +77,13 @@ def _something(stage: Stage, position: ArrayLike, trees: float = 0.3) -> None:
     chance = stage.chance
     if chance.happens(trees):
         plants.tree(stage, position, chance.scale(3.5, 15), bare=0.3)
-    elif (which := chance.random()) < 0.22:
+    elif (which := chance.random()) < 0.18:
         plants.bush(stage, position, [chance.scale(0.5, 2.5) for _ in range(3)])
-    elif which < 0.42:
+    elif which < 0.25:
+        plants.thicket(stage, position, chance.scale(1.2, 5))
+    elif which < 0.3:
+        built.shelter(stage, position)
+    elif which < 0.47:
         built.car(stage, position, chance.uniform(0, 7))
     elif which < 0.62:
         built.pole(stage, position)
@@ -192,6 +196,11 @@ def _frontage(stage: Stage) -> Outlook:
     plants.horizon(stage, chance.uniform(60, 120), heading)
     target = np.array([chance.normal(0, 0.2 * width), 0, height * chance.uniform(0.3, 0.7)])
     eye = (target + distance * _towards(heading, 0)) * [1, 1, 0] + [0, 0, chance.scale(1.3, 2.5)]
+    if distance > 12 and chance.happens(0.3):
+        with stage.at(eye[:2], heading):
+            ahead, angle = chance.uniform(7, 12), chance.uniform(0, 7)
+            for bay in chance.choice(5, chance.integers(1, 4), replace=False):
+                built.car(stage, [3.2 * (bay - 2), ahead], angle)
     return _in_the_sun(stage, eye, target, chance.normal(0, 0.85))
 
 

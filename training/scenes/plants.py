@@ -60,6 +60,20 @@ def bush(stage: Stage, position: ArrayLike, radii: ArrayLike) -> None:
             stage.blob([0, 0, 0], 0.9 * radii, stage.material(Kind.FOLIAGE, 1.0), lumps=0.08)
 
 
+def thicket(stage: Stage, position: ArrayLike, height: float) -> None:
+    """Leafless stems, through which the ground or a wall shows."""
+    chance = stage.chance
+    bark, count = stage.material(Kind.BARK, reuse=0.5), int(chance.scale(4, 30))
+    with stage.at(position, size=height):
+        starts = chance.normal(0, chance.scale(0.05, 0.5), (count, 3)) * [1, 1, 0]
+        ends = starts + 0.7 * unit(_UP + chance.normal(0, 0.25, (count, 3)))
+        width = chance.scale(0.004, 0.012)
+        stage.rods(starts, ends, width, bark)
+        forks = starts + (ends - starts) * chance.uniform(0.3, 1, (7, count, 1))
+        twigs = forks + 0.3 * unit(_UP + chance.normal(0, 0.6, forks.shape))
+        stage.rods(forks.reshape(-1, 3), twigs.reshape(-1, 3), 0.45 * width, bark)
+
+
 def crops(stage: Stage, reach: float) -> None:
     chance = stage.chance
     row_gap, radius = chance.uniform(0.5, 1.6), chance.scale(0.04, 0.16)

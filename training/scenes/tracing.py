@@ -37,9 +37,9 @@ class _Tracer:
         return self.cast(origins, directions, query="OCCLUDED") < 0
 
 
-def trace_view(seed: int) -> NDArray:
+def trace_view(seed: int, number: int) -> NDArray:
     """One record of `VIEW`."""
-    chance = Chance(1, seed)
+    chance = Chance(1, seed, number)
     while True:
         stage = Stage(chance)
         outlook = lay_out(stage)

@@ -102,6 +102,8 @@ def spoiled(encoded: NDArray, look: Look, chance: Chance) -> NDArray:
     encoded = encoded + noise * np.float32(chance.scale(0.0007, 0.012)) * (encoded > 1e-3)
     if look.is_linear:
         return encoded.clip(0, 1)
+    if look.saturation and chance.happens(0.3):
+        encoded = _colour_faults(encoded, chance)
     if chance.happens(0.4):
         encoded += chance.uniform(0.1, 0.8) * (encoded - blur(encoded, chance.uniform(0.6, 1.2)))
     picture = np.uint8(encoded.clip(0, 1) * 255 + 0.5)
@@ -109,6 +111,18 @@ def spoiled(encoded: NDArray, look: Look, chance: Chance) -> NDArray:
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(chance.uniform(80, 99))]
         picture = cv2.imdecode(cv2.imencode(".jpg", picture[..., ::-1], quality)[1], 1)[..., ::-1]
     return picture / np.float32(255)
+
+
+def _colour_faults(encoded: NDArray, chance: Chance) -> NDArray:
+    """A lens's fringes, and the blotches that noise reduction leaves."""
+    shift_x, shift_y = chance.normal(0, 0.15, 2) * chance.happens(0.6)
+    lean = np.float32([[0, -shift_y, 0], [-shift_x, 0, shift_x], [0, shift_y, 0]]) / 2
+    height, width = encoded.shape[:2]
+    blotches = chance.standard_normal((height // 4, width // 4), np.float32)
+    fault = resized(blotches * np.float32(chance.scale(0.001, 0.007)), (width, height))
+    red, green, blue = cv2.split(encoded)
+    fault = (fault + cv2.filter2D(green, -1, lean)) * (green > 1e-3)
+    return cv2.merge([red + fault, green, blue + chance.sign() * fault])
 
 
 def street_lamps(radiance: NDArray, chance: Chance) -> NDArray:
@@ -149,10 +163,12 @@ def thermogram(heat: NDArray, nearness: NDArray, is_outdoors: bool, chance: Chan
     heat = resized(
         blur(heat, chance.scale(0.35, 1.2)), (int(width / pixel_px), int(height / pixel_px))
     )
-    ordered = np.sort(heat[::2, ::2], axis=None)
+    # The sky may lie far below this range, which sets the noise and a display's black.
+    is_surface = resized(nearness, heat.shape[::-1])[::2, ::2] > 0
+    ordered = np.sort(heat[::2, ::2][is_surface | (is_surface.mean() < 0.1)])
     low, high = ordered[len(ordered) // 50], ordered[-len(ordered) // 50]
     heat = (heat - low) / (high - low + 0.02)
-    heat += chance.scale(0.0007, 0.013) * chance.standard_normal(heat.shape, np.float32)
+    heat += chance.scale(0.0007, 0.016) * chance.standard_normal(heat.shape, np.float32)
     heat += chance.scale(0.0003, 0.008) * chance.standard_normal(heat.shape[1], np.float32)
     heat += chance.scale(0.003, 0.06) * smooth_noise(heat.shape, 3, chance)
     if chance.happens(0.65 if is_outdoors else 0.2):
@@ -162,15 +178,18 @@ def thermogram(heat: NDArray, nearness: NDArray, is_outdoors: bool, chance: Chan
 
 def _for_display(heat: NDArray, chance: Chance) -> NDArray:
     """Automatic gain, detail enhancement and eight bits."""
-    if chance.happens(0.6):
+    below = np.minimum(heat, 0)
+    heat += below / (1 - below / chance.scale(0.03, 1)) - below  # few greys go to the empty sky
+    heat = (heat - heat.min()) / (1 - heat.min())
+    if chance.happens(0.5):
         knots = np.sort(heat[::2, ::2], axis=None)
         knots = knots[np.linspace(0, len(knots) - 1, 9, dtype=int)]
         heat += chance.random() * (np.interp(heat, knots, np.linspace(0, 1, 9)) - heat)
     if chance.happens(0.45):
         heat += chance.scale(0.3, 2) * (heat - blur(heat, chance.scale(1, 7))).clip(-0.15, 0.15)
-    black = chance.uniform(0, 0.4) if chance.happens(0.3) else -0.1
+    black = chance.uniform(0, 0.25) if chance.happens(0.3) else -0.03
     heat = ((heat - black) / (chance.uniform(0.95, 1.3) - black)).clip(0, 1)
-    return np.round(255 * heat ** np.float32(chance.scale(0.7, 1.6)))
+    return np.round(255 * heat ** np.float32(chance.scale(0.8, 1.9)))
 
 
 def partly_unseen(thermal: NDArray, chance: Chance) -> tuple[NDArray, NDArray]:

@@ -35,6 +35,7 @@ CONDITIONS = np.dtype(
     align=True,
 )
 _GROUND = np.isin(list(Kind), [Kind.ROAD, Kind.MARKING, Kind.PAVING, Kind.SOIL])
+_HEAVY = _GROUND | np.isin(list(Kind), [Kind.WALL])
 _NEAR_M = 10
 _PLANT = np.isin(list(Kind), [Kind.GRASS, Kind.FOLIAGE])
 
@@ -119,7 +120,7 @@ def _unseen_shadow(now: np.void, view: np.void, usual_m: float, chance: Chance) 
     softness = chance.choice(3, p=odds)
     now["shadow_softness"] = np.eye(3)[softness]
     now["crispness"] = 1 if chance.happens(0.6) else chance.scale(1.3, 5)
-    now["shadow_age"] = 1 if chance.happens(0.85) else chance.uniform(0, 0.5)
+    now["shadow_age"] = 1 if chance.happens(0.9) else chance.uniform(0, 0.5)
     across = np.cross(view["light"], chance.normal(size=3) * [1, 1, 3])
     axes = np.stack([across, np.cross(view["light"], across)])
     now["shadow_axes"] = axes / np.linalg.norm(axes, axis=1, keepdims=True)
@@ -153,6 +154,12 @@ def draw_materials(
     offsets = 0.09 * chance.normal(size=count) + 0.06 * chance.normal(size=len(Kind))[kinds]
     offsets += chance.normal(0.05, 0.3) * _GROUND[kinds] + chance.normal(0, 0.12) * _PLANT[kinds]
     materials["heat_offset"] = looseness * offsets
+    if is_outdoors and looseness > 0.4 and chance.happens(0.3):
+        # In the morning, heavy things still hold the night's cold, and leaves are the warmer.
+        materials["heat_gain"][_HEAVY[kinds]] *= chance.scale(0.3, 0.8)
+        materials["heat_gain"][_PLANT[kinds]] *= chance.scale(1, 2.5)
+        materials["heat_offset"] *= 0.5
+        materials["heat_offset"][~_HEAVY[kinds]] += chance.uniform(0, 0.3)
     materials["lag"] *= max(variety * chance.random(), min(1, 1.7 * looseness))
     is_grained = chance.happens(0.97 if is_outdoors else 0.82)
     for name in ("fine", "coarse"):

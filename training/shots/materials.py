@@ -84,7 +84,7 @@ _RECIPES = {
     ),
     Kind.WALL: _Recipe(
         (_CONCRETE, _CONCRETE, _WHITE, _CREAM, _CREAM, _BRICK, _BRICK, _MUTED, _GREY),
-        {Family.MASONRY: 0.3, Family.STAINS: 0.25, Family.STRIPES: 0.08, Family.POSTER: 0.08},
+        {Family.MASONRY: 0.3, Family.STAINS: 0.25, Family.STRIPES: 0.1, Family.POSTER: 0.14},
         heat_gain=(0.3, 1.2),
     ),
     Kind.TRIM: _Recipe(
@@ -108,7 +108,11 @@ _RECIPES = {
     Kind.FOLIAGE: _Recipe((*[_GREEN] * 6, _STRAW), relief=(0.02, 0.2), translucency=0.25, **_LEAFY),
     Kind.BARK: _Recipe((_EARTH, _DARK, _ASPHALT), mottle=(0.05, 0.3), relief=(0.03, 0.3)),
     Kind.CAR: _Recipe(
-        (_WHITE, _DARK, _GREY, _VIVID), gloss=(0.01, 0.06), heat_mirror=(0.05, 0.3), lag=(0.1, 0.9)
+        (_WHITE, _DARK, _GREY, _VIVID),
+        {Family.POSTER: 0.15, Family.STRIPES: 0.15},
+        gloss=(0.01, 0.06),
+        heat_mirror=(0.05, 0.3),
+        lag=(0.1, 0.9),
     ),
     Kind.ENGINE: _Recipe((_DARK,), own_heat=(0.4, 2.0)),
     Kind.POST: _Recipe(
@@ -120,7 +124,7 @@ _RECIPES = {
         (_WHITE, _WHITE, *_ANY),
         _DECORATED,
         gloss=(0.0005, 0.02),
-        heat_gain=(0.6, 1.8),
+        heat_gain=(0.35, 1.8),
         lag=(0.1, 0.7),
     ),
     Kind.CHART: _Recipe((_DARK, _DARK, _WHITE, _GREY), {Family.CHART: 1.0}, (0.002, 0.03)),
@@ -145,11 +149,11 @@ def hue(warmth: float, greenness: float = 0.0) -> NDArray:
     return colour * (3 / colour.sum())
 
 
-def material_bank() -> NDArray:
+def material_bank(seed: int) -> NDArray:
     """(kinds, PER_KIND) records of `MATERIAL`."""
     bank = np.zeros((len(Kind), PER_KIND), MATERIAL)
     for kind, index in np.ndindex(bank.shape):
-        _draw(bank[kind, index], _RECIPES[Kind(kind)], Chance(3, kind, index))
+        _draw(bank[kind, index], _RECIPES[Kind(kind)], Chance(3, seed, kind, index))
     return bank
 
 

@@ -103,7 +103,7 @@ def _draw_lighting(view: np.void, chance: Chance) -> Lighting:
 
 def _frame(view: np.void, width: int, height: int, chance: Chance) -> tuple[tuple, NDArray, float]:
     """A window of the view, its materials' shares of it, and its usual distance in metres."""
-    scale = min(chance.uniform(1.4, 2.1), WIDTH_PX / width, HEIGHT_PX / height)
+    scale = min(chance.uniform(1.4, 2.3), WIDTH_PX / width, HEIGHT_PX / height)
     width, height = int(scale * width), int(scale * height)
     for _ in range(3):
         top, left = chance.integers([HEIGHT_PX - height + 1, WIDTH_PX - width + 1])

@@ -30,13 +30,13 @@ class Family(IntEnum):
     MIMIC = 7  # paint in the shapes of shadows, which only heat can tell from them
 
 
-def texture_bank() -> NDArray:
+def texture_bank(seed: int) -> NDArray:
     """(textures, texels, 4) bytes. Each texture's ever smaller levels follow each other."""
     makers: list[Callable[[Chance], NDArray]]
     makers = [_masonry, _stains, _poster, _stripes, _chart, _grain, _shadow, _mimic]
     bank = []
     for family, index in np.ndindex(len(Family), PER_FAMILY):
-        levels = [makers[family](Chance(2, family, index)).astype(np.float32).clip(0, 1)]
+        levels = [makers[family](Chance(2, seed, family, index)).astype(np.float32).clip(0, 1)]
         while len(levels) < LEVELS:
             levels.append(
                 cv2.resize(levels[-1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)

@@ -11,9 +11,11 @@ LIT_PERCENTILE = 80  # the shading that counts as full, white light; training us
 # `direct`
 # The network splits a doubtful edge between the layers, but a real edge is of one kind. These
 # steepen its logits (tuned).
-SHARP_GAIN, SLOW_GAIN = 3.5, 2.0
-DIRECT_ROUNDS = 8  # more change nothing that shows (tuned)
-FIRMNESS = 0.001  # a gradient yields once it misses by this over its expected error (tuned)
+SHARP_GAIN, SLOW_GAIN = 3.0, 2.0
+# In twigs and leaves, that would leave speckle. So the sharp gain falls to 1 as the share of nearby
+# pixels with a steep edge goes from the first of these to the second (tuned).
+CLUTTER_SHARES = (0.5, 0.85)
+CLUTTER_STEP, CLUTTER_WINDOW_PX = 0.3, 13  # what counts as steep, relative, and as nearby
 
 # From the first to the second of these, `model_fit` says that the paper's model holds exactly, and
 # the closed form takes over from the network. Outdoor pairs reach 0.7, and rendered charts 0.8.
@@ -38,9 +40,11 @@ TINT_STEEP_EDGE = 0.1  # relative; beyond this, an edge counts by its step and n
 TINT_PAINT_PENALTY = 8.0  # an edge that is a third as much paint as light counts half
 TINT_BLUR, TINT_PRIOR = 1.5, 0.002  # how local the fit is, in eighths of the grid (tuned)
 
-# Opinions, as zooms of the grid
-POOLED_LOOKS = ((1.0, False), (1.0, True), (1.4, False))  # and whether mirrored (tuned)
-DETAIL_ZOOMS = (2.0, 4.0)  # at 4, a thermal pixel is as coarse as any in training
+# Looks, as zooms of the grid
+FIRST_ZOOM = 0.7  # it only gives the next look an answer to mend (tuned)
+# With whether each is mirrored (tuned). The first must be the grid itself, and the last unmirrored.
+POOLED_LOOKS = ((1.0, False), (1.0, True), (1.4, True), (2.0, False))
+FINEST_ZOOM = 4.0  # there, a thermal pixel is as coarse as any in training
 DETAIL_BLUR_PX = 0.6  # hides the coarser grid's pixels
 
 # Point pairs
@@ -49,7 +53,7 @@ PAIR_REACH_PX = (4.0, 220.0)  # a little further than the pair network is traine
 LABEL_POWER = 5  # a label of 87% pulls half as hard as a sure one, and one of 50% barely (tuned)
 FAINT_PAIR_WEIGHT = 0.25  # of a pair with no contrast, as in training
 TIE_SLACK = 0.03  # relative; keeps faint texture from being ironed out of a layer
-ONE_LIGHT_PX = 400.0  # one light still fades with distance, so that label does too (tuned)
+ONE_LIGHT_PX = 300.0  # one light still fades with distance, so that label does too (tuned)
 
 # The two layers
 EDGE_STIFFNESS = 7.0  # the edge loss is quadratic for small misses, so that Adam settles

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from heatlight.decompose.default import constants
 from heatlight.decompose.default.confidence import departure, grid_confidence
 from heatlight.decompose.default.evidence import Evidence, weigh_evidence
 from heatlight.decompose.default.finish import Light, from_full_light, full_size_layers
 from heatlight.decompose.default.grid import working_grid
 from heatlight.decompose.default.hinting import obeying
 from heatlight.decompose.default.light_colour import fitted_tint
-from heatlight.decompose.default.outputs import LEVEL_WEIGHT
+from heatlight.decompose.default.outputs import LEVEL_WEIGHT, SOLVE_ROUNDS
 from heatlight.decompose.filters import gradients, resized
 from heatlight.decompose.photograph import prepare_photograph
 from heatlight.decompose.poisson import integrate_gradients
@@ -44,14 +43,16 @@ def solve_direct(evidence: Evidence) -> FloatImage:
     """
     wanted = evidence.shading_gradients - gradients(evidence.level)
     firmness = evidence.firmness()
-    rounds, flatness = constants.DIRECT_ROUNDS, LEVEL_WEIGHT
+    rounds, flatness = SOLVE_ROUNDS, LEVEL_WEIGHT
     if np.mean(firmness == 0) > 0.1:
         # A black surround says nothing. It takes longer to let go, and its level must not pull.
-        rounds, flatness = 4 * rounds, flatness / 30
+        rounds, flatness = 5 * rounds, flatness / 30
     correction = integrate_gradients(*wanted, flatness=flatness)
-    tension = np.zeros_like(wanted)
+    tension, least = np.zeros_like(wanted), -firmness
     for _ in range(rounds):
-        pulled = gradients(correction) + tension
-        tension = np.minimum(np.maximum(pulled - wanted, -firmness), firmness)
-        correction = integrate_gradients(*(pulled - 2 * tension), flatness=flatness)
+        pulled = gradients(correction)
+        pulled += tension
+        np.minimum(np.maximum(pulled - wanted, least, out=tension), firmness, out=tension)
+        pulled -= 2 * tension
+        correction = integrate_gradients(*pulled, flatness=flatness)
     return from_full_light(evidence.level + correction, evidence.is_surface())

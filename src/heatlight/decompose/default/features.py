@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from heatlight.decompose.default.closed_form import closed_form_shading
-from heatlight.decompose.filters import blur, dot, gradients, length, slopes
+from heatlight.decompose.filters import blur, dot, gradients, grow, length, slopes
 from heatlight.imaging.colour import grey
 from heatlight.model.arrays import FloatImage, Mask, size_of
 
@@ -25,6 +25,10 @@ class LogPhotograph:
     chroma: FloatImage  # (2, H, W): log colour along the rows of CHROMA_AXES
     contrast: float  # the spread of log_grey, and the unit of the network's answers
     floor: float  # added before a logarithm, so that noise near black makes no edges
+
+    def is_lit(self) -> FloatImage:
+        """0 on and beside pure black, and 1 elsewhere."""
+        return 1 - grow((self.log_grey < np.log(1.001 * self.floor)).astype(np.float32), 1)
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -73,7 +77,7 @@ def measure_features(visible: FloatImage, thermal: FloatImage, has_heat: Mask) -
     planes[8:11] *= 0.6 / usual_slope
     planes[7:] *= seen
     for plane in planes[3:]:
-        _compress(plane)
+        compress(plane)
 
     is_valid = seen * is_lit
     arrived = closed_form_shading(level / white, (thermal - usual) / spread, is_valid)
@@ -135,7 +139,7 @@ def _coarse_planes(
         20 * length(length(*slopes(chroma[0])), length(*slopes(chroma[1]))),
         *(plane * seen for plane in _heat_in_context(relative, _evened(heat, seen > 0.5))),
     ]
-    return _compress(np.stack(planes)), slow
+    return compress(np.stack(planes)), slow
 
 
 def _evened(heat: FloatImage, is_seen: Mask) -> FloatImage:
@@ -159,9 +163,11 @@ def _heat_in_context(relative: FloatImage, heat: FloatImage) -> list[FloatImage]
     return planes
 
 
-def _compress(values: FloatImage) -> FloatImage:
+def compress(values: FloatImage) -> FloatImage:
     """In place: small values stay, and large ones grow as their root."""
-    values /= np.sqrt(np.abs(values) + 1)
+    size = np.abs(values)
+    size += 1
+    values /= np.sqrt(size, out=size)
     return np.clip(values, -6, 6, out=values)
 
 

@@ -1,11 +1,14 @@
-"""Several looks at one pair, for the default method: mirrored, and at other sizes.
+"""Several looks at one pair, for the default method: ever larger, and some of them mirrored.
 
-The network errs differently each time, so their mean is better than one, and their spread says
-where to doubt it. The largest looks find the shadows that are too thin for the grid.
+Each is given the answer before it to mend. The network errs differently each time, so their mean
+is better than one, and their spread says where to doubt it. The largest looks find the shadows
+that are too thin for the grid.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from heatlight.decompose.default import constants
@@ -37,35 +40,50 @@ class Opinions:
         return Light(seen, log_shading, tint)
 
 
+class _Look(NamedTuple):
+    evidence: Evidence  # as it was seen, so perhaps mirrored
+    maps: list[FloatImage]  # the right way round: log shading, error, tint, and other heat
+
+    def detail(self) -> tuple[LogPhotograph, FloatImage]:
+        return self.evidence.seen.photograph(), self.maps[0]
+
+
 def gather_opinions(pair: AlignedPair, photograph: Photograph) -> Opinions:
-    finest = working_grid(pair, photograph, max(constants.DETAIL_ZOOMS))
-    size_px = size_of(pair.visible)
+    finest = working_grid(pair, photograph, constants.FINEST_ZOOM)
+    opinions = _pooled(finest, size_of(pair.visible))
+    largest = opinions.details[-1][1] if opinions.details else opinions.log_shading
+    if size_of(largest) != size_of(finest.thermal):
+        opinions.details.append(_look(finest, opinions.log_shading, is_mirrored=False).detail())
+    return opinions
+
+
+def _pooled(finest: Grid, size_px: Size) -> Opinions:
     grid_px = grid_size(size_px)
-    # A small photograph is the same at several zooms, and is looked at once.
-    wanted = dict.fromkeys((grid_size(size_px, zoom), x) for zoom, x in constants.POOLED_LOOKS)
-    looks = [_look(finest.resized(size), is_mirrored, grid_px) for size, is_mirrored in wanted]
-    maps = np.stack([look_maps for _, look_maps in looks])
-    mean, error, *pooled = maps.mean(axis=0)
+    first = finest.resized(grid_size(size_px, constants.FIRST_ZOOM))
+    look, looks = _look(first, None, is_mirrored=True), []
+    for zoom, is_mirrored in constants.POOLED_LOOKS:
+        grid = finest.resized(grid_size(size_px, zoom))
+        looks.append(look := _look(grid, look.maps[0], is_mirrored=is_mirrored))
+    maps = np.array([[resized(plane, grid_px) for plane in x.maps] for x in looks])
+    mean, error, *others = maps.mean(axis=0)
     evidence = replace(
-        looks[0][0],
+        looks[0].evidence,
         shading_gradients=gradients(mean),
         error=error,
-        tint=np.stack(pooled[:2]),
-        not_from_light=np.stack(pooled[2:]),
+        tint=np.stack(others[:2]),
+        not_from_light=np.stack(others[2:]),
     )
     spread = np.mean([departure(shading, mean) for shading in maps[:, 0]], axis=0)
-    finer = sorted({grid_size(size_px, zoom) for zoom in constants.DETAIL_ZOOMS} - {grid_px})
-    return Opinions(evidence, mean, spread, [_detail(finest.resized(size)) for size in finer])
+    is_finer = size_of(look.maps[0]) != grid_px
+    return Opinions(evidence, mean, spread, [look.detail()] if is_finer else [])
 
 
-def _detail(grid: Grid) -> tuple[LogPhotograph, FloatImage]:
-    evidence = weigh_evidence(grid)
-    return evidence.seen.photograph(), solve_direct(evidence)
+def _look(grid: Grid, earlier_shading: FloatImage | None, *, is_mirrored: bool) -> _Look:
+    def turned(image: FloatImage) -> FloatImage:
+        return cv2.flip(image, 1) if is_mirrored else image
 
-
-def _look(grid: Grid, is_mirrored: bool, grid_px: Size) -> tuple[Evidence, FloatImage]:
-    """The evidence, and on the usual grid its shading, error, tint and chances of other heat."""
-    evidence = weigh_evidence(grid.mirrored() if is_mirrored else grid)
-    planes = [solve_direct(evidence), evidence.error, *evidence.tint, *evidence.not_from_light]
-    maps = np.stack([resized(plane, grid_px) for plane in planes])
-    return evidence, maps[..., ::-1] if is_mirrored else maps
+    if earlier_shading is not None:
+        earlier_shading = turned(resized(earlier_shading, size_of(grid.thermal)))
+    evidence = weigh_evidence(grid.mirrored() if is_mirrored else grid, earlier_shading)
+    maps = [solve_direct(evidence), evidence.error, *evidence.tint, *evidence.not_from_light]
+    return _Look(evidence, list(map(turned, maps)))

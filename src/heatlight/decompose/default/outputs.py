@@ -27,8 +27,11 @@ TINT, DESCRIPTION = slice(4, 6), slice(6, 22)
 TINT_SCALE = 0.2
 LOG_ERROR_OFFSET = -2.0
 
-# The level guides the solve only over distances of more than about 1 / sqrt(this) pixels.
-LEVEL_WEIGHT = 1 / 60**2
+# The solve, which the network is trained through.
+SOLVE_ROUNDS = 6
+FIRMNESS = 0.001  # a gradient yields once it misses by this over its expected error
+# The level guides it only over distances of more than about 1 / sqrt(this) pixels.
+LEVEL_WEIGHT = 1 / 50**2
 
 # A point of a pair is its description, then log grey, log shading, the closed form, two of
 # chroma, two of the albedo's chroma, heat, x and y.
