@@ -1,4 +1,4 @@
-"""`direct`'s solve in torch, so that the network is judged by the shading that users get."""
+"""`direct`'s solve in torch, so that the network is judged by what its gradients add up to."""
 
 import math
 from functools import cache

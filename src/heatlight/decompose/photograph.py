@@ -19,10 +19,15 @@ class Photograph:
     measured: FloatImage  # (H, W, 3) as given, but finite and not negative
     mended: FloatImage  # the same with holes and clipped or black specks filled from around them
     unmeasured: Mask  # non-finite, clipped or black
-    floor: float  # added before a logarithm, so that noise near black makes no edges
+
+    def floor(self) -> float:
+        """Added before a logarithm, so that noise near black makes no edges."""
+        # A mean would follow one glint of the sun in an HDR image.
+        levels = percentiles(grey(self.measured), [10, 30, 50, 70, 90], ~self.unmeasured)
+        return _FLOOR_SHARE * (float(np.mean(levels)) or 1.0)
 
     def log_grey(self) -> FloatImage:
-        return np.log(grey(self.mended) + self.floor)
+        return np.log(grey(self.mended) + self.floor())
 
 
 def prepare_photograph(pair: AlignedPair) -> Photograph:
@@ -31,15 +36,12 @@ def prepare_photograph(pair: AlignedPair) -> Photograph:
     finite = np.isfinite(grey(visible))
     measured = np.maximum(visible, 0)
     measured[~finite] = 0
-    level = grey(measured)
     extreme = unmeasured_pixels(pair)
     areas = cv2.morphologyEx((extreme & finite).view(np.uint8), cv2.MORPH_OPEN, _SPECK)
     mended = filled(measured, finite & (~extreme | areas.view(bool)))
     if not finite.all():
         measured[~finite] = mended[~finite]
-    # A mean would follow one glint of the sun in an HDR image.
-    typical = float(np.mean(percentiles(level, [10, 30, 50, 70, 90], ~extreme)))
-    return Photograph(measured, mended, extreme, _FLOOR_SHARE * (typical or 1.0))
+    return Photograph(measured, mended, extreme)
 
 
 def unmeasured_pixels(pair: AlignedPair) -> Mask:

@@ -33,12 +33,8 @@ def percentiles(image: Pixels, levels: list[float], where: Mask | None = None) -
     stride = max(1, max(image.shape[:2]) // _STATISTICS_SIDE_PX)
     sample = image[::stride, ::stride]
     sample = sample if where is None else sample[where[::stride, ::stride]]
-    # Sorting takes a third of the time of np.percentile.
-    ordered = np.sort(sample[np.isfinite(sample)])
-    if not ordered.size:
-        return [0.0] * len(levels)
-    ranks = np.multiply(levels, (ordered.size - 1) / 100)
-    return np.interp(ranks, np.arange(ordered.size), ordered).tolist()
+    sample = sample[np.isfinite(sample)]
+    return np.percentile(sample, levels).tolist() if sample.size else [0.0] * len(levels)
 
 
 def srgb_preview(linear: Pixels, *, white: float | None = None) -> ByteImage:

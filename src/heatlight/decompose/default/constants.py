@@ -42,7 +42,7 @@ TINT_BLUR, TINT_PRIOR = 1.5, 0.002  # how local the fit is, in eighths of the gr
 
 # Looks, as zooms of the grid
 FIRST_ZOOM = 0.7  # it only gives the next look an answer to mend (tuned)
-# With whether each is mirrored (tuned). The first must be the grid itself, and the last unmirrored.
+# With whether each is mirrored (tuned). The first must be 1, and the first and last unmirrored.
 POOLED_LOOKS = ((1.0, False), (1.0, True), (1.4, True), (2.0, False))
 FINEST_ZOOM = 4.0  # there, a thermal pixel is as coarse as any in training
 DETAIL_BLUR_PX = 0.6  # hides the coarser grid's pixels

@@ -39,7 +39,7 @@ def solve_direct(evidence: Evidence) -> FloatImage:
     """The log shading, 0 in full light, whose gradients miss the evidence least, by ADMM.
 
     Least squares alone would smear each wrong label into a halo. With absolute errors, each over
-    the error that the network expects, the doubtful labels are overruled where they lie.
+    the network's doubt in it, the doubtful labels are overruled where they lie.
     """
     wanted = evidence.shading_gradients - gradients(evidence.level)
     firmness = evidence.firmness()

@@ -1,7 +1,7 @@
 """What the trained network reads from a pair.
 
 The paper labels an edge as shading or albedo, or leaves it out. Here each gradient of the
-photograph is shared out between the two, with an expected error that says how firmly a solver
+photograph is shared out between the two, with a doubt that says how firmly a solver
 should hold to that.
 """
 

@@ -1,8 +1,8 @@
-"""Several looks at one pair, for the default method: ever larger, and some of them mirrored.
+"""Several looks at one pair, for the default method: mirrored, and at other sizes.
 
-Each is given the answer before it to mend. The network errs differently each time, so their mean
-is better than one, and their spread says where to doubt it. The largest looks find the shadows
-that are too thin for the grid.
+Each is given an earlier answer to mend. The network errs differently each time, so their mean is
+better than one, and their spread says where to doubt it. The largest looks find the shadows that
+are too thin for the grid.
 """
 
 from dataclasses import dataclass, replace

@@ -28,9 +28,9 @@ TINT_SCALE = 0.2
 LOG_ERROR_OFFSET = -2.0
 
 # The solve, which the network is trained through.
-SOLVE_ROUNDS = 6
-FIRMNESS = 0.001  # a gradient yields once it misses by this over its expected error
-# The level guides it only over distances of more than about 1 / sqrt(this) pixels.
+SOLVE_ROUNDS = 6  # few, since training runs each one backwards too
+FIRMNESS = 0.001  # a gradient yields once it misses by this over the doubt in it (tuned)
+# The level guides it only over distances of more than about 1 / sqrt(this) pixels (tuned).
 LEVEL_WEIGHT = 1 / 50**2
 
 # A point of a pair is its description, then log grey, log shading, the closed form, two of

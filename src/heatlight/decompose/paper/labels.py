@@ -62,7 +62,7 @@ class Labeller:
         has_thermal = usable_thermal(pair)
         self._usable = has_thermal & ~photograph.unmeasured
         self._visible = _unit_range(grey(photograph.mended), self._usable)
-        self._brightness = grey(photograph.mended) + photograph.floor
+        self._brightness = grey(photograph.mended) + photograph.floor()
         thermal = filled(_unit_range(pair.thermal, has_thermal), has_thermal)
         self._thermal = blur(thermal, max(1.0, pair.thermal_pixel_px / 2))
 
