@@ -13,7 +13,7 @@ import cv2
 import torch
 from torch import Tensor, nn
 
-from heatlight.decompose import filters, poisson, sampling
+from heatlight.decompose import filters, sampling
 from heatlight.decompose.default import closed_form, features, outputs, recollection
 from training import curriculum
 from training.batches import Batch, recollected
@@ -26,15 +26,7 @@ _ADAM_SHARE = 0.17  # of the learning rate, which is Muon's
 _WARM_UP_ITERATIONS = 100
 # The result is the mean over this last share of the rounds. On real scenes, single ones scatter.
 _AVERAGED_SHARE = 0.3
-_SHARED_WITH_THE_PACKAGE = (
-    closed_form,
-    features,
-    filters,
-    outputs,
-    poisson,
-    recollection,
-    sampling,
-)
+_SHARED_WITH_THE_PACKAGE = (closed_form, features, filters, outputs, recollection, sampling)
 
 
 def new_networks(seed: int) -> nn.ModuleDict:

@@ -61,10 +61,9 @@ def weigh_evidence(grid: Grid, earlier_shading: FloatImage | None = None) -> Evi
             for plane in regions[: outputs.DESCRIPTION.start]
         ]
     )
-    sharp = gradients(seen.log_grey) - seen.slow_gradients
-    log_error = edges[outputs.LOG_GRADIENT_ERROR] + outputs.LOG_GRADIENT_ERROR_OFFSET
-    gradient_error = np.exp(log_error.clip(-7, 2))
-    shared = sigmoid(_sharp_gain(seen) * edges[outputs.SHARP_LOGIT]) * sharp
+    steps = gradients(seen.log_grey)
+    sharp_logit = _sharp_gain(steps, seen.contrast) * edges[outputs.SHARP_LOGIT]
+    shared = sigmoid(sharp_logit) * (steps - seen.slow_gradients)
     shared += sigmoid(constants.SLOW_GAIN * edges[outputs.SLOW_LOGIT]) * seen.slow_gradients
     shared += (seen.contrast * outputs.HIDDEN_SCALE) * edges[outputs.HIDDEN_GRADIENT]
     belief = sigmoid(edges[outputs.CLOSED_FORM_LOGIT] + outputs.CLOSED_FORM_OFFSET)
@@ -72,12 +71,13 @@ def weigh_evidence(grid: Grid, earlier_shading: FloatImage | None = None) -> Evi
     belief = np.maximum(belief, exactness * grid.has_heat, dtype=np.float32)
     level = seen.contrast * maps[outputs.LEVEL]
     shared += belief * (gradients(seen.closed_form) - shared)
+    log_error = edges[outputs.LOG_GRADIENT_ERROR] + outputs.LOG_GRADIENT_ERROR_OFFSET
     not_from_light = sigmoid(maps[[outputs.SKY_LOGIT, outputs.OWN_HEAT_LOGIT]])
     not_from_light[1, is_stray] = 1
     return Evidence(
         seen=seen,
         shading_gradients=shared,
-        gradient_error=seen.contrast * gradient_error,
+        gradient_error=seen.contrast * np.exp(log_error.clip(-7, 2)),
         level=level + exactness * (seen.closed_form - level),
         exactness=exactness,
         tint=outputs.TINT_SCALE * maps[outputs.TINT],
@@ -88,10 +88,9 @@ def weigh_evidence(grid: Grid, earlier_shading: FloatImage | None = None) -> Evi
     )
 
 
-def _sharp_gain(seen: Features) -> FloatImage:
+def _sharp_gain(steps: FloatImage, contrast: float) -> FloatImage:
     """Among twigs and leaves a pixel holds both kinds of edge, and the network's share is right."""
-    steps = np.abs(gradients(seen.log_grey)).sum(axis=0) / seen.contrast
-    is_steep = (steps > constants.CLUTTER_STEP).astype(np.float32)
+    is_steep = (np.abs(steps).sum(axis=0) / contrast > constants.CLUTTER_STEP).astype(np.float32)
     busy = cv2.blur(is_steep, (constants.CLUTTER_WINDOW_PX,) * 2)
     calm = ((constants.CLUTTER_SHARES[1] - busy) / np.ptp(constants.CLUTTER_SHARES)).clip(0, 1)
     return 1 + (constants.SHARP_GAIN - 1) * calm.astype(np.float32)
