@@ -26,3 +26,13 @@ def size_of(image: Pixels) -> Size:
 def window_of(box: Box) -> tuple[slice, slice]:
     """The box's rows and columns."""
     return slice(box[1], box[1] + box[3]), slice(box[0], box[0] + box[2])
+
+
+def scaled_size(size_px: Size, scale: float) -> Size:
+    """To the nearest pixel, and at least one."""
+    return max(1, round(size_px[0] * scale)), max(1, round(size_px[1] * scale))
+
+
+def as_rgb(image: Pixels) -> Pixels:
+    """(H, W, 3), also from a grey image."""
+    return image if image.ndim == 3 else np.dstack([image] * 3)
