@@ -2,7 +2,6 @@
 
 import io
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +14,16 @@ from heatlight.decompose.default.trained import WEIGHTS
 
 
 class _Graph(nn.Module):
-    def __init__(self, model: Model, method: Callable[..., list[Tensor]]) -> None:
+    def __init__(self, model: Model, method: str) -> None:
         super().__init__()
         self.model, self.method = model, method
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
-        return self.method(self.model, *inputs)
+        return getattr(self.model, self.method)(*inputs)
 
 
 def export(model: Model, folder: Path) -> None:
-    """The weights, in 16 bits for a small wheel, and two ONNX graphs that read that same file."""
+    """The weights, in 16 bits for a small wheel, and the ONNX graphs that read that same file."""
     model = model.to(memory_format=torch.contiguous_format).eval()
     folder.mkdir(parents=True, exist_ok=True)
     offsets = {}
@@ -32,21 +31,19 @@ def export(model: Model, folder: Path) -> None:
         for name, parameter in model.named_parameters():
             offsets[f"model.{name}"] = file.tell()
             file.write(parameter.detach().numpy().astype("<f2").tobytes())
+    pair, tile = {"visible": 3, "thermal": 1, "valid": 1}, {"mended": 3, "measured": 3, "coarse": 3}
     graphs = {
-        "predict": (Model.estimate, {"visible": 3, "thermal": 1, "valid": 1}, []),
-        "refine": (
-            Model.refine_tile,
-            {"mended": 3, "measured": 3, "coarse": 3},
-            ["floor", "black"],
-        ),
+        "estimate": (pair, []),
+        "correct": (pair | {"previous": 1}, []),
+        "refine_tile": (tile, ["floor", "black"]),
     }
-    for name, (method, images, numbers) in graphs.items():
+    for name, (images, numbers) in graphs.items():
         inputs = [torch.rand(1, channels, 96, 128) for channels in images.values()]
         inputs += [torch.ones(1, 1, 1, 1) for _ in numbers]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the tests check what tracing warns of: other sizes
             torch.onnx.export(
-                _Graph(model, method).eval(),
+                _Graph(model, name).eval(),
                 tuple(inputs),
                 traced := io.BytesIO(),
                 input_names=[*images, *numbers],
@@ -55,8 +52,27 @@ def export(model: Model, folder: Path) -> None:
                 dynamo=False,
             )
         graph = onnx.load_from_string(traced.getvalue())
+        _share_constants(graph.graph)
         _point_at_weights(graph.graph, offsets)
         (folder / f"{name}.onnx").write_bytes(graph.SerializeToString())
+
+
+def _share_constants(graph: onnx.GraphProto) -> None:
+    """Tracing leaves a node for each use of a number, and those are slow to load."""
+    first_names: dict[bytes, str] = {}
+    renamed, nodes = {}, []
+    for node in graph.node:
+        if node.op_type == "Constant":
+            value, name = node.attribute[0].t, node.output[0]
+            renamed[name] = first_names.setdefault(value.SerializeToString(), name)
+            if renamed[name] == name:
+                value.name = name
+                graph.initializer.append(value)
+        else:
+            node.input[:] = [renamed.get(name, name) for name in node.input]
+            nodes.append(node)
+    del graph.node[:]
+    graph.node.extend(nodes)
 
 
 def _point_at_weights(graph: onnx.GraphProto, offsets: dict[str, int]) -> None:

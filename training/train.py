@@ -25,6 +25,7 @@ ROUND_STEPS = 50
 _BATCHES_PER_STEP = 2  # so that two threads can share a step
 _ADAM_SHARE = 0.17  # of the learning rate, which is Muon's
 _WARM_UP_STEPS = 100
+_DECAY_SHARE = 0.5  # over this last share of the steps, the learning rate falls to nothing
 # The result is the mean over this last share of the rounds. On real scenes, single ones scatter.
 _AVERAGED_SHARE = 0.3
 
@@ -91,7 +92,8 @@ def train(
                 for weight, first, *rest in zip(weights, *gradients, strict=True):
                     weight.grad = torch.empty_like(weight).copy_(sum(rest, first))
                 nn.utils.clip_grad_norm_(weights, 4.0 * len(found), error_if_nonfinite=True)
-                pace = min((step + 1) / _WARM_UP_STEPS, 1 - step / (plan.rounds * ROUND_STEPS))
+                left = 1 - step / (plan.rounds * ROUND_STEPS)
+                pace = min((step + 1) / _WARM_UP_STEPS, 1, left / _DECAY_SHARE)
                 for optimiser, share in ((muon, 1), (adam, _ADAM_SHARE)):
                     optimiser.param_groups[0]["lr"] = share * plan.learning_rate * pace
                     optimiser.step()

@@ -8,11 +8,15 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from heatlight import decompose_frames
 from heatlight.decompose import methods
+from heatlight.decompose.default import model
 from heatlight.decompose.devices import choose_device, using
 from heatlight.decompose.settings import DdipSettings, PaperSettings
 from heatlight.errors import HeatlightError
+from heatlight.workflows.video import watching
 from tests.decompose.scenes import spotted_wall
+from tests.video.clips import Clip, courtyard
 
 pytestmark = pytest.mark.slow
 BOTH = pytest.mark.parametrize("method", ["ddip", "ddip-paper"])
@@ -46,6 +50,19 @@ def test_off_the_cpu_one_thread_runs_each_layer_on_the_device(method, monkeypatc
     with torch.nn.modules.module.register_module_forward_pre_hook(note):
         solve(method)
     assert seen == {(threading.get_ident(), "meta")}
+
+
+def test_a_device_s_path_through_torch_gives_the_cpu_s_stills_and_video(monkeypatch):
+    def results(device):
+        frames = decompose_frames(Clip(courtyard(1, 260)).pairs(3), refine=False, device=device)
+        return [solve(), *(frame.albedo for frame in frames)]
+
+    expected = results("cpu")
+    for module in (methods, watching):  # only the plain CPU runs the export
+        monkeypatch.setattr(module, "choose_device", lambda _: torch.device("cpu:0"))
+    monkeypatch.setattr(model, "run_exported", None)
+    for found, wanted in zip(results("cuda"), expected, strict=True):
+        assert 0 < np.abs(found - wanted).mean() < 1e-3
 
 
 @BOTH

@@ -33,15 +33,16 @@ def tensors(arrays):
 @pytest.mark.parametrize("size_px", [(128, 96), (70, 38), (8, 8), (250, 302)])
 def test_the_onnx_graphs_compute_what_torch_does_at_any_size(size_px):
     grid = grid_of(spotted_wall(size=size_px, sky=(0.7, 1, 1.5)).pair)
-    estimate = trained.predict(grid)
-    for found, wanted in zip(estimate, model().estimate(*tensors(grid.planes())), strict=True):
-        np.testing.assert_allclose(found, wanted[0], atol=2e-3)
-    visible = grid.planes()[0]
+    estimate, visible = trained.predict(grid), grid.planes()[0]
     tile = visible, visible, estimate.shading, estimate.floor, np.zeros((1, 1, 1), np.float32)
-    for found, wanted in zip(
-        trained.refine(*tile), model().refine_tile(*tensors(tile)), strict=True
-    ):
-        np.testing.assert_allclose(found, wanted[0], atol=2e-3)
+    for method, inputs in {
+        "estimate": grid.planes(),
+        "correct": (*grid.planes(), estimate.shading[:1]),
+        "refine_tile": tile,
+    }.items():
+        expected = getattr(model(), method)(*tensors(inputs))
+        for found, wanted in zip(trained.run_exported(method, inputs), expected, strict=True):
+            np.testing.assert_allclose(found, wanted[0], atol=2e-3)
 
 
 def test_each_pair_of_a_batch_gets_its_own_result():
@@ -85,7 +86,7 @@ def test_tiles_leave_no_seams(monkeypatch):
     scene = spotted_wall(size=(701, 517))
     grain = cv2.GaussianBlur(np.random.default_rng(0).lognormal(0, 0.5, (517, 701)), (0, 0), 1)
     pair = scene.changed(visible=np.float32(scene.pair.visible * grain[..., None]))
-    arguments = prepare_photograph(pair), trained.predict(grid_of(pair)), trained.refine
+    arguments = prepare_photograph(pair), trained.predict(grid_of(pair))
     monkeypatch.setattr(constants, "TILE_PX", 1000)
     whole, _ = full_size_layers(*arguments)
     monkeypatch.setattr(constants, "TILE_PX", 150)

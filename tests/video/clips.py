@@ -115,7 +115,9 @@ class Clip:
         return np.random.default_rng(abs(round(time_s * 1e4)))
 
 
-def write_video(path, frames, times_s=None, *, fps=30, codec=None, rotation=0, **options):
+def write_video(
+    path, frames, times_s=None, *, fps=30, codec=None, rotation=0, pixel_aspect=1, **options
+):
     """H.264, or FFV1 for 16 bits. `rotation` is the tag that turns the frames upright again."""
     with av.open(str(path), "w", options=options) as container:
         stream = None
@@ -127,6 +129,7 @@ def write_video(path, frames, times_s=None, *, fps=30, codec=None, rotation=0, *
                 stream.height, stream.width = pixels.shape[:2]
                 stream.pix_fmt = "gray16le" if is_deep else "yuv420p"
                 stream.options = {"crf": "14", "preset": "veryfast"}
+                stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect)
                 if times_s is not None:
                     stream.codec_context.time_base = Fraction(1, 1000)
             layout = "gray16le" if is_deep else "rgb24" if pixels.ndim == 3 else "gray"

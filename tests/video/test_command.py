@@ -141,7 +141,14 @@ def test_numbered_frames_and_stacks_are_given_their_rates(cli, tmp_path, layout)
 
 
 @pytest.mark.parametrize(
-    "option", [("--method", "retinex"), ("--mask", "m.png"), ("--fps", 25), ("--offset", "nan")]
+    "option",
+    [
+        ("--method", "retinex"),
+        ("--mask", "m.png"),
+        ("--fps", 25),
+        ("--offset", "nan"),
+        ("--device", "cuda:99"),
+    ],
 )
 def test_an_option_that_would_do_nothing_is_refused(cli, tmp_path, option):
     done = cli("decompose", *short_videos(tmp_path, 2), "--out", tmp_path / "out", *option)

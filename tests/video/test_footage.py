@@ -41,6 +41,13 @@ def test_a_video_is_read_upright_with_its_own_uneven_times(tmp_path, name, rotat
     assert footage.damage == []
 
 
+def test_pixels_that_are_not_square_are_read_as_a_player_shows_them(tmp_path):
+    path = write_video(tmp_path / "a.mp4", [PICTURE[:, ::2]] * 2, pixel_aspect=2)
+    frame = read(open_footage(path, {}))[1][0]
+    assert frame.shape == PICTURE.shape
+    assert np.abs(frame[8::16, 12::24] - PICTURE[8::16, 12::24].astype(int)).max() <= 6
+
+
 @pytest.mark.parametrize("name", ["a.mkv", "a.avi", "a.tiff"])
 def test_16_bits_are_read_exactly(tmp_path, name):
     if name == "a.tiff":
@@ -106,10 +113,12 @@ def test_each_frame_gets_the_nearest_partner_and_the_age_of_its_picture():
         )
 
     thermal = frames([0.02, 0.13, 0.24, 0.35, 1.5], [0, 1, 1, 1, 2])
-    moments = list(paired(frames([0, 0.07, 0.08, 0.33, 0.9, 1.5, 2], [0] * 7), thermal))
+    moments = list(paired(frames([0, 0.07, 0.08, 0.33, 0.9, 1.5, 2], [0] * 7), thermal, 0.1))
     partners = [moment.thermal and moment.thermal.time_s for moment in moments]
     assert partners == [0.02, 0.02, 0.13, 0.35, None, 1.5, None]
     assert [moment.age_s for moment in moments[:4]] == pytest.approx([0.02, 0.05, 0.05, 0.2])
+    time_lapse = paired(frames([0, 10, 20], [0] * 3), frames([2, 12], [0, 1]), 10)
+    assert [moment.thermal and moment.thermal.time_s for moment in time_lapse] == [2, 12, None]
 
 
 @pytest.mark.parametrize(("pan", "offset_s"), [(0.12, 0.37), (0.12, -0.6), (0.12, 0), (0, 0.4)])

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.signal import find_peaks
 
 from heatlight.imaging.agreement import edge_field, thermal_level, visible_level
 from heatlight.imaging.colour import grey
@@ -85,7 +84,8 @@ def find_offset_s(visible: CameraPath, thermal: CameraPath, guess_s: float) -> f
     misfits = np.array([1 - _correlation(first[max(n, 0) :], second[max(-n, 0) :]) for n in lags])
     # Of the many that fit a swinging camera, the one nearest to the guess is taken.
     costs = (misfits + 0.003) * (1 + np.abs(offsets_s - guess_s))
-    best = min(find_peaks(-misfits)[0], key=lambda index: costs[index], default=None)
+    dips = 1 + np.flatnonzero((misfits[1:-1] < misfits[:-2]) & (misfits[1:-1] <= misfits[2:]))
+    best = min(dips, key=lambda index: costs[index], default=None)
     if best is None or misfits[best] > 1 - _LEAST_CORRELATION:
         return None
     is_better = misfits[best] + 0.003 < 0.6 * np.interp(guess_s, offsets_s, misfits + 0.003)

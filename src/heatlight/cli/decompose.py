@@ -128,7 +128,6 @@ def decompose(
     from heatlight.imaging.footage import is_video
     from heatlight.storage.layout import refuse_part_of_session
     from heatlight.storage.session import Session
-    from heatlight.workflows.decomposing.batch import decompose_folder
     from heatlight.workflows.decomposing.files import decompose_files
     from heatlight.workflows.decomposing.options import DecomposeOptions
 
@@ -155,7 +154,7 @@ def decompose(
 
         # A video is `direct` on key frames, averaged over time, and so already consistent.
         unused: dict[str, object] = {"method": method not in (None, "direct"), "seed": seed}
-        unused |= {"device": device != "cpu" and device, "depth": depth, "mask": mask}
+        unused |= {"depth": depth, "mask": mask}
         unused |= {"hints": hints, "reference": reference, "shot": shot, "forget": forget}
         _refuse(_ONLY_STILLS, pairs=pairs, bands=reading["bands"], **unused, **where)
         given = VideoOptions(
@@ -165,6 +164,7 @@ def decompose(
             offset_s=offset,
             fps=fps,
             thermal_fps=thermal_fps,
+            device="cpu" if device == "auto" else device,
             frames=frames,
             force=force,
         )
@@ -187,6 +187,8 @@ def decompose(
     if thermal is not None and source.is_dir() != thermal.is_dir():
         raise UsageError(f"Only one of {source} and {thermal} is a folder. Give two of a kind.")
     if source.is_dir():
+        from heatlight.workflows.decomposing.batch import decompose_folder
+
         where["consistent"] = consistent
         report = decompose_folder(
             source, thermal, out, options, progress, pairs=pairs, **where, **reading

@@ -33,6 +33,11 @@ def resized(image: FloatImage, size_px: Size) -> FloatImage:
     )
 
 
+def resized_planes(planes: FloatImage, size_px: Size) -> FloatImage:
+    """Likewise, for (C, H, W)."""
+    return np.array([resized(plane, size_px) for plane in planes])
+
+
 def gradients(image: FloatImage) -> FloatImage:
     """Forward differences, which lie between the pixels; zero in the last column and row."""
     field = np.empty((2, *image.shape), image.dtype)

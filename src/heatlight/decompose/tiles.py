@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from heatlight.decompose.default import constants, trained
+from heatlight.decompose.default import constants
 from heatlight.decompose.default.finish import Unrefined, full_size_layers
 from heatlight.decompose.filters import resized
 from heatlight.decompose.inputs import (
@@ -167,7 +167,7 @@ def finish_block(
     shading = _Blended(
         np.moveaxis(planes[..., :3], 2, 0), np.full((1, 1, 1), ties.floor, np.float32)
     )
-    albedo, light = full_size_layers(prepare_photograph(pair), shading, trained.refine)
+    albedo, light = full_size_layers(prepare_photograph(pair), shading)
     confidence = resized(planes[..., 3], outer[2:]) * ~unmeasured_pixels(pair)
     inner = window_of((block[0] - outer[0], block[1] - outer[1], *block[2:]))
     return albedo[inner], light[inner], confidence[inner]

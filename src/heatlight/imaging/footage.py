@@ -160,9 +160,8 @@ def _decoded(path: Path, options: ReadingOptions) -> Frames:
                     if time_s is None or container.format.name == "avi":  # which has no such times
                         time_s = max(end_s, float((frame.dts or 0) * stream.time_base))
                     end_s = time_s + max(period_s, float((frame.duration or 0) * stream.time_base))
-                    image = TimedImage.of(
-                        time_s, array_file(_pixels(frame, converter), path, options, "video")
-                    )
+                    pixels = _pixels(frame, converter, stream.sample_aspect_ratio or 1)
+                    image = TimedImage.of(time_s, array_file(pixels, path, options, "video"))
                     yield lost("a frame is incomplete") if frame.is_corrupt else image
         if end_s < (stated_s := _stated_length_s(container)) - 1.5 * period_s:
             yield lost(f"it ends before its {stated_s:.2f} s are over")
@@ -178,13 +177,16 @@ def _stated_length_s(container: Any) -> float:
     return float((stream.duration or 0) * stream.time_base)
 
 
-def _pixels(frame: Any, converter: Any) -> Pixels:
-    """Upright. As in image files, grey of over 8 bits is counts, and 16-bit colour is linear."""
+def _pixels(frame: Any, converter: Any, pixel_aspect: float) -> Pixels:
+    """As a player shows it: upright, and with square pixels.
+
+    As in image files, grey of over 8 bits is counts, and 16-bit colour is linear.
+    """
     bits, is_grey = frame.format.components[0].bits, len(frame.format.components) == 1
     if is_grey and not frame.format.has_palette:
         layout = "gray16le" if bits > 8 else "gray"
     else:
         layout = "rgb48le" if bits >= 16 else "rgb24"
-    return np.rot90(
-        converter.reformat(frame, format=layout).to_ndarray(), round(frame.rotation / 90)
-    )
+    check_size(width := max(1, round(frame.width * pixel_aspect)), frame.height)
+    pixels = converter.reformat(frame, width, frame.height, layout).to_ndarray()
+    return np.rot90(pixels, round(frame.rotation / 90))

@@ -42,6 +42,7 @@ class VideoRecord(BaseModel, frozen=True):
     source: str
     method: str = "video"
     settings: dict[str, Setting | None]
+    device: str = "cpu"
     size_px: Size
     frames: int
     duration_s: float

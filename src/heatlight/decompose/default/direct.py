@@ -22,7 +22,7 @@ from heatlight.model.pair import AlignedPair
 def decompose_direct(pair: AlignedPair) -> Solution:
     photograph = prepare_photograph(pair)
     estimate, confidence, _ = estimate_direct(pair, photograph)
-    return Solution(*full_size_layers(photograph, estimate, trained.refine), confidence)
+    return Solution(*full_size_layers(photograph, estimate), confidence)
 
 
 def estimate_direct(pair: AlignedPair, photograph: Photograph) -> Unrefined:

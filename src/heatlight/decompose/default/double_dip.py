@@ -15,11 +15,20 @@ from torch.nn import functional
 from torch.optim.adam import adam
 
 from heatlight.decompose.default import constants
-from heatlight.decompose.default.model import Model, Prediction, at_pairs, equal_within
+from heatlight.decompose.default.grid import Grid
+from heatlight.decompose.default.model import (
+    Model,
+    Prediction,
+    as_batches,
+    at_pairs,
+    equal_within,
+    trained_model,
+)
 from heatlight.decompose.default.operators import blur, box_blur, enlarged, gradients, resized
 from heatlight.decompose.devices import seeded
 from heatlight.decompose.sampling import partners, poisson_disk
 from heatlight.decompose.settings import DdipSettings
+from heatlight.model.arrays import FloatImage
 from heatlight.model.progress import Progress
 
 _WIDTH, _LEVELS = 16, 4
@@ -67,16 +76,18 @@ def _block(inputs: int) -> nn.Module:
 
 
 def optimise_layers(
-    model: Model,
-    prediction: Prediction,
-    shading: Tensor,
+    grid: Grid,
+    ensemble: FloatImage,
     settings: DdipSettings,
     seed: int,
+    device: torch.device,
     progress: Progress,
-) -> tuple[Tensor, list[float]]:
-    """The corrected colour shading (1, 3, H, W), and the loss at each step."""
+) -> tuple[FloatImage, list[float]]:
+    """The ensemble's colour shading (3, H, W), corrected, and the loss at each step."""
     if not settings.steps:
-        return shading, []
+        return ensemble, []
+    model, (*pair, shading) = trained_model(device), as_batches([*grid.planes(), ensemble], device)
+    prediction = model.predict(*pair, previous=shading[:, :1])
     features = prediction.features
     batches = draw_pairs(model, prediction._replace(log_shading=shading[:, :1]), seed)
     # Log values are divided by the photograph's contrast, to treat hazy and crisp ones alike.
@@ -88,7 +99,7 @@ def optimise_layers(
     inputs = _standardised(torch.cat([sharp, uncertainty, _positions(grey_shading)], 1))
     with seeded(seed):
         networks = nn.ModuleList(GuidedNetwork(inputs, guides.shape[1] + 2) for _ in range(2))
-    networks.to(grey_shading.device)
+    networks.to(device)
 
     def corrections(guides: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """To the log albedo, to the log shading, and to the light's tint."""
@@ -124,7 +135,7 @@ def optimise_layers(
         to_albedo, to_shading, tint = corrections(guides)
     change = torch.cat([(to_shading - to_albedo) / 2, tint * grey_shading], 1) * features.contrast
     change[:, 1:] += prediction.tint * change[:, :1]
-    return shading + change, [x.item() for x in history]
+    return (shading + change)[0].cpu().numpy(), [x.item() for x in history]
 
 
 def draw_pairs(model: Model, prediction: Prediction, seed: int) -> list[LabelledPairs]:

@@ -14,6 +14,7 @@ from heatlight.decompose.default.operators import (
     blur,
     enlarged,
     gradients,
+    grey,
     median_filter,
     pyramid_down,
     quantiles,
@@ -40,7 +41,7 @@ class Features(NamedTuple):
 
 def measure_features(visible: Tensor, thermal: Tensor, valid: Tensor) -> Features:
     """From linear RGB, a thermal image, and 1 where that is valid. Their units do not matter."""
-    level = visible.mean(1, keepdim=True)
+    level = grey(visible)
     is_lit = level > 0
     low, *typical, high, white = quantiles(
         level, is_lit, [0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95, 0.99]

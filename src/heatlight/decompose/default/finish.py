@@ -9,13 +9,12 @@ import cv2
 import numpy as np
 
 from heatlight.decompose.default import constants
-from heatlight.decompose.default.trained import Estimate
+from heatlight.decompose.default.trained import Estimate, Runner, run_exported
 from heatlight.decompose.filters import blur, grow, in_regions, resized
 from heatlight.decompose.inputs import Photograph
 from heatlight.imaging.colour import percentiles
 from heatlight.model.arrays import FloatImage, Mask, size_of
 
-Refine = Callable[..., list[FloatImage]]  # `Model.refine_tile`, through torch or ONNX
 Map = Callable[..., Iterable[Any]]
 
 
@@ -37,7 +36,10 @@ class CoarseShading(Protocol):
 
 
 def full_size_layers(
-    photograph: Photograph, estimate: CoarseShading, refine: Refine, map_tiles: Map = map
+    photograph: Photograph,
+    estimate: CoarseShading,
+    run: Runner = run_exported,
+    map_tiles: Map = map,
 ) -> tuple[FloatImage, FloatImage]:
     """Linear RGB albedo and shading. The shading is refined at each doubling of its size."""
     size_px, shading = size_of(photograph.measured), estimate.shading
@@ -48,9 +50,8 @@ def full_size_layers(
 
     def level(inpainted: FloatImage, measured: FloatImage, wanted: slice) -> list[FloatImage]:
         images = [inpainted, measured, resized(cv2.merge(list(shading)), size_of(inpainted))]
-        return _in_tiles(
-            lambda *tile: refine(*tile, estimate.floor, is_backdrop)[wanted], images, map_tiles
-        )
+        numbers = [estimate.floor, is_backdrop]
+        return _in_tiles(lambda tile: run("refine_tile", tile + numbers)[wanted], images, map_tiles)
 
     for remaining in range(doublings - 1, 0, -1):
         width, height = (max(1, side >> remaining) for side in size_px)
@@ -60,7 +61,11 @@ def full_size_layers(
     return albedo, shading
 
 
-def _in_tiles(function: Refine, images: list[FloatImage], map_tiles: Map) -> list[FloatImage]:
+def _in_tiles(
+    function: Callable[[list[FloatImage]], list[FloatImage]],
+    images: list[FloatImage],
+    map_tiles: Map,
+) -> list[FloatImage]:
     """Apply a function of (3, H, W) tiles with even sides to (H, W, 3) images."""
     height, width = images[0].shape[:2]
 
@@ -76,7 +81,7 @@ def _in_tiles(function: Refine, images: list[FloatImage], map_tiles: Map) -> lis
         pieces = [image[outer] for image in images]
         below, beside = (side % 2 for side in pieces[0].shape[:2])
         pieces = [cv2.copyMakeBorder(x, 0, below, 0, beside, cv2.BORDER_REPLICATE) for x in pieces]
-        outputs = function(*(np.stack(cv2.split(piece)) for piece in pieces))
+        outputs = function([np.stack(cv2.split(piece)) for piece in pieces])
         return [cv2.merge(list(output[:, inner[0], inner[1]])) for output in outputs]
 
     tiles, results = list(product(spans(height), spans(width))), list[FloatImage]()

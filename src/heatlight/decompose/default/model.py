@@ -4,6 +4,7 @@ Images are (B, C, H, W). Shading is a natural logarithm, which is 0 in full ligh
 has three channels: that logarithm, and two of chroma.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -32,13 +33,14 @@ from heatlight.decompose.default.operators import (
     box_blur,
     enlarged,
     gradients,
+    grey,
     integrate,
     pyramid_down,
     quantiles,
-    resized,
     slopes,
 )
-from heatlight.decompose.default.trained import WEIGHTS
+from heatlight.decompose.default.trained import WEIGHTS, Runner, run_exported
+from heatlight.model.arrays import FloatImage
 
 _LAYOUT = torch.channels_last
 
@@ -59,6 +61,19 @@ class Prediction(NamedTuple):
 
     def colour_shading(self) -> Tensor:
         return torch.cat([self.log_shading, self.tint * self.log_shading], 1)
+
+    def estimate(self) -> list[Tensor]:
+        features = self.features
+        return [
+            self.colour_shading(),
+            torch.cat([features.log_grey, features.chroma], 1),
+            features.thermal,
+            enlarged(self.log_error.exp(), 4, self.level),
+            enlarged(self.unmodelled_logits.sigmoid(), 4, self.level),
+            self.lighting_logits,
+            features.contrast,
+            features.floor,
+        ]
 
 
 class Model(nn.Module):
@@ -114,32 +129,15 @@ class Model(nn.Module):
             level=level,
         )
 
-    def estimate(
-        self,
-        visible: Tensor,
-        thermal: Tensor,
-        valid: Tensor,
-        *,
-        previous: Tensor | None = None,
-        mirrored: bool = False,
+    def estimate(self, visible: Tensor, thermal: Tensor, valid: Tensor) -> list[Tensor]:
+        """A first pass, as the fields of `Estimate`."""
+        return self.predict(visible, thermal, valid).estimate()
+
+    def correct(
+        self, visible: Tensor, thermal: Tensor, valid: Tensor, previous: Tensor
     ) -> list[Tensor]:
-        """One pass, as the fields of `Estimate`. `previous` is a colour shading of any size."""
-
-        def turned(images: Tensor) -> Tensor:
-            return images.flip(3) if mirrored else images
-
-        if previous is not None:
-            previous = turned(resized(previous[:, :1], visible.shape[2:]))
-        found = self.predict(turned(visible), turned(thermal), turned(valid), previous=previous)
-        features = found.features
-        images = [
-            found.colour_shading(),
-            torch.cat([features.log_grey, features.chroma], 1),
-            features.thermal,
-            enlarged(found.log_error.exp(), 4, visible),
-            enlarged(found.unmodelled_logits.sigmoid(), 4, visible),
-        ]
-        return [*map(turned, images), found.lighting_logits, features.contrast, features.floor]
+        """A later one."""
+        return self.predict(visible, thermal, valid, previous=previous).estimate()
 
     def order_logits(self, prediction: Prediction, pairs: Tensor) -> Tensor:
         """(B, N, 2, 3) for (B, 2, N) indices of brighter and darker points. See `PairNetwork`."""
@@ -201,7 +199,7 @@ def layers_of(visible: Tensor, shading: Tensor, is_backdrop: Tensor) -> tuple[Te
 
     The albedo is the photograph over the shading, in the same units, so it keeps every detail.
     """
-    level, brightness = visible.mean(1, keepdim=True), shading[:, :1].exp()
+    level, brightness = grey(visible), shading[:, :1].exp()
     # The shading was solved for photograph + floor, which understates the deepest shadows.
     understated = (1 - brightness).relu() * (1 - is_backdrop * (level <= 0))
     first, second = (-shading[:, 1:]).split(1, 1)
@@ -209,7 +207,7 @@ def layers_of(visible: Tensor, shading: Tensor, is_backdrop: Tensor) -> tuple[Te
     hue = (visible + constants.HUE_FLOOR) * (first * axes[0] + second * axes[1]).exp()
     # The light's colour must not change the albedo's brightness, which was solved in grey.
     offset = constants.HUE_FLOOR / brightness.clamp(min=1)
-    scale = ((level + understated) / brightness + offset) / hue.mean(1, keepdim=True)
+    scale = ((level + understated) / brightness + offset) / grey(hue)
     albedo = (hue * scale - offset).relu()
     return albedo, (visible + constants.HUE_FLOOR) / (albedo + constants.HUE_FLOOR / brightness)
 
@@ -217,7 +215,7 @@ def layers_of(visible: Tensor, shading: Tensor, is_backdrop: Tensor) -> tuple[Te
 def colour_planes(visible: Tensor) -> Tensor:
     """Log brightness and chroma of RGB in units of the floor."""
     chroma = log_chroma(visible, visible.new_tensor(constants.HUE_FLOOR))
-    return torch.cat([(visible.mean(1, keepdim=True) + 1).log(), chroma], 1)
+    return torch.cat([(grey(visible) + 1).log(), chroma], 1)
 
 
 def from_full_light(log_shading: Tensor, is_surface: Tensor) -> Tensor:
@@ -277,3 +275,16 @@ def trained_model(device: torch.device) -> Model:
         model = Model().requires_grad_(False).eval()
     read_weights(model, WEIGHTS)
     return model.to(device, memory_format=_LAYOUT)  # type: ignore[call-overload]
+
+
+def runner_on(device: torch.device) -> Runner:
+    def run(method: str, inputs: Sequence[FloatImage]) -> list[FloatImage]:
+        outputs = getattr(trained_model(device), method)(*as_batches(inputs, device))
+        return [output[0].cpu().numpy() for output in outputs]
+
+    return run_exported if device == torch.device("cpu") else run
+
+
+def as_batches(images: Sequence[FloatImage], device: torch.device) -> list[Tensor]:
+    """Each (C, H, W) array as a batch of one."""
+    return [torch.from_numpy(image[None].copy()).to(device) for image in images]

@@ -12,7 +12,13 @@ from torch.nn import functional
 
 from heatlight.decompose.default import constants
 
-_SAMPLE_STRIDE_PX = 3
+_SAMPLE_STRIDE_PX = 5
+
+
+def grey(rgb: Tensor) -> Tensor:
+    """The mean over channels, which ONNX Runtime takes five times as long to reduce."""
+    red, green, blue = rgb.split(1, 1)
+    return (red + green + blue) / 3
 
 
 def blur(images: Tensor, sigma_px: float) -> Tensor:

@@ -1,9 +1,11 @@
-"""The trained model without torch, for `direct`, live view and the verdict.
+"""The trained model on arrays. A GPU runs it in torch, and the CPU runs its export to ONNX.
 
-`training/export.py` traces the two ONNX graphs from `model`, so both compute the same.
+`training/export.py` traces that from `model`, so both compute the same. On the CPU it is the
+quicker, and lets `direct`, live view and the verdict do without torch.
 """
 
 import hashlib
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache
 from pathlib import Path
@@ -12,10 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from heatlight.decompose.default.grid import Grid
+from heatlight.decompose.filters import resized
 from heatlight.errors import MissingDependencyError
-from heatlight.model.arrays import FloatImage
+from heatlight.model.arrays import FloatImage, size_of
 
 WEIGHTS = Path(__file__).with_name("weights") / "weights.bin"
+# Calls the method of `Model` that has this name, on arrays with no batch axis.
+Runner = Callable[[str, Sequence[FloatImage]], list[FloatImage]]
 
 
 class Lighting(IntEnum):
@@ -41,28 +46,38 @@ class Estimate(NamedTuple):
     floor: FloatImage  # (1, 1, 1): what was added to the photograph before its logarithm
 
 
-def predict(grid: Grid) -> Estimate:
-    """One pass."""
-    return Estimate(*_run("predict", grid.planes()))
-
-
-def refine(*tile: FloatImage) -> list[FloatImage]:
-    """`Model.refine_tile`, without the batch axis."""
-    return _run("refine", tile)
-
-
-@cache
-def weights_hash() -> str:
-    return hashlib.sha256(WEIGHTS.read_bytes()).hexdigest()[:16]
-
-
-def _run(graph: str, inputs: tuple[FloatImage, ...]) -> list[FloatImage]:
-    session = _session(WEIGHTS.with_name(f"{graph}.onnx"))
+def run_exported(method: str, inputs: Sequence[FloatImage]) -> list[FloatImage]:
+    session = _session(WEIGHTS.with_name(f"{method}.onnx"))
     feed = {
         port.name: np.ascontiguousarray(values[None], np.float32)
         for port, values in zip(session.get_inputs(), inputs, strict=True)
     }
     return [output[0] for output in session.run(None, feed)]
+
+
+def predict(
+    grid: Grid,
+    previous: FloatImage | None = None,
+    *,
+    mirrored: bool = False,
+    run: Runner = run_exported,
+) -> Estimate:
+    """One pass. Given the `previous` log shading, of any size, it corrects that.
+
+    The model errs in other places on a mirrored pair, so the mean of both is better than either.
+    """
+
+    def turned(images: Sequence[FloatImage]) -> list[FloatImage]:
+        return [x[..., ::-1] if mirrored and x.ndim == 3 else x for x in images]
+
+    recalled = [] if previous is None else [resized(previous, size_of(grid.valid))[None]]
+    outputs = run("correct" if recalled else "estimate", turned([*grid.planes(), *recalled]))
+    return Estimate(*turned(outputs))
+
+
+@cache
+def weights_hash() -> str:
+    return hashlib.sha256(WEIGHTS.read_bytes()).hexdigest()[:16]
 
 
 @cache

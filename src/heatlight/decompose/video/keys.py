@@ -10,10 +10,9 @@ import numpy as np
 from scipy import ndimage
 
 from heatlight.decompose import reflectance
-from heatlight.decompose.default import trained
 from heatlight.decompose.default.finish import confidence_of, full_size_layers
 from heatlight.decompose.default.grid import Grid, grid_size, working_grid
-from heatlight.decompose.default.trained import Estimate
+from heatlight.decompose.default.trained import Estimate, Runner, predict, run_exported
 from heatlight.decompose.filters import blur, filled, grow, resized
 from heatlight.decompose.inputs import prepare_photograph
 from heatlight.decompose.video.motion import Match, View, relit_shading
@@ -21,7 +20,7 @@ from heatlight.imaging.colour import grey
 from heatlight.model.arrays import FloatImage, Pixels, size_of
 from heatlight.model.pair import AlignedPair
 
-KEY_INTERVAL = 8  # frames
+KEY_INTERVAL = 12  # frames
 LEAST_LIKENESS = 0.65  # a frame less like its key frame must become one
 _CUT_LIKENESS = 0.45
 _MOST_WEIGHT = 10.0  # of the passes that a pixel remembers, so that an early mistake fades
@@ -30,10 +29,10 @@ _SEAM_PX = 5  # over which what is remembered fades into what is new
 _SETTLED_WEIGHT = 2.0  # over that of any one pass
 _OTHER_HEAT = (0.2, 0.35)  # of a range of about 2: where the brightness changed too, and elsewhere
 _NEW_SHADOW = 0.25  # of log shading
-_SHADOW_MEMORY = 0.975  # from key frame to key frame: the ground cools in about 10 s
+_SHADOW_MEMORY = 0.96  # from key frame to key frame: the ground cools in about 10 s
 _LEAST_LOST = 0.001  # of a frame: less is not worth looking up by its colour
 _BINS, _BIN_WIDTH = 28, 0.25  # for each channel's logarithm, up from the floor
-_SCALE_LIMITS, _SCALE_EASING = (0.4, 10.0), 0.005  # see `_eased`
+_SCALE_LIMITS, _SCALE_EASING = (0.4, 10.0), 0.008  # see `_eased`
 
 
 class _Pass(NamedTuple):
@@ -79,6 +78,7 @@ def next_key(
     *,
     is_trusted: bool = True,
     white: float | None = None,
+    run: Runner = run_exported,
 ) -> Key:
     """`match` is with the last key frame. `white` is the brightest that the clip gets, if known.
 
@@ -88,10 +88,10 @@ def next_key(
     number = last.number + 1 if last and not is_afresh else 0
     chosen, photograph = _PASSES[number % len(_PASSES)], prepare_photograph(pair)
     grid, is_outlier = working_grid(pair, photograph.inpainted, chosen.zoom)
-    estimate = _one_pass(grid, is_mirrored=number % 2 == 1)
+    estimate = predict(grid, mirrored=number % 2 == 1, run=run)
     if is_afresh:
-        estimate = _with_second_pass(estimate, grid)
-    albedo, shading = full_size_layers(photograph, estimate, trained.refine)
+        estimate = _with_second_pass(estimate, grid, run)
+    albedo, shading = full_size_layers(photograph, estimate, run)
     thermal, confidence, seen = (
         resized(image.astype(np.float32), size_of(view.texture))
         for image in (estimate.thermal[0], confidence_of(estimate, is_outlier), grid.valid)
@@ -197,16 +197,9 @@ def _layers(visible: FloatImage, log_shading: FloatImage, *coarse: FloatImage) -
     return Layers(*reflectance.rescaled(visible / shading, shading, 1.0), *coarse)
 
 
-def _one_pass(grid: Grid, *, is_mirrored: bool) -> Estimate:
-    """The model errs in other places on a mirrored pair, so the mean of both is better."""
-    step = -1 if is_mirrored else 1
-    estimate = trained.predict(Grid._make(np.ascontiguousarray(x[:, ::step]) for x in grid))
-    return Estimate(*(field[..., ::step] if field.ndim == 3 else field for field in estimate))
-
-
-def _with_second_pass(fine: Estimate, grid: Grid) -> Estimate:
+def _with_second_pass(fine: Estimate, grid: Grid, run: Runner) -> Estimate:
     """Where nothing is remembered, a mirrored pass on the usual grid shares in the large shapes."""
-    coarse = _one_pass(grid.resized(grid_size(size_of(grid.valid))), is_mirrored=True).shading
+    coarse = predict(grid.resized(grid_size(size_of(grid.valid))), mirrored=True, run=run).shading
     share = _PASSES[1].weight / (_PASSES[0].weight + _PASSES[1].weight)
     changes = [
         share * resized(blur(other - resized(own, size_of(other)), 2), size_of(own))

@@ -100,6 +100,7 @@ def decompose_footage(
         frames_crc32=f"{seen.crc32:08x}{heat.crc32:08x}",
         source=printable(visible.path.name),
         settings=_settings(options),
+        device=options.device,
         size_px=size_of(seen.sample.stored.pixels_dn),
         frames=len(seen.times_s),
         duration_s=round(times_s[-1], 6),
@@ -109,7 +110,7 @@ def decompose_footage(
         concerns=tuple(concerns),
         damage=(*visible.damage, *thermal.damage),
     )
-    moments = paired(seen.frames(0.0), heat.frames(offset_s))
+    moments = paired(seen.frames(0.0), heat.frames(offset_s), period_s)
     return write_video(out, record, moments, times_s, seen.white(), options, progress)
 
 
@@ -200,5 +201,5 @@ def _check_pair(
 
 def _settings(options: VideoOptions) -> dict[str, Any]:
     given = asdict(replace(options, calibration=None))
-    del given["force"]
+    del given["force"], given["device"]
     return given | {"calibration": options.calibration is not None, "weights": weights_hash()}

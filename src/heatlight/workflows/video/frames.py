@@ -65,19 +65,19 @@ class Group(NamedTuple):
     frames: list[_Frame]
     before: Key | None
     key: Key
-    verdict: Verdict
-    worse_verdict: Verdict  # of the two key frames', since the frames between draw on both
+    verdicts: list[Verdict]  # for each frame; those between two key frames have the worse one's
     watched: Watched
 
-    def layers(self) -> Iterator[tuple[_Frame, Layers, Verdict]]:
-        *between, last = self.frames
-        for count, frame in enumerate(between, 1):
-            assert self.before
-            assert frame.match
-            share, ahead = count / len(self.frames), Match.of(frame.view, self.key.view)
-            keys = [(self.before, frame.match, 1 - share), (self.key, ahead, share)]
-            yield frame, layers_from(frame.visible, frame.view, keys), self.worse_verdict
-        yield last, layers_of(last.visible, self.key), self.verdict
+    def layers(self, index: int) -> Layers:
+        """Of one of its frames. They do not depend on each other."""
+        frame, share = self.frames[index], (index + 1) / len(self.frames)
+        if share == 1:
+            return layers_of(frame.visible, self.key)
+        assert self.before
+        assert frame.match
+        ahead = Match.of(frame.view, self.key.view)
+        keys = [(self.before, frame.match, 1 - share), (self.key, ahead, share)]
+        return layers_from(frame.visible, frame.view, keys)
 
 
 def decompose_frames(
@@ -86,12 +86,13 @@ def decompose_frames(
     calibration: Calibration | str | Path | None = None,
     distance_m: float | None = None,
     refine: bool = True,
+    device: str = "cpu",
     **reading: Unpack[ReadingOptions],
 ) -> Iterator[VideoFrame]:
     """Steady layers for each `(visible, thermal)` or `(visible, thermal, time_s)`, in order.
 
     The arrays are read as `split` reads them. With no times, there are 30 frames a second. Repeat
-    a slower thermal camera's last frame. It reads up to a dozen pairs ahead, and holds no more.
+    a slower thermal camera's last frame. It reads up to 15 pairs ahead, and holds no more.
     A frame that the verdict refuses is still given, with that verdict.
     """
 
@@ -107,21 +108,25 @@ def decompose_frames(
             heat = timed(time_s, thermal, "thermal image")
             yield Moment(timed(time_s, visible, "photograph"), heat, abs(time_s - births.of(heat)))
 
-    options = VideoOptions(calibration=calibration, distance_m=distance_m, refine=refine)
-    for group in groups(moments(), Watcher(options, Watched())):
-        for frame, (albedo, shading, confidence, _), verdict in group.layers():
+    options = VideoOptions(
+        calibration=calibration, distance_m=distance_m, refine=refine, device=device
+    )
+    for group in groups(moments(), options, Watched()):
+        for index, frame in enumerate(group.frames):
+            albedo, shading, confidence, _ = group.layers(index)
             yield VideoFrame(
                 time_s=frame.moment.visible.time_s,
                 albedo=albedo,
                 shading=shading,
                 confidence=resized(confidence, size_of(albedo)),
-                verdict=verdict,
+                verdict=group.verdicts[index],
             )
 
 
 def groups(
     moments: Iterable[Moment],
-    watcher: Watcher,
+    options: VideoOptions,
+    watched: Watched,
     *,
     white: float | None = None,
     key: Key | None = None,
@@ -129,6 +134,7 @@ def groups(
 ) -> Iterator[Group]:
     """A resumed run has the `key` that ended its `done` frames. See `next_key` for `white`."""
     waiting: list[_Frame] = []
+    watcher, run = Watcher(options, replace(watched)), options.runner()
     # Once so large a block is freed, glibc reuses the frames' memory, and faults in fewer pages.
     np.empty(31 << 20, np.uint8)
 
@@ -143,11 +149,14 @@ def groups(
         is_trusted = pair is not alone and verdict.level != "unusable"
         # A black or blind start must not set the whole clip's scale.
         last = None if is_trusted and not was_usable else key
-        new = next_key(last, pair, frame.view, frame.match, is_trusted=is_trusted, white=white)
+        new = next_key(
+            last, pair, frame.view, frame.match, is_trusted=is_trusted, white=white, run=run
+        )
         both = watcher.known.last_verdict or verdict, verdict
         worse = min(both, key=lambda each: ("unusable", "weak", "good").index(each.level))
         watcher.known.last_verdict = verdict
-        return Group(waiting, key, new, verdict, worse, replace(watcher.known))
+        verdicts = [worse] * (len(waiting) - 1) + [verdict]
+        return Group(waiting, key, new, verdicts, replace(watcher.known))
 
     for number, moment in enumerate(moments):
         if number < done:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from heatlight.calibration.alignment import Aligner
 from heatlight.calibration.files import load_calibration
 from heatlight.calibration.tracking import best_placed, is_repeat, thumbnail
+from heatlight.decompose.default.trained import Runner, run_exported
+from heatlight.decompose.devices import choose_device, using
 from heatlight.errors import InputError, UsageError
 from heatlight.imaging.footage import TimedImage
 from heatlight.imaging.radiometry import to_celsius
@@ -40,6 +42,7 @@ class VideoOptions:
     offset_s: float | None = None  # how much later the thermal recording starts; None: find it
     fps: float | None = None  # of visible frames that have no times
     thermal_fps: float | None = None
+    device: str = "cpu"  # where the model runs; any other needs torch
     frames: bool = False  # also write lossless linear frames
     force: bool = False  # write a result even if the verdict refuses all of it
 
@@ -48,6 +51,15 @@ class VideoOptions:
         rates = (rate for rate in (self.fps, self.thermal_fps) if rate is not None)
         if not (all(1e-3 <= rate <= 1e4 for rate in rates) and math.isfinite(self.offset_s or 0)):
             raise UsageError("Give a frame rate from 0.001 to 10,000, and an offset in seconds.")
+        self.runner()  # a missing device is refused before a recording is read
+
+    def runner(self) -> Runner:
+        if self.device == "cpu":
+            return run_exported
+        device = choose_device(self.device)
+        from heatlight.decompose.default.model import runner_on
+
+        return using(device)(runner_on(device))
 
     def read_calibration(self) -> Calibration | None:
         given = self.calibration
@@ -76,15 +88,17 @@ class Births:
         return self._born_s
 
 
-def paired(visible: Iterable[TimedImage], thermal: Iterable[TimedImage]) -> Iterator[Moment]:
-    """Every visible frame, with its partner on the same clock."""
-    births = Births()
+def paired(
+    visible: Iterable[TimedImage], thermal: Iterable[TimedImage], period_s: float
+) -> Iterator[Moment]:
+    """Every visible frame, with its partner on the same clock. `period_s` is the visible one's."""
+    births, reach_s = Births(), max(_LONGEST_SKEW_S, period_s / 2)  # a time-lapse reaches further
     coming = ((frame, births.of(frame)) for frame in thermal)
     nearest, following = next(coming, None), next(coming, None)
     for frame in visible:
         while nearest and following and nearest[0].time_s + following[0].time_s < 2 * frame.time_s:
             nearest, following = following, next(coming, None)
-        if nearest and abs(nearest[0].time_s - frame.time_s) <= _LONGEST_SKEW_S:
+        if nearest and abs(nearest[0].time_s - frame.time_s) <= reach_s:
             yield Moment(frame, nearest[0], abs(frame.time_s - nearest[1]))
         else:
             yield Moment(frame, None, math.inf)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from itertools import chain, count
 from pathlib import Path
@@ -42,7 +42,7 @@ from heatlight.storage.video_result import (
 )
 from heatlight.version import __version__
 from heatlight.workflows.video.frames import Group, groups
-from heatlight.workflows.video.watching import Moment, VideoOptions, Watched, Watcher
+from heatlight.workflows.video.watching import Moment, VideoOptions, Watched
 
 UNFINISHED = ".unfinished-video"
 PART_FRAMES = 90
@@ -50,6 +50,7 @@ _LOCK = ".video.lock"
 _HEADROOM = 1.4  # of shading.mp4, over full light
 _PANEL_PX = (320, 640)  # half of the picture, within these
 _PRESETS = ("superfast", "superfast", "ultrafast")  # x264's, for each of `VIDEOS`
+_MOST_THREADS = 6  # each holds a frame's layers
 _MARK_RGB, _MARK_PX = (220, 0, 0), 8
 _Item = TypeVar("_Item")
 
@@ -97,8 +98,7 @@ def write_video(
         return earlier
     with explained_write_errors(out), _locked(out):
         state, key = _resumed(work, record)
-        watcher = Watcher(options, replace(state.watched))
-        stream = groups(moments, watcher, white=white, key=key, done=state.done)
+        stream = groups(moments, options, state.watched, white=white, key=key, done=state.done)
         # A thread makes the next key frame while this one fills in the frames before the last.
         with closing(one_ahead(stream)) as coming:
             for first in coming:
@@ -146,20 +146,26 @@ def _write_part(
 ) -> _Checkpoint:
     """Encode a few seconds, put them on the disk, and then say so in the checkpoint."""
     stretches = list(state.record.stretches)
+
+    def draw(group: Group, white: float, index: int) -> list[ByteImage]:
+        frame, layers = group.frames[index], group.layers(index)
+        for name in LAYERS if options.frames else ():
+            with atomic_file(work / "result" / frame_name(name, frame.number)) as path:
+                write_tiff(path, resized(getattr(layers, name), size_of(frame.visible)))
+        return _pictures(frame.visible, layers, white, group.verdicts[index])
+
     with ExitStack() as stack:
+        pool = stack.enter_context(ThreadPoolExecutor(min(cv2.getNumThreads() or 1, _MOST_THREADS)))
         paths = (stack.enter_context(atomic_file(work / f"{x}-{state.parts}.mp4")) for x in VIDEOS)
         writers = [
             stack.enter_context(part_writer(*each)) for each in zip(paths, _PRESETS, strict=True)
         ]
         for group in coming:
             white = _HEADROOM * float(np.exp(group.key.full_light))
-            for frame, layers, verdict in group.layers():
-                pictures = _pictures(frame.visible, layers, white, verdict)
+            drawn = pool.map(partial(draw, group, white), range(len(group.frames)))
+            for frame, verdict, pictures in zip(group.frames, group.verdicts, drawn, strict=True):
                 for write, picture in zip(writers, pictures, strict=True):
                     write(picture)
-                for name in LAYERS if options.frames else ():
-                    with atomic_file(work / "result" / frame_name(name, frame.number)) as path:
-                        write_tiff(path, resized(getattr(layers, name), size_of(frame.visible)))
                 progress("Decomposing", frame.number + 1, state.record.frames)
                 _extend(stretches, frame.number, verdict, times_s)
             if frame.number + 1 - state.done >= PART_FRAMES:
