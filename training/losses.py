@@ -75,7 +75,8 @@ def _pass_losses(model: Model, found: Prediction, batch: Batch, chance: Chance) 
         truth = light[:, :1] / features.contrast
         true_gradients, towards = gradients(truth), gradients(albedo[:, :1]).sign()
         # Among leaves no one can tell the layers apart, and trying would use up the network.
-        clutter = blur(true_gradients.abs().sum(1, keepdim=True), 3) / 0.25
+        # The blur is wide, so that a thin shadow does not count as leaves.
+        clutter = blur(true_gradients.abs().sum(1, keepdim=True), 8) / 0.35
         weight = _weight(batch, clean) * (0.3 + 0.9 / (1 + clutter.square()))
         coarse_weight = _quartered(weight)
         unlit = _quartered(torch.cat([batch.is_sky, batch.has_own_heat], 1))
@@ -122,8 +123,8 @@ def _pair_losses(
         # Two things that are as light as each other only by chance differ in colour.
         one_material = one_material * (-hues.norm(dim=1, keepdim=True) / _SAME_HUE).exp()
         # The generator has far more contrast of shading than of albedo. Both matter equally.
-        importance = at_pairs(weight, pairs).prod(2) * (0.2 + (2 * contrast).tanh())
-        importance *= 0.3 + 3.2 * one_material + 3.6 * one_light
+        importance = at_pairs(weight, pairs).prod(2) * (0.12 + (2 * contrast).tanh())
+        importance *= 0.3 + 3.6 * (one_material + one_light)
         orders = 1 + (layers > 1).long() - (layers < -1).long()
     labelled = slice(pairs.shape[2] // 3)
     logits = model.order_logits(found, pairs[..., labelled]).permute(0, 3, 2, 1)

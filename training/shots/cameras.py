@@ -154,6 +154,7 @@ def thermogram(
     """The heat as a thermal camera beside the other delivers it, after a rough alignment."""
     height, width = shape = heat.shape
     error_px = chance.scale(0.2, 1.5) if is_outdoors else chance.scale(0.05, 0.8)
+    error_px *= pixel_px**0.5  # a coarse image is aligned less well
     offsets = error_px * 0.7 * smooth_noise((*shape, 2), 3, chance)
     offsets += (blur(nearness, 1.5) - 1)[..., None] * np.float32(
         chance.normal(0, error_px * 0.6, 2)
