@@ -74,7 +74,7 @@ def test_clutter_sessions_and_repeated_paths_are_passed_over(tmp_path):
     clutter = ["notes.md", "._a_vis.jpg", "__MACOSX/a_vis.jpg", "s/session.json", "s/r/albedo.png"]
     files = make(tmp_path, "a_vis.jpg", "a_thr.png", *clutter)
     found = find_pairs([tmp_path, files[0], tmp_path / "s" / ".."])
-    assert ([pair.name for pair in found.pairs], found.unmatched) == (["a"], ())
+    assert ([pair.name for pair in found.pairs], found.unmatched) == (["a"], [])
 
 
 def test_two_folders_need_no_common_parent_or_telling_names(tmp_path):
@@ -195,7 +195,7 @@ def test_a_list_as_people_save_it(tmp_path, text, encoding):
     stored = (text if encoding == "utf-8" else text.lstrip("\ufeff")).encode(encoding)
     found = listed_pairs(save(tmp_path / "pairs.csv", stored))
     assert [file for pair in found.pairs for file in (pair.visible, pair.thermal)] == files
-    assert ([pair.name for pair in found.pairs], found.unmatched) == (["a", "b"], ())
+    assert ([pair.name for pair in found.pairs], found.unmatched) == (["a", "b"], [])
 
 
 def test_no_line_of_a_list_is_dropped_in_silence(tmp_path):

@@ -1,20 +1,29 @@
 """Pairing visible and thermal files by their names.
 
-Two files are a pair when their paths are the same but for the words that name a band, the
-suffix, letter case, separators and leading zeros. Several candidates make no pair.
+Two files are a pair when their paths are the same but for the words that name a band, the suffix,
+letter case, separators and leading zeros; or else when they have the names that a known camera
+gives to one shot. Each rule proposes candidates among the files that are left. The best candidate
+for a file becomes a pair, and two that are equally good make none.
 """
 
 import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cache, partial, reduce
+from itertools import product
+from operator import and_
 from pathlib import Path
+from typing import NamedTuple
 
 from heatlight.errors import InputError
+from heatlight.imaging.formats.base import OpenFile, decoding
 from heatlight.imaging.formats.known import band_of_suffix, format_of_name
-from heatlight.imaging.pairing.by_device import device_band, device_pairs
+from heatlight.imaging.formats.pictures import JPEG_MAGIC, Jpeg
 from heatlight.model.frame import Band
 
 # Each attempt: whether leading zeros count, and which processing words to ignore. So 01 matches 1
@@ -35,6 +44,24 @@ BAND_WORDS: dict[str, Band] = dict.fromkeys(("v", "w", "dc", "photo", "photos"),
 BAND_WORDS |= dict.fromkeys(("t", "temp", "temperature", "heat", "flir"), "thermal")
 BAND_WORDS |= _CLEAR_BAND_WORDS
 _IGNORED_WORDS = {*BAND_WORDS, "img", "imgs", "image", "images"}
+
+_DJI = r"DJI_(?:\d{14}_)?(\d{4})_%s(_.*)?\.\w+"
+# Each camera's photographs and thermal files, the best for the job first. The groups are the shot's
+# number and any label. Then the photograph's number less the thermal file's, the usual step first.
+_CAMERAS = (
+    # The wide view holds all of the thermal one, and the zoomed view may not.
+    ([_DJI % lens for lens in "VWZ"], [_DJI % "T"], [0]),
+    ([r"DJI_(\d+)\.jpg"], [r"DJI_(\d+)_R\.\w+"], [1, -1]),
+    ([r"DC_(\d+)\.\w+"], [r"IR_(\d+)\.\w+"], [1, -1]),  # FLIR
+    (
+        [r"MAX_(\d+)\.jpg", r"MAX_(\d+)\.dng"],  # Autel
+        [r"IRX_(\d+)\.tiff?", r"IRX_(\d+)\.irg", r"IRX_(\d+)\.jpg"],
+        [0],
+    ),
+    ([r"HM(\d+)[._]VIS\.jpe?g"], [r"HM(\d+)\.jpe?g"], [0]),  # HIKMICRO
+)
+_SAME_SHOT_S = 5.0
+_SAME_MOMENT_S = 1.0  # for the unusual order of numbers
 
 _RUN = re.compile(r"[^\W\d_]+|\d+")
 _CAMEL_PART = re.compile(r"[A-Z]+(?![^A-Z])|[A-Z]?[^A-Z]+")
@@ -60,10 +87,9 @@ class Unmatched:
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
-class FoundPairs:
-    pairs: tuple[ShotFiles, ...]  # in the order of their names, with 2 before 10
-    unmatched: tuple[Unmatched, ...]
+class FoundPairs(NamedTuple):
+    pairs: list[ShotFiles]  # in the order of their names, with 2 before 10
+    unmatched: list[Unmatched]
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +100,12 @@ class _File:
 
     def words(self) -> list[str]:
         return [word for part in self.parts for word in words(part)]
+
+
+class _Candidate(NamedTuple):
+    files: tuple[_File, _File]  # visible and thermal
+    rank: tuple[int, int]  # lower where the thermal file, or else the photograph, is a better kind
+    distance: tuple[float, int] = (0, 0)  # lower where the two are closer in time and in number
 
 
 def find_pairs(paths: Iterable[Path]) -> FoundPairs:
@@ -102,53 +134,98 @@ def match_folders(visible_dir: Path, thermal_dir: Path) -> FoundPairs:
 
 
 def _match(files: list[_File], root: Path | None) -> FoundPairs:
-    pairs: list[ShotFiles] = []
-    reasons: dict[_File, str] = {}
-    for keep_zeros, remark in _ATTEMPTS:
-        groups = defaultdict(list)
-        for file in files:
-            groups[_key(file.parts, keep_zeros=keep_zeros, remark=remark)].append(file)
-        files = []
-        for group in groups.values():
-            pair, left = _match_group(group, root)
-            pairs += [pair] if pair else []
-            reasons |= left if pair or not remark else {}
-            files += left
-    by_path = {file.path: file for file in files}
-    places = {file.path: _key(file.parts[:-1]) for file in files}
-    for visible, thermal, others in device_pairs(places):
-        name = _pair_name(by_path[visible], by_path[thermal], root)
-        pairs.append(ShotFiles(name, (visible, thermal)))
-        del by_path[visible], by_path[thermal]
-        reasons |= {by_path[path]: f"it was taken with the pair {name}" for path in others}
+    pairs, left = [], dict.fromkeys(files, "")
+    for rule in (*(partial(_named_alike, *attempt) for attempt in _ATTEMPTS), _named_by_camera):
+        for best, rivals in _best_first(rule(left)):
+            involved = {file for each in (best, *rivals) for file in each.files}
+            if any(rival.rank == best.rank for rival in rivals):
+                listed = ", ".join(sorted(str(file.path) for file in involved)[:5])
+                left |= dict.fromkeys(involved, f"more than one pair could be made of {listed}")
+                continue
+            visible, thermal = best.files
+            name = _pair_name(visible, thermal, root)
+            pairs.append(ShotFiles(name, (visible.path, thermal.path)))
+            left |= dict.fromkeys(involved, f"it was taken with the pair {name}")
+            del left[visible], left[thermal]
     pairs.sort(key=lambda pair: (_natural_order(pair.name), pair.visible))
-    unmatched = [Unmatched(path, reasons[file]) for path, file in by_path.items()]
-    return FoundPairs(named_apart(pairs), tuple(sorted(unmatched, key=lambda item: item.path)))
+    unmatched = [Unmatched(file.path, why or _lone_reason(file)) for file, why in left.items()]
+    return FoundPairs(named_apart(pairs), sorted(unmatched, key=lambda item: item.path))
 
 
-def _match_group(
-    group: list[_File], root: Path | None
-) -> tuple[ShotFiles | None, dict[_File, str]]:
-    """The pair in a group of files of one name, if there is just one, and why the rest are not."""
-    counts = [Counter(file.words()) for file in group]
-    # A word that all of them have, as in color_chart_vis and color_chart_ir, tells none apart.
-    shared = Counter({word: min(count[word] for count in counts) for word in counts[0]})
-    by_band = defaultdict(list)
-    for file, count in zip(group, counts, strict=True):
-        by_band[file.band or _band(file, count - shared)].append(file)
-    # An export has temperature.tiff beside thermal.tiff, which it was made from.
-    measured = [file for file in by_band["thermal"] if file.path.name != "temperature.tiff"]
-    thermal = measured or by_band["thermal"]
-    visible = by_band["visible"] or [f for f in by_band[None] if _is_plain_partner(f, thermal)]
-    if len(visible) == len(thermal) == 1:
-        name = _pair_name(visible[0], thermal[0], root)
-        rest = [file for file in group if file not in (*visible, *thermal)]
-        pair = ShotFiles(name, (visible[0].path, thermal[0].path))
-        return pair, dict.fromkeys(rest, f"its name is that of the pair {name}")
-    if visible and thermal:
-        rivals = ", ".join(str(file.path) for file in max(visible, thermal, key=len)[:4])
-        return None, dict.fromkeys(group, f"more than one file could be in its pair: {rivals}")
-    return None, {file: _lone_reason(file) for file in group}
+def _best_first(candidates: Iterable[_Candidate]) -> Iterator[tuple[_Candidate, list[_Candidate]]]:
+    """Each file's best candidate, with its rivals: those as good, and those of a worse kind."""
+    ordered = sorted(candidates, key=lambda each: (each.rank, each.distance))
+    by_file = defaultdict(list)
+    for candidate in ordered:
+        for file in candidate.files:
+            by_file[file].append(candidate)
+    settled: set[_File] = set()
+    for best in ordered:
+        if settled.isdisjoint(best.files):
+            others = [each for file in best.files for each in by_file[file] if each is not best]
+            others = [each for each in others if settled.isdisjoint(each.files)]
+            # One that is only farther away may belong to the next shot.
+            rivals = [x for x in others if x.rank != best.rank or x.distance == best.distance]
+            settled.update(best.files, *(rival.files for rival in rivals))
+            yield best, rivals
+
+
+def _named_alike(keep_zeros: bool, remark: str, files: Collection[_File]) -> Iterator[_Candidate]:
+    groups = defaultdict(list)
+    for file in files:
+        groups[_key(file.parts, keep_zeros=keep_zeros, remark=remark)].append(file)
+    for group in groups.values():
+        counts = {file: Counter(file.words()) for file in group}
+        # A word that all of them have, as in color_chart_vis and color_chart_ir, tells none apart.
+        shared = reduce(and_, counts.values())
+        bands = {file: file.band or _band(file, count - shared) for file, count in counts.items()}
+        for photo, thermal in product(group, [f for f in group if bands[f] == "thermal"]):
+            is_plain = bands[photo] is None and _is_plain_partner(photo, thermal)
+            # An export has temperature.tiff beside thermal.tiff, which it was made from.
+            is_derived = thermal.path.name == "temperature.tiff"
+            if bands[photo] == "visible" or is_plain:
+                yield _Candidate((photo, thermal), (is_derived, is_plain))
+
+
+def _named_by_camera(files: Collection[_File]) -> Iterator[_Candidate]:
+    """Numbers repeat on later days, so where both files have a time it must agree too."""
+    time_of = cache(_time_of)
+    for visible_names, thermal_names, steps in _CAMERAS:
+        photographs = defaultdict(list)
+        for rank, photo, place, number in _numbered(files, visible_names):
+            for step in steps:
+                photographs[place, number - step].append((rank, photo, step))
+        for rank, thermal, place, number in _numbered(files, thermal_names):
+            for photo_rank, photo, step in photographs[place, number]:
+                first, second = time_of(photo.path), time_of(thermal.path)
+                gap_s = abs(first - second).total_seconds() if first and second else _SAME_SHOT_S
+                if gap_s <= (_SAME_SHOT_S if step == steps[0] else _SAME_MOMENT_S):
+                    yield _Candidate((photo, thermal), (rank, photo_rank), (gap_s, -step))
+
+
+def _numbered(files: Iterable[_File], names: list[str]) -> Iterator[tuple[int, _File, object, int]]:
+    """The files with one of these names: which, the file, its folder and label, and its number."""
+    for file, (rank, pattern) in product(files, enumerate(names)):
+        if found := re.fullmatch(pattern, file.path.name, re.I):
+            yield rank, file, (_key(file.parts[:-1]), found.groups()[1:]), int(found[1])
+
+
+def _camera_band(file: _File) -> Band | None:
+    for visible_names, thermal_names, _ in _CAMERAS:
+        if any(_numbered([file], visible_names + thermal_names)):
+            return "thermal" if any(_numbered([file], thermal_names)) else "visible"
+    return None
+
+
+def _time_of(path: Path) -> datetime | None:
+    """As the camera's clock showed it, from the name or else from a JPEG's tags."""
+    with suppress(ValueError, InputError):
+        if stamp := re.match(r"DJI_(\d{14})_", path.name, re.I):
+            return datetime.strptime(stamp[1], "%Y%m%d%H%M%S")
+        with decoding(path), OpenFile(path, {}) as file:
+            time = Jpeg(file.data).tags().taken_at if file.head.startswith(JPEG_MAGIC) else None
+        return time and time.replace(tzinfo=None)
+    return None
 
 
 def _band(file: _File, telling_words: Counter[str]) -> Band | None:
@@ -160,17 +237,16 @@ def _band(file: _File, telling_words: Counter[str]) -> Band | None:
     return "thermal" if file.path.suffix.lower() == ".npy" else None
 
 
-def _is_plain_partner(file: _File, thermal: list[_File]) -> bool:
+def _is_plain_partner(file: _File, thermal: _File) -> bool:
     """wall.jpg goes with wall_ir.png, but IMG_1.jpg and FLIR1.jpg only share a number."""
-    own_words = set(words(file.parts[-1])) & _IGNORED_WORDS
-    is_within = any(own_words <= set(other.words()) for other in thermal)
-    return is_within and "thermal" not in (named_band(file.path), device_band(file.path))
+    is_within = set(words(file.parts[-1])) & _IGNORED_WORDS <= set(thermal.words())
+    return is_within and "thermal" not in (named_band(file.path), _camera_band(file))
 
 
 def _lone_reason(file: _File) -> str:
     band = file.band or band_of_suffix(file.path) or named_band(file.path)
     last_word = "".join(words(file.parts[-1])[-1:])
-    band = band or device_band(file.path) or BAND_WORDS.get(last_word)
+    band = band or _camera_band(file) or BAND_WORDS.get(last_word)
     if band is None:
         return "no other file matches it, and its name says neither visible nor thermal"
     return f"no {'visible' if band == 'thermal' else 'thermal'} image matches its name"
@@ -197,14 +273,14 @@ def _natural_order(name: str) -> list[str]:
     return [word.rjust(20, "0") if word.isdigit() else word for word in words(name)]
 
 
-def named_apart(pairs: Sequence[ShotFiles]) -> tuple[ShotFiles, ...]:
+def named_apart(pairs: Sequence[ShotFiles]) -> list[ShotFiles]:
     seen: Counter[str] = Counter()
     named = []
     for pair in pairs:
         seen[pair.name] += 1
         count = seen[pair.name]
         named.append(pair if count == 1 else replace(pair, name=f"{pair.name} ({count})"))
-    return tuple(named)
+    return named
 
 
 def _absolute(path: Path) -> Path:

@@ -32,9 +32,7 @@ _NOT_IN_NAMES = re.compile(r'[\\/:*?"<>|\x00-\x1f]')  # a name becomes a folder'
 _LONGEST_NAME = 60
 
 
-def find_shot_files(
-    paths: Sequence[Path], pairs: str | Path | None = None
-) -> tuple[list[ShotFiles], list[Unmatched]]:
+def find_shot_files(paths: Sequence[Path], pairs: str | Path | None = None) -> FoundPairs:
     """Every possible shot in some files and folders, and the files that belong to none.
 
     With `pairs`, a CSV file, the shots are those that it lists, and `paths` are where to look.
@@ -42,11 +40,10 @@ def find_shot_files(
     if pairs is not None:
         if stray := next((path for path in paths if not path.is_dir()), None):
             raise UsageError(f"With a list of pairs, give only folders to look in, not {stray}.")
-        found = listed_pairs(pairs, paths)
-        return list(found.pairs), list(found.unmatched)
+        return listed_pairs(pairs, paths)
     found = find_pairs(paths)
     if len(found.unmatched) == 2 and _is_given_as_pair(paths):
-        return [ShotFiles(stem_of(paths[0]), tuple(paths))], []
+        return FoundPairs([ShotFiles(stem_of(paths[0]), tuple(paths))], [])
     sources, unmatched = [], []
     for pair in found.pairs:
         # A file's own counts are better than anything exported from them.
@@ -71,7 +68,7 @@ def find_shot_files(
             unmatched.append(Unmatched(path, f"{item.reason}; it has {contents}"))
         else:
             unmatched.append(item)
-    return sources, unmatched
+    return FoundPairs(sources, unmatched)
 
 
 def _is_given_as_pair(paths: Sequence[Path]) -> bool:
@@ -129,7 +126,7 @@ def listed_pairs(path: str | Path, folders: Sequence[Path] = ()) -> FoundPairs:
         elif any(row) and row != rows[start - 1] and not row[0].startswith("#"):
             text = ", ".join(filter(None, row))[:80]
             unmatched.append(Unmatched(path, f"line {line} does not name two image files: {text}"))
-    return FoundPairs(named_apart(list(pairs.values())), tuple(unmatched))
+    return FoundPairs(named_apart(list(pairs.values())), unmatched)
 
 
 def _rows(path: Path) -> list[list[str]]:
