@@ -146,11 +146,9 @@ class MirrorPlace(BaseModel, frozen=True):
     holds_shots: bool = False
 
     @classmethod
-    def read(cls, file: Path) -> "MirrorPlace | None":
+    def read(cls, file: Path) -> "MirrorPlace":
         try:
             return cls.model_validate(json.loads(file.read_bytes()))
-        except FileNotFoundError:
-            return None
         except (OSError, ValueError) as error:
             raise SessionError(
                 f"{file} is damaged, so the session's mirror is not known. "
@@ -158,8 +156,11 @@ class MirrorPlace(BaseModel, frozen=True):
             ) from error
 
     def save(self, file: Path) -> None:
+        """Write it, unless the file says this already."""
         # Not pydantic's JSON, which refuses a folder's name that is not valid Unicode.
-        write_whole(file, json.dumps(dict(self), default=str, indent=2) + "\n")
+        content = json.dumps(dict(self), default=str, indent=2).encode() + b"\n"
+        if not file.exists() or file.read_bytes() != content:
+            write_whole(file, content)
 
 
 def is_copy(folder: Path, other: Path) -> bool:

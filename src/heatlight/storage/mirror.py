@@ -32,18 +32,20 @@ class Mirror:
     Any thread may call it. Callers stop waiting for a slow drive, and its copying goes on.
     """
 
-    def __init__(self, place: MirrorPlace, primary: LockedSession, *, is_named: bool) -> None:
-        """Raise only if a newly named folder holds other files. Other failures are retried."""
-        self.path = place.path
+    def __init__(self, primary: LockedSession, named: str | Path | None) -> None:
+        """In the folder that the user has just named, or else the one that the session had.
+
+        Raises only if a newly named folder holds other files. Other failures are retried.
+        """
+        self._primary, self._source = primary, primary.session
+        self._place = _place_of(self._source, named)
+        self.path = self._place.path
         self.shares_disk = False  # with the session
+        self.copy: LockedSession | None = None  # while its drive is there
+        self._was_opened = self._place.holds_shots
         self._problem: str | None = None
-        self._place, self._saved_place = place, None if is_named else place
-        self._primary = primary
-        self._copy: LockedSession | None = None
-        self._was_opened = place.holds_shots
         self._damaged: dict[str, str] = {}
         self._sealed: set[str] = set()
-        self._names_original = False
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._overdue: Future[None] | None = None
         self._step: tuple[str, int, int] | None = None
@@ -52,7 +54,7 @@ class Mirror:
             with explained_write_errors(self.path):
                 self._open()
         except (OutputError, SessionError) as error:
-            if is_named and isinstance(error, SessionError):
+            if named and isinstance(error, SessionError):
                 raise
             self._problem = str(error)
         # An executor's thread would be joined at exit, and hang the process there.
@@ -67,9 +69,6 @@ class Mirror:
                 "waiting for it. If this goes on, unplug it and plug it in again."
             )
         return self._problem
-
-    def highest_number(self, kind: str) -> int:
-        return copy.highest_number(kind) if (copy := self._copy) else 0
 
     def start(self, job: Callable[[], None]) -> Future[None]:
         """Queue a job for the mirror's thread, and return at once."""
@@ -103,7 +102,7 @@ class Mirror:
         try:
             with explained_write_errors(self.path):
                 self._remember()
-                self._problem = self._copy_missing(self._copy or self._open())
+                self._problem = self._copy_missing(self.copy or self._open())
         except HeatlightError as error:
             self._problem = str(error)
             self._release(discard_if_unused=False)
@@ -117,18 +116,19 @@ class Mirror:
                 future.set_exception(error)
 
     def _release(self, discard_if_unused: bool) -> None:
-        if self._copy:
-            self._copy.close(discard_if_unused=discard_if_unused)
-        self._copy = None
+        if self.copy:
+            self.copy.close(discard_if_unused=discard_if_unused)
+        self.copy = None
 
     def _open(self) -> LockedSession:
-        source = self._primary.session
-        if is_copy(source.path, self._place.session_path):  # one that was moved keeps its mirror
+        if is_copy(
+            self._source.path, self._place.session_path
+        ):  # one that was moved keeps its mirror
             raise OutputError(
                 f"This session is a copy of {self._place.session_path}, whose mirror {self.path} "
                 "stays its own. Name another with --mirror, or give --no-mirror."
             )
-        first, second = source.path.resolve(), self.path.resolve()
+        first, second = self._source.path.resolve(), self.path.resolve()
         if first.is_relative_to(second) or second.is_relative_to(first):
             raise SessionError(
                 f"The mirror {self.path} overlaps the session. Name a folder on another disk."
@@ -142,54 +142,47 @@ class Mirror:
             )
         else:
             require_mounted(self.path)
-        copy = LockedSession(self.path, source.manifest)
-        if copy.session.manifest.session_id != source.manifest.session_id:
+        copy = LockedSession(self.path, self._source.manifest)
+        if copy.session.manifest.session_id != self._source.manifest.session_id:
             copy.close()
             raise SessionError(
                 f"The mirror {self.path} holds another session. Name a new or an empty folder."
             )
-        self._copy, self._was_opened = copy, True
-        self.shares_disk = self.path.stat().st_dev == source.path.stat().st_dev
+        self.copy, self._was_opened = copy, True
+        self.shares_disk = self.path.stat().st_dev == self._source.path.stat().st_dev
         return copy
 
     def _remember(self) -> None:
-        if self._copy:
-            source_path, has_shots = self._primary.session.path, bool(self._copy.checksums)
-            self._place = MirrorPlace(
-                path=self.path, session_path=source_path, holds_shots=has_shots
-            )
-        if self._place != self._saved_place:
-            with suppress(OutputError):  # the session's own disk is full, which saving will say
-                self._primary.require_present()
-                self._place.save(self._primary.session.path / layout.MIRROR)
-                self._saved_place = self._place
+        if self.copy:
+            now = {"session_path": self._source.path, "holds_shots": bool(self.copy.checksums)}
+            self._place = self._place.model_copy(update=now)
+        with suppress(OutputError, OSError):  # the session's own disk fails, which saving will say
+            self._primary.require_present()
+            self._place.save(self._source.path / layout.MIRROR)
 
     def _mend_manifest(self) -> None:
-        source, file = self._primary.session, self.path / layout.MANIFEST
-        whole, found = (source.path / layout.MANIFEST).read_bytes(), file.read_bytes()
+        file = self.path / layout.MANIFEST
+        whole, found = (self._source.path / layout.MANIFEST).read_bytes(), file.read_bytes()
         if found != whole and whole.startswith(found):
-            recorded = Session(self.path, source.manifest).recorded_checksums()
+            recorded = Session(self.path, self._source.manifest).recorded_checksums()
             if recorded and recorded.items() <= self._primary.checksums.items():
                 write_whole(file, whole)
 
     def _copy_missing(self, copy: LockedSession) -> str | None:
         copy.require_present()
-        source = self._primary.session
-        names = [name for name in source.data_names() if name not in self._damaged]
+        names = [name for name in self._source.data_names() if name not in self._damaged]
         missing = [name for name in names if self._lacks(copy, name)]
         for done, name in enumerate(missing, start=1):
             try:
-                with open_sealed(source.path / name) as sealed:
+                with open_sealed(self._source.path / name) as sealed:
                     copy.add(name, sealed.checked_blocks(), replacing=True)
             except DamagedShotError as error:
                 self._damaged[name] = str(error)
             self._remember()
             self._heard_at = time.monotonic()
             self._step = "Copying to the mirror", done, len(missing)
-        if not self._names_original:
-            self._place.save(self.path / layout.ORIGINAL)
-            self._names_original = True
-        lost = copy.session.follow(source)
+        self._place.save(self.path / layout.ORIGINAL)
+        lost = copy.session.follow(self._source)
         for name, checksum in self._primary.checksums.copy().items():  # capture adds to them
             if copy.checksums.get(name, checksum) != checksum:
                 return (
@@ -209,20 +202,18 @@ class Mirror:
         if name not in self._sealed and not sealed_checksum(file):
             return True
         self._sealed.add(name)
-        return file.stat().st_size != (self._primary.session.path / name).stat().st_size
+        return file.stat().st_size != (self._source.path / name).stat().st_size
 
 
-def open_mirror(primary: LockedSession, named: str | Path | None) -> Mirror | None:
-    """The one that the user has just named, or else the one that the session had."""
-    file = primary.session.path / layout.MIRROR
+def _place_of(session: Session, named: str | Path | None) -> MirrorPlace:
+    file = session.path / layout.MIRROR
     if not named:
-        return Mirror(place, primary, is_named=False) if (place := MirrorPlace.read(file)) else None
+        return MirrorPlace.read(file)
     path, holds_shots = Path(named).absolute(), False
     with suppress(SessionError):
-        if (before := MirrorPlace.read(file)) and before.path.resolve() == path.resolve():
-            holds_shots = before.holds_shots
-    place = MirrorPlace(path=path, session_path=file.parent, holds_shots=holds_shots)
-    return Mirror(place, primary, is_named=True)
+        before = MirrorPlace.read(file)
+        holds_shots = before.holds_shots and before.path.resolve() == path.resolve()
+    return MirrorPlace(path=path, session_path=session.path, holds_shots=holds_shots)
 
 
 def require_mounted(path: Path) -> None:

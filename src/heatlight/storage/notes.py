@@ -1,6 +1,7 @@
 """What users say about shots: notes and corrections. Nothing can make these again."""
 
 import errno
+import json
 import os
 import zlib
 from collections.abc import Sequence
@@ -181,40 +182,31 @@ def outcome(entries: Sequence[NoteEntry]) -> dict[str, Any]:
     }
 
 
-class _StoredCorrections(BaseModel):
-    """It is also a points.json, so `--hints` reads it."""
-
-    light: list[list[int]] = []
-    paint: list[list[int]] = []
-    sky: list[list[int]] = []
-    reference: str | None = None
-    masked: bool = False
-
-
-def write_corrections(folder: Path, corrections: Corrections) -> None:
-    """The files are named after their content. The notes say which a shot has."""
-    stored = _StoredCorrections.model_validate_json((corrections.hints or Hints()).to_json())
-    stored.reference = corrections.references_text
-    stored.masked, stamp = corrections.mask is not None, corrections.stamp()
-    if corrections.mask is not None:
-        write_whole(folder / f"{stamp}.png", encode_picture(corrections.mask.astype("u1") * 255))
-    write_whole(folder / f"{stamp}.json", stored.model_dump_json() + "\n")
+def write_corrections(session_path: Path, corrections: Corrections) -> None:
+    """The files are named after their content. The JSON is a points.json, so `--hints` reads it."""
+    stem, mask = session_path / layout.CORRECTIONS / str(corrections.stamp()), corrections.mask
+    if mask is not None:
+        write_whole(stem.with_suffix(".png"), encode_picture(mask.astype("u1") * 255))
+    stored = json.loads((corrections.hints or Hints()).to_json())
+    stored |= {"reference": corrections.references_text, "masked": mask is not None}
+    write_whole(stem.with_suffix(".json"), json.dumps(stored, separators=(",", ":")) + "\n")
 
 
-def read_corrections(folder: Path, stamp: str | None) -> Corrections:
+def read_corrections(session_path: Path, stamp: str | None) -> Corrections:
     """Raise `SessionError` unless the files hold just what was written."""
     if not stamp:
         return Corrections()
-    with suppress(OSError, ValueError, HeatlightError):
-        stored = _StoredCorrections.model_validate_json((folder / f"{stamp}.json").read_bytes())
+    stem = session_path / layout.CORRECTIONS / stamp
+    with suppress(OSError, ValueError, LookupError, TypeError, HeatlightError):
+        stored = json.loads(Path(f"{stem}.json").read_bytes())
         corrections = Corrections(
-            hints=Hints(stored.light, stored.paint, stored.sky),
-            references=parse_references(stored.reference),
-            mask=read_pixels(folder / f"{stamp}.png") > 0 if stored.masked else None,
+            hints=Hints(stored["light"], stored["paint"], stored["sky"]),
+            references=parse_references(stored["reference"]),
+            mask=read_pixels(f"{stem}.png") > 0 if stored["masked"] else None,
         )
         if corrections.stamp() == stamp:
             return corrections
     raise SessionError(
-        f"The corrections {folder / stamp}.* are missing or changed. Copy them back from a mirror "
+        f"The corrections {stem}.* are missing or changed. Copy them back from a mirror "
         "or a backup, or drop them with `heatlight decompose SESSION --shot ID --forget`."
     )

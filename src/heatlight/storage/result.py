@@ -3,18 +3,17 @@
 import json
 import math
 import shutil
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import tifffile
-from pydantic import BaseModel, TypeAdapter, ValidationError, field_serializer, field_validator
+from pydantic import BaseModel, ValidationError, field_serializer, field_validator
 from pydantic_core import to_json
 
-from heatlight.atomic import PARTIAL_SUFFIX, atomic_file, name_when_finished, staged_directory
+from heatlight.atomic import PARTIAL_SUFFIX, name_when_finished, staged_directory
 from heatlight.errors import InputError
 from heatlight.imaging.colour import srgb_preview
 from heatlight.imaging.develop import develop_visible
@@ -27,7 +26,6 @@ from heatlight.model.decomposition import Decomposition, Verdict
 from heatlight.model.frame import Band
 from heatlight.model.pair import AlignmentReport
 from heatlight.model.shot import Concern, Shot
-from heatlight.storage import layout
 
 FORMAT_VERSION = 1
 RECORD_NAME = "result.json"
@@ -42,8 +40,6 @@ MASK_NAME, DEPTH_NAME = "ignored.png", "depth.tiff"
 OPTIONAL_NAMES = (DISPARITY_NAME, MASK_NAME, DEPTH_NAME)
 PANEL_PX = 640  # the longest side of a picture in overview.png
 _MUCH_UNSEEN = 0.15
-_KEYS = TypeAdapter(list[str])
-_FILE_TIME_STEP_S = 2  # FAT's
 
 
 class UsedOptions(BaseModel, frozen=True):
@@ -216,10 +212,9 @@ def read_whole_record(folder: Path) -> ResultRecord:
 
 def whole_record_in(folder: Path) -> ResultRecord | None:
     """The same, or None where there is no whole result."""
-    try:
+    with suppress(InputError):
         return read_whole_record(folder)
-    except InputError:
-        return None
+    return None
 
 
 def read_result(folder: str | Path) -> Decomposition:
@@ -257,39 +252,3 @@ def is_result_of(folder: Path, shot: Shot) -> bool:
 
 def _unreadable(folder: str | Path, error: Exception | str) -> InputError:
     return InputError(f"The result in {folder} cannot be read ({error}). Decompose the pair again.")
-
-
-def latest_first(session_path: Path, shot_id: str, created_at: datetime | None) -> list[Path]:
-    """The finished result folders under a shot's id.
-
-    Their order is written down, since copying changes file times. 0.1.0 wrote none, so its results
-    go by file time or, if times were lost, by name, the default method first.
-    """
-    records = sorted((session_path / layout.RESULTS).glob(f"[!.]*/{shot_id}/{RECORD_NAME}"))
-    if len(records) > 1:
-        with suppress(OSError):
-            made_s = (session_path / layout.MANIFEST).stat().st_mtime
-            if created_at and abs(made_s - created_at.timestamp()) < _FILE_TIME_STEP_S:
-                records = sorted(records, key=lambda path: -path.stat().st_mtime_ns)
-        ranks = {key: rank for rank, key in enumerate(read_order(session_path, shot_id))}
-        records.sort(key=lambda path: ranks.get(path.parts[-3], len(ranks)))
-    return [path.parent for path in records]
-
-
-def write_order(session_path: Path, shot_id: str, keys: Iterable[str]) -> None:
-    """Record a shot's results, the latest first. A key may come before its result does."""
-    keys = list(dict.fromkeys(keys))
-    if keys != read_order(session_path, shot_id):
-        with atomic_file(_order_path(session_path, shot_id)) as temporary:
-            temporary.write_bytes(_KEYS.dump_json(keys) + b"\n")
-
-
-def read_order(session_path: Path, shot_id: str) -> list[str]:
-    try:
-        return _KEYS.validate_json(_order_path(session_path, shot_id).read_bytes())
-    except (OSError, ValidationError):
-        return []
-
-
-def _order_path(session_path: Path, shot_id: str) -> Path:
-    return session_path / layout.RESULTS / "latest" / f"{shot_id}.json"

@@ -10,8 +10,9 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from heatlight.atomic import write_whole
 from heatlight.errors import HeatlightError, InputError, OutputError, SessionError
 from heatlight.model.corrections import Corrections
 from heatlight.model.shot import Shot
@@ -23,6 +24,9 @@ from heatlight.storage.shot_file import ShotSummary, read_shot_file, read_summar
 
 MAX_NOTE_CHARACTERS = 100_000
 _MIRROR_WAIT_S = 5.0
+_FILE_TIME_STEP_S = 2  # FAT's
+_ORDER = layout.RESULTS + "/latest/{}.json"
+_KEYS = TypeAdapter(list[str])
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,13 +175,13 @@ class Session:
         return self.read_corrections(self.corrections_stamp(shot_id))
 
     def read_corrections(self, stamp: str | None) -> Corrections:
-        return notes.read_corrections(self.path / layout.CORRECTIONS, stamp)
+        return notes.read_corrections(self.path, stamp)
 
     def correct(self, shot_id: str, corrections: Corrections) -> None:
         """Replace all of a shot's corrections. Every later decomposition of it uses them."""
         corrections.check_fit(self.read_summary(shot_id).visible_camera.size_px)
         if stamp := corrections.stamp():
-            notes.write_corrections(self.path / layout.CORRECTIONS, corrections)
+            notes.write_corrections(self.path, corrections)
         self.use_corrections(shot_id, stamp)
 
     def use_corrections(self, shot_id: str, stamp: str | None) -> None:
@@ -188,15 +192,12 @@ class Session:
     def copy_corrections(self, stamps: Iterable[str], target: "Session") -> dict[str, str]:
         """Give another session those that it lacks whole. Returns why any could not be copied."""
         lost = {}
-        for stamp in stamps:
-            if (target.path, stamp) in self._copied:
-                continue
+        for stamp in (each for each in stamps if (target.path, each) not in self._copied):
             try:
                 try:
                     target.read_corrections(stamp)
                 except SessionError:
-                    corrections = self.read_corrections(stamp)
-                    notes.write_corrections(target.path / layout.CORRECTIONS, corrections)
+                    notes.write_corrections(target.path, self.read_corrections(stamp))
                 self._copied.add((target.path, stamp))
             except SessionError as error:
                 lost[stamp] = str(error)
@@ -222,10 +223,22 @@ class Session:
         return self.path / layout.RESULTS / key / shot_id
 
     def result_folders(self, shot_id: str) -> list[Path]:
-        """Every finished result under a shot's id, the latest first, whatever it was made from."""
+        """Every finished result under a shot's id, the latest first, whatever it was made from.
+
+        Their order is written down, since copying changes file times. 0.1.0 wrote none, so its
+        results go by file time or, if times were lost, by name, the default method first.
+        """
         if not layout.SHOT_ID.fullmatch(shot_id):
             raise self._no_such("shot", shot_id)
-        return result.latest_first(self.path, shot_id, self.manifest.created_at)
+        records = sorted(self.path.glob(f"{layout.RESULTS}/[!.]*/{shot_id}/{result.RECORD_NAME}"))
+        if len(records) > 1:
+            with suppress(OSError):
+                created_at, file = self.manifest.created_at, (self.path / layout.MANIFEST).stat()
+                if created_at and abs(file.st_mtime - created_at.timestamp()) < _FILE_TIME_STEP_S:
+                    records = sorted(records, key=lambda path: -path.stat().st_mtime_ns)
+            ranks = {key: rank for rank, key in enumerate(self._read_order(shot_id))}
+            records.sort(key=lambda path: ranks.get(path.parts[-3], len(ranks)))
+        return [path.parent for path in records]
 
     def results(self, shot_id: str, method: str | None = None) -> Iterator[Path]:
         """The same, less those that name another shot as their source, or another method."""
@@ -248,7 +261,7 @@ class Session:
     def result_keys(self, shot_id: str) -> list[str]:
         """A shot's result keys, the latest first, including unfinished and lost results."""
         found = (folder.parent.name for folder in self.results(shot_id))
-        return list(dict.fromkeys([*result.read_order(self.path, shot_id), *found]))
+        return list(dict.fromkeys([*self._read_order(shot_id), *found]))
 
     def latest_result(self, shot_id: str) -> Path | None:
         """The folder of the result that was last made or asked for, if the shot has one."""
@@ -258,10 +271,21 @@ class Session:
         """Record that a finished result is the one to show and to export."""
         folder = self.result_folder(shot_id, key)
         try:
-            result.write_order(self.path, shot_id, [key, *result.read_order(self.path, shot_id)])
+            self.order_results(shot_id, [key, *self._read_order(shot_id)])
         except OutputError:
             if self.latest_result(shot_id) != folder:  # or a read-only archive is fine as it is
                 raise
+
+    def order_results(self, shot_id: str, keys: Iterable[str]) -> None:
+        """Record a shot's results, the latest first. A key may come before its result does."""
+        keys = list(dict.fromkeys(keys))
+        if keys != self._read_order(shot_id):
+            write_whole(self.path / _ORDER.format(shot_id), _KEYS.dump_json(keys) + b"\n")
+
+    def _read_order(self, shot_id: str) -> list[str]:
+        with suppress(OSError, ValidationError):
+            return _KEYS.validate_json((self.path / _ORDER.format(shot_id)).read_bytes())
+        return []
 
     def _add_note(self, shot_id: str, **changes: Any) -> None:
         checksum, now = self.shot_checksum(shot_id), datetime.now(timezone.utc)
@@ -279,11 +303,11 @@ class Session:
     def _twin(self, name: str) -> "Session | None":
         """The mirror or the original that this file names, unless this session is only a copy."""
         with suppress(SessionError):
-            if place := MirrorPlace.read(self.path / name):
-                ends = place.session_path, place.path
-                own, other = ends if name == layout.MIRROR else ends[::-1]
-                if is_copy(self.path, other) and not is_copy(self.path, own):
-                    return Session.open(other)
+            place = MirrorPlace.read(self.path / name)
+            ends = place.session_path, place.path
+            own, other = ends if name == layout.MIRROR else ends[::-1]
+            if is_copy(self.path, other) and not is_copy(self.path, own):
+                return Session.open(other)
         return None
 
     def _part_names(self, burst_id: str) -> list[str]:

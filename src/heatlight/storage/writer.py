@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -23,7 +23,7 @@ from heatlight.storage.burst_file import (
 )
 from heatlight.storage.layout import new_manifest
 from heatlight.storage.locked import LockedSession
-from heatlight.storage.mirror import open_mirror
+from heatlight.storage.mirror import Mirror
 from heatlight.storage.shot_file import assemble_shot
 
 PART_BYTES = 64 << 20
@@ -38,16 +38,13 @@ class BurstWriter:
     def __init__(
         self, folder: LockedSession, burst_id: str, setup: BurstSetup, lost: Mapping[Band, int]
     ) -> None:
-        self._folder = folder
-        self._burst_id = burst_id
-        self._setup = setup
+        self._folder, self._lost = folder, lost
+        self._burst_id, self._setup = burst_id, setup
         self._counts = dict.fromkeys(setup.cameras, 0)
-        self._lost = lost
         self._pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="burst")
         self._writing: deque[Future[None]] = deque()
-        self._parts = 0
-        self._part_start_ns = 0
-        self._start_part()
+        self._parts = self._part_bytes = self._part_start_ns = 0
+        self._frames: dict[Band, list[Frame]] = defaultdict(list)
         self.saved: BurstSummary | None = None  # as far as it is safe on disk
 
     def __enter__(self) -> "BurstWriter":
@@ -79,10 +76,6 @@ class BurstWriter:
         self._counts[band] += 1
         self._part_bytes += frame.pixels_dn.nbytes
 
-    def _start_part(self) -> None:
-        self._frames: dict[Band, list[Frame]] = {band: [] for band in self._setup.cameras}
-        self._part_bytes = 0
-
     def _submit(self, *, finished: bool) -> None:
         summary = BurstSummary(
             burst_id=self._burst_id,
@@ -91,8 +84,8 @@ class BurstWriter:
             lost_frames=dict(self._lost),
             finished=finished,
         )
-        frames = self._frames
-        self._start_part()
+        frames, self._frames = self._frames, defaultdict(list)
+        self._part_bytes = 0
         self._parts += 1
         name = layout.part_name(self._burst_id, layout.numbered("part", self._parts))
         wait_for_previous = self._writing[-1].result if self._writing else lambda: None
@@ -122,8 +115,11 @@ class SessionWriter:
         self.session = self._folder.session
         self._turn = threading.RLock()
         self._is_open = True
+        has_mirror = mirror or (self.session.path / layout.MIRROR).exists()
         try:
-            self._mirror = None if mirror is False else open_mirror(self._folder, mirror)
+            self._mirror = (
+                Mirror(self._folder, mirror) if mirror is not False and has_mirror else None
+            )
         except BaseException:
             self._folder.close(discard_if_unused=True)
             raise
@@ -214,5 +210,5 @@ class SessionWriter:
     def _next_id(self, kind: str) -> str:
         if not self._is_open:
             raise SessionError(f"The writer of {self.session.path} is closed. Open a new one.")
-        in_mirror = self._mirror.highest_number(kind) if self._mirror else 0
-        return layout.numbered(kind, max(self._folder.highest_number(kind), in_mirror) + 1)
+        folders = filter(None, (self._folder, self._mirror.copy if self._mirror else None))
+        return layout.numbered(kind, max(folder.highest_number(kind) for folder in folders) + 1)
