@@ -81,12 +81,8 @@ def _peak(pixels_dn: Pixels, camera: CameraInfo, reach_px: int) -> FloatImage:
     """Each pixel's highest level: in any channel or, in a mosaic, within this reach."""
     if pixels_dn.ndim == 3:
         pixels_dn = np.maximum(np.maximum(pixels_dn[..., 0], pixels_dn[..., 1]), pixels_dn[..., 2])
-    levels, side_px = to_levels(pixels_dn, camera), 2 * reach_px + 1
-    return (
-        cv2.dilate(levels, np.ones((side_px, side_px), np.uint8))
-        if camera.bayer_pattern
-        else levels
-    )
+    levels, square = to_levels(pixels_dn, camera), np.ones((2 * reach_px + 1,) * 2, np.uint8)
+    return cv2.dilate(levels, square) if camera.bayer_pattern else levels
 
 
 def _linear_rgb(pixels_dn: Pixels, camera: CameraInfo) -> FloatImage:

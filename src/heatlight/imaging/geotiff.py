@@ -135,11 +135,9 @@ def write_geotiff(
             # GDAL writes this layout only as a copy.
             with rasterio.open(draft, "w", driver="GTiff", bigtiff="IF_SAFER", **profile) as file:
                 for box, pixels in pieces:
-                    planes = np.moveaxis(np.atleast_3d(pixels), 2, 0)
-                    file.write(
-                        np.where(np.isnan(planes), np.float32(0), planes), window=Window(*box)
-                    )
-                    file.write_mask(~np.isnan(planes[0]), window=Window(*box))
+                    planes, window = np.moveaxis(np.atleast_3d(pixels), 2, 0), Window(*box)
+                    file.write(np.where(np.isnan(planes), np.float32(0), planes), window=window)
+                    file.write_mask(~np.isnan(planes[0]), window=window)
             rasterio.shutil.copy(draft, path, driver="COG", **packing, **layout)
     except (CPLE_BaseError, rasterio.errors.RasterioError) as error:
         raise OSError(

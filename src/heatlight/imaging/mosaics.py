@@ -15,10 +15,9 @@ import numpy as np
 from heatlight.errors import InputError, UsageError
 from heatlight.imaging.colour import grey
 from heatlight.imaging.formats.base import Recording, as_picture, check_size, decoding
-from heatlight.imaging.formats.exif import Tags
 from heatlight.imaging.formats.profiles import Profile
-from heatlight.imaging.formats.thermal import marks_no_data
 from heatlight.imaging.formats.tiff import FOURTH_BAND, is_alpha
+from heatlight.imaging.formats.values import marks_no_data
 from heatlight.imaging.geotiff import Georeference, open_raster, with_gaps
 from heatlight.imaging.radiometry import thermal_unit_named
 from heatlight.imaging.reading import ImageFile, check_options, shot_of
@@ -57,17 +56,15 @@ class Raster:
             last, count = file.count, file.count
             names = [re.sub("[^a-z]", "", (text or "").lower()) for text in file.descriptions]
             if count not in (1, 3) and last not in given.values() and not _role_of(names[-1]):
-                count -= is_alpha(
-                    file.read(last, out_shape=(_SAMPLE_PX,) * 2, masked=True).filled(0)
-                )
+                sample = file.read(last, out_shape=(_SAMPLE_PX,) * 2, masked=True)
+                count -= is_alpha(sample.filled(0))
             known = [_role_of(name) for name in names[:count]]
             is_guessed = count == 4 and not any(known) and not given
             if count in (3, 4) and not any(known[:3]):
                 known = [kind.name for kind in file.colorinterp[:3]]
                 known = [*(known if set(known) == set(_COLOURS) else _COLOURS), "thermal"][:count]
-            found = {
-                role: known.index(role) + 1 for role in known if known.count(role) == 1
-            } | given
+            found = {role: known.index(role) + 1 for role in known if known.count(role) == 1}
+            found |= given
             if count == 1 and not is_both:
                 found = dict.fromkeys(roles, 1) | given
             elif count == 3 and "thermal" in roles and "thermal" not in found and not is_both:
@@ -105,12 +102,9 @@ class Raster:
                 is_marked = marks_no_data(planes.data) | (self.is_zero_empty & (planes.data == 0))
                 missing |= cv2.dilate((is_marked.any(0) & ~missing).view(np.uint8), None) > 0
             if file.colorinterp[indices[0]] == ColorInterp.palette:
-                pixels = np.array([*file.colormap(self.bands[0]).values()], "u1")[
-                    pixels[..., 0], :3
-                ]
-            if (
-                missing.any()
-            ):  # palettes and encodings are told from the values, so gaps repeat them
+                table = np.array([*file.colormap(self.bands[0]).values()], "u1")
+                pixels = table[pixels[..., 0], :3]
+            if missing.any():  # gaps repeat the values, from which palettes and encodings are told
                 pixels[missing] = np.resize(pixels[~missing], (missing.sum(), pixels.shape[2]))
             if pixels.dtype == np.uint16 and pixels.shape[2] == 3:  # a curve must know its white
                 pixels <<= 16 - int(file.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 16))
@@ -121,9 +115,8 @@ class Raster:
                 pixels = pixels * scales + offsets
             icc = file.tags(ns="COLOR_PROFILE").get("SOURCE_ICC_PROFILE", "")
             picture = replace(
-                as_picture(pixels, Tags()),
+                as_picture(pixels, profile=Profile.embedded(base64.b64decode(icc))),
                 transparent=missing if missing.any() else None,
-                profile=Profile.embedded(base64.b64decode(icc)),
                 unit=unit,
                 concerns=(FOURTH_BAND,) if self.is_guessed else (),
             )
@@ -193,18 +186,16 @@ class Mosaic:
         """
         corner, sides = np.reshape(box, (2, 2))
         reached = self._to_thermal(corner + sides * (_SHARES * (1 + 2 * _REACH) - _REACH))
-        start, end = np.clip([reached.min(0), reached.max(0) + 1], 0, self.thermal.size_px).astype(
-            int
-        )
+        bounds = np.array([reached.min(0), reached.max(0) + 1])
+        start, end = np.clip(bounds, 0, self.thermal.size_px).astype(int)
         if min(end - start) < _LEAST_SIDE_PX:
             return None
         zoom = self.thermal_pixel_px() * size_px[0] / box[2]
         thermal_px = np.ceil((end - start) * min(zoom, 1)).astype(int)
         first = self.visible.read(box, size_px, self.options)
         second = self.thermal.read((*start, *end - start), tuple(thermal_px), self.options)
-        on_thermal = (
-            (self._to_thermal(corner + sides * _SHARES) - start) * thermal_px / (end - start)
-        )
+        grid = self._to_thermal(corner + sides * _SHARES)
+        on_thermal = (grid - start) * thermal_px / (end - start)
         homography = cv2.findHomography(on_thermal - 0.5, _SHARES * size_px - 0.5)[0]
         has_heat = cv2.warpPerspective(_has_data(second).view(np.uint8), homography, size_px)
         if np.count_nonzero(has_heat & _has_data(first)) < _LEAST_SIDE_PX**2:

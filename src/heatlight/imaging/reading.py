@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, NoReturn, get_args
 
 import numpy as np
 from typing_extensions import Unpack
@@ -14,22 +14,15 @@ from typing_extensions import Unpack
 from heatlight.errors import InputError, UsageError
 from heatlight.imaging.colour import is_grey
 from heatlight.imaging.formats.base import OpenFile, Picture, Recording, as_picture, decoding
-from heatlight.imaging.formats.exif import Tags
 from heatlight.imaging.formats.false_colour import UnknownPaletteError, looks_false_colour
 from heatlight.imaging.formats.known import format_of
-from heatlight.imaging.formats.thermal import as_thermal, averaged, last_frames
-from heatlight.imaging.formats.visible import as_photograph
+from heatlight.imaging.formats.values import as_photograph, as_thermal, steady_thermal
 from heatlight.imaging.geotiff import georeference_of, tiff_size, with_gaps
 from heatlight.imaging.pairing.by_name import named_band, stem_of
+from heatlight.imaging.radiometry import UNITS
 from heatlight.model.arrays import Pixels, size_of
 from heatlight.model.calibration import Calibration
-from heatlight.model.camera_info import (
-    CameraInfo,
-    Encoding,
-    FileReading,
-    ReadingOptions,
-    ThermalUnit,
-)
+from heatlight.model.camera_info import CameraInfo, Encoding, FileReading, ReadingOptions
 from heatlight.model.frame import Band
 from heatlight.model.shot import Shot, Take
 from heatlight.model.text import printable
@@ -86,13 +79,14 @@ class ImageFile:
 
     def thermal(self) -> tuple[Picture, CameraInfo]:
         """A recording gives the mean of its last frames, unless they make false colour."""
-        total = self.frames.total
-        frames = [self.stored] if total == 1 else []
+        single = self.stored if self.frames.total == 1 else None
         with decoding(self.path):
             if (colour := self._as_channels()) and looks_false_colour(colour.pixels):
-                frames, total = [colour], 1
-            frames = [as_thermal(each, self.options) for each in frames or last_frames(self.frames)]
-            found = averaged(frames, total)
+                single = colour
+            if single:
+                found = as_thermal(single, self.options)
+            else:
+                found = steady_thermal(self.frames, self.options)
             if not np.isfinite(found.pixels).any():
                 raise InputError("holds no finite value. Export it again.", code="no_values")
         return found, self._camera("thermal", found)
@@ -162,7 +156,7 @@ def array_file(
 ) -> ImageFile:
     """Pixels in memory, (H, W) or (H, W, C), as if a file in this format held them."""
     with decoding(path):
-        frames = Recording.of(as_picture(pixels, Tags()))
+        frames = Recording.of(as_picture(pixels))
     return ImageFile(path, name, None, frames, check_options(options))
 
 
@@ -226,33 +220,23 @@ def check_options(reading: ReadingOptions) -> ReadingOptions:
     if unknown := reading.keys() - ReadingOptions.__annotations__.keys():
         known = ", ".join(ReadingOptions.__annotations__)
         raise UsageError(f"There is no option {min(unknown)!r} for files. Choose from {known}.")
-    for name, kind in (("encoding", Encoding), ("thermal_unit", ThermalUnit)):
-        if (value := reading.get(name)) not in (None, *get_args(kind)):
-            known = ", ".join(get_args(kind))
-            raise UsageError(f"There is no {name} {value!r}. Choose from {known}.")
+    for name, choices in (("encoding", get_args(Encoding)), ("thermal_unit", tuple(UNITS))):
+        if (value := reading.get(name)) not in (None, *choices):
+            raise UsageError(f"There is no {name} {value!r}. Choose from {', '.join(choices)}.")
     return reading
 
 
 def shot_of(first: ImageFile, second: ImageFile, saved_at: datetime | None = None) -> Shot:
     """From a photograph's file and a thermal one, which may be the same."""
-    _check_order_by_format(first, second)
-    try:
-        thermal, thermal_camera = second.thermal()
-    except UnknownPaletteError:
-        _check_not_swapped(first, second, second_is_colour=True)
-        raise
-    if second is not first and not (thermal.radiometry or "palette" in thermal.tags.settings):
-        _check_not_swapped(first, second, second_is_colour=False)
+    thermal, thermal_camera = _thermal_unless_swapped(first, second)
     photo, visible_camera = first.photograph()
+    taken_at = photo.tags.taken_at or thermal.tags.taken_at or saved_at
     return Shot(
         visible=(Take(photo.pixels),),
         thermal=Take(thermal.pixels),
         visible_camera=visible_camera,
         thermal_camera=thermal_camera,
-        taken_at=photo.tags.taken_at
-        or thermal.tags.taken_at
-        or saved_at
-        or datetime.now(timezone.utc),
+        taken_at=taken_at or datetime.now(timezone.utc),
         calibration=_estimate(first, second, thermal),
         concerns=tuple(dict.fromkeys([*photo.concerns, *thermal.concerns])),
         source_name=printable(stem_of(first.path)),
@@ -267,9 +251,8 @@ def _estimate(first: ImageFile, second: ImageFile, thermal: Picture) -> Calibrat
         with suppress(InputError):
             if (own := second.picture.pixels).shape == photo.shape:
                 difference = own[::4, ::4].astype(np.float32) - photo[::4, ::4]
-                estimate = (
-                    thermal.estimate if np.abs(difference).mean() < _RECOMPRESSION_DN else None
-                )
+                if np.abs(difference).mean() < _RECOMPRESSION_DN:
+                    estimate = thermal.estimate
     return estimate(size_of(photo), size_of(thermal.pixels)) if estimate else None
 
 
@@ -289,32 +272,39 @@ def _require_both(file: ImageFile, *, is_given_twice: bool) -> None:
     raise InputError(f"{file.path} {why} two files: VISIBLE THERMAL.", code="not_a_pair")
 
 
-def _check_order_by_format(first: ImageFile, second: ImageFile) -> None:
+def _thermal_unless_swapped(first: ImageFile, second: ImageFile) -> tuple[Picture, CameraInfo]:
+    """The second file's thermal image, unless formats, pixels or names say that it is the first."""
+    names = named_band(first.path), named_band(second.path)
+
+    def refuse(why: str) -> NoReturn:
+        raise InputError(
+            f"{first.path} and {second.path} seem to be swapped: {why}. Give the photograph first "
+            "and the thermal image second.",
+            code="swapped",
+        )
+
+    def check_pixels(*, second_is_colour: bool) -> None:
+        photo = first.picture.pixels
+        if names[0] != "thermal" == names[1]:
+            return
+        first_is_grey = is_grey(photo[::8, ::8])
+        may_be_thermal = first_is_grey or first.stored.photograph
+        if looks_false_colour(photo) or (second_is_colour and may_be_thermal):
+            refuse("the first looks thermal and the second like a photograph")
+        if names == ("thermal", "visible") and (second_is_colour or first_is_grey):
+            refuse("their names say so")
+
     if second.band == "visible":
-        raise _swapped(first, second, f"the second is a {second.format} photograph")
-    if second is not first and (first.is_thermal or first.band == "thermal"):
-        is_second_visible = second.band is None and named_band(second.path) == "visible"
-        if is_second_visible or not first.stored.photograph:
-            raise _swapped(first, second, "the first holds thermal data")
-
-
-def _check_not_swapped(first: ImageFile, second: ImageFile, *, second_is_colour: bool) -> None:
-    """Raise if the files seem swapped. For a second file that is grey, or in no known palette."""
-    names, photo = (named_band(first.path), named_band(second.path)), first.picture.pixels
-    if names[0] != "thermal" == names[1]:
-        return
-    first_is_grey = is_grey(photo[::8, ::8])
-    if looks_false_colour(photo) or (
-        second_is_colour and (first_is_grey or first.stored.photograph)
-    ):
-        raise _swapped(first, second, "the first looks thermal and the second like a photograph")
-    if names == ("thermal", "visible") and (second_is_colour or first_is_grey):
-        raise _swapped(first, second, "their names say so")
-
-
-def _swapped(first: ImageFile, second: ImageFile, why: str) -> InputError:
-    return InputError(
-        f"{first.path} and {second.path} seem to be swapped: {why}. Give the photograph first and "
-        "the thermal image second.",
-        code="swapped",
-    )
+        refuse(f"the second is a {second.format} photograph")
+    holds_thermal = second is not first and (first.is_thermal or first.band == "thermal")
+    is_second_visible = second.band is None and names[1] == "visible"
+    if holds_thermal and (is_second_visible or not first.stored.photograph):
+        refuse("the first holds thermal data")
+    try:
+        thermal, camera = second.thermal()
+    except UnknownPaletteError:
+        check_pixels(second_is_colour=True)
+        raise
+    if second is not first and not (thermal.radiometry or "palette" in thermal.tags.settings):
+        check_pixels(second_is_colour=False)
+    return thermal, camera

@@ -14,7 +14,6 @@ from numpy.lib import format as npy
 from heatlight.atomic import explained_write_errors
 from heatlight.errors import InputError
 from heatlight.imaging.formats.base import OpenFile, Recording, as_picture, check_size, not_an_image
-from heatlight.imaging.formats.exif import Tags
 from heatlight.model.arrays import Pixels
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -33,9 +32,8 @@ def read_arrays(file: OpenFile) -> Recording:
     if is_archive:
         archive = zipfile.ZipFile(stream)
         names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-        stream = file.enter_context(
-            archive.open(f"{_choose(names, file.options.get('array'))}.npy")
-        )
+        chosen = _choose(names, file.options.get("array"))
+        stream = file.enter_context(archive.open(f"{chosen}.npy"))
     return _recording(stream)
 
 
@@ -82,7 +80,8 @@ def _recording(stream: IO[bytes]) -> Recording:
             code="frames_last",
         )
     total = math.prod(shape) // math.prod(frame_shape)
-    at_once = total if is_fortran else 1  # in Fortran order each frame is spread over the file
+    # In Fortran order each frame is spread over the file.
+    at_once, order = (total, "F") if is_fortran else (1, "C")
     block_bytes = at_once * math.prod(frame_shape) * dtype.itemsize
     _check_bytes(math.prod(shape) * dtype.itemsize)
     check_size(width, height * at_once)
@@ -92,14 +91,10 @@ def _recording(stream: IO[bytes]) -> Recording:
         stream.seek(start + index * block_bytes)
         if len(data := stream.read(block_bytes)) < block_bytes:
             raise ValueError("the array ends early")
-        found = np.frombuffer(data, dtype).reshape(
-            -1, *frame_shape, order="F" if is_fortran else "C"
-        )
+        found: Pixels = np.ndarray((at_once, *frame_shape), dtype, data, order=order)
         return np.moveaxis(found, 1, -1) if is_planar else found
 
-    return Recording(
-        total, lambda n: as_picture(block(n // at_once)[n % at_once].copy(), Tags()), True
-    )
+    return Recording(total, lambda n: as_picture(block(n // at_once)[n % at_once].copy()), True)
 
 
 def _check_bytes(size: int) -> None:

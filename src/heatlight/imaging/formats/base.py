@@ -100,8 +100,14 @@ class Recording:
         return cls(1, lambda _: picture)
 
 
-def as_picture(pixels: Pixels, tags: Tags, *, no_data: Mask | None = None) -> Picture:
+def as_picture(
+    pixels: Pixels,
+    tags: Tags | None = None,
+    profile: Profile | None = None,
+    no_data: Mask | None = None,
+) -> Picture:
     """Turn decoded pixels upright, split off their alpha, and give them one of our three types."""
+    tags = tags or Tags()
     if pixels.ndim == 2:
         pixels = pixels[..., None]
     if pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4 or pixels.dtype.kind not in "buif":
@@ -118,7 +124,7 @@ def as_picture(pixels: Pixels, tags: Tags, *, no_data: Mask | None = None) -> Pi
         transparent = (pixels[..., -1] == 0) | (False if transparent is None else transparent)
     if transparent is not None:
         colours[transparent] = 0
-    return Picture(colours, tags, transparent, stored_as)
+    return Picture(colours, tags, transparent, stored_as, profile)
 
 
 def _standard_type(pixels: Pixels) -> Pixels:

@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from heatlight.errors import InputError, MissingDependencyError
 from heatlight.imaging.formats.base import OpenFile, Picture, as_picture, check_size
-from heatlight.imaging.formats.exif import Tags, raw_file_tags
+from heatlight.imaging.formats.exif import raw_file_tags
 from heatlight.imaging.formats.profiles import D65, SRGB_PRIMARIES, Profile
 
 EXR_MAGIC = b"v/1\x01"
@@ -42,8 +41,7 @@ def read_exr(file: OpenFile) -> Picture:
     channels = parts[0].channels
     pixels = np.dstack([channels[name].pixels for name in _picture_channels(list(channels))])
     xy = [*parts[0].header.get("chromaticities", (*SRGB_PRIMARIES, *D65))]
-    profile = Profile.described("linear", 1.0, xy[:6], xy[6:])
-    return replace(as_picture(pixels, Tags()), profile=profile)
+    return as_picture(pixels, profile=Profile.described("linear", 1.0, xy[:6], xy[6:]))
 
 
 def read_raw(file: OpenFile) -> Picture:
@@ -59,8 +57,7 @@ def read_raw(file: OpenFile) -> Picture:
             use_camera_wb=True,
             output_bps=16,
         )
-    picture = as_picture(pixels, raw_file_tags(file.data))
-    return replace(picture, profile=Profile.described("linear", 1.0))
+    return as_picture(pixels, raw_file_tags(file.data), Profile.described("linear", 1.0))
 
 
 def _early_saturation(raw: Any) -> int | None:

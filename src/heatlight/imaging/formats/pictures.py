@@ -4,7 +4,6 @@ apply Pillow's own, lower, size limit.
 
 import struct
 import zlib
-from dataclasses import replace
 from io import BytesIO
 from typing import Literal
 
@@ -70,21 +69,20 @@ def segments(file: OpenFile, name: str) -> list[bytes]:
 
 def read_jpeg(file: OpenFile) -> Picture:
     jpeg = Jpeg(file.data)
-    picture = as_picture(jpeg.pixels(), jpeg.tags())
-    profile = Profile.embedded(jpeg.image.info.get("icc_profile"))
-    if picture.tags.is_adobe_rgb and not profile:
+    tags, profile = jpeg.tags(), Profile.embedded(jpeg.image.info.get("icc_profile"))
+    if tags.is_adobe_rgb and not profile:
         profile = Profile("Adobe RGB", imagecodecs.cms_profile("adobergb"))
-    return replace(picture, profile=profile)
+    return as_picture(jpeg.pixels(), tags, profile)
 
 
 def read_png(file: OpenFile) -> Picture:
     pixels, chunks = decode_png(file.data)
     _refuse_animation(int.from_bytes(chunks.get(b"acTL", b"")[:4], "big"))
-    picture = as_picture(pixels, read_tags(chunks.get(b"eXIf", b"")))
     try:
-        return replace(picture, profile=_png_profile(chunks))
+        profile = _png_profile(chunks)
     except (zlib.error, struct.error, ValueError, ZeroDivisionError):
-        return replace(picture, profile=Profile("its colours in a damaged chunk", None))
+        profile = Profile("its colours in a damaged chunk", None)
+    return as_picture(pixels, read_tags(chunks.get(b"eXIf", b"")), profile)
 
 
 def decode_png(data: bytes) -> tuple[Pixels, dict[bytes, bytes]]:
@@ -144,15 +142,15 @@ def read_netpbm(file: OpenFile) -> Picture:
     check_size(*image.size)
     image.load()
     pixels = cv2.imdecode(np.frombuffer(file.data, np.uint8), cv2.IMREAD_UNCHANGED)
-    return as_picture(pixels[..., ::-1] if pixels.ndim == 3 else pixels, Tags())
+    return as_picture(pixels[..., ::-1] if pixels.ndim == 3 else pixels)
 
 
 def _from_pillow(image: Image.Image) -> Picture:
     check_size(*image.size)
     _refuse_animation(getattr(image, "n_frames", 1))
     pixels = np.array(image if image.mode in ("L", "RGB") else image.convert("RGBA"))
-    picture = as_picture(pixels, read_tags(image.info.get("exif", b"")))
-    return replace(picture, profile=Profile.embedded(image.info.get("icc_profile")))
+    tags = read_tags(image.info.get("exif", b""))
+    return as_picture(pixels, tags, Profile.embedded(image.info.get("icc_profile")))
 
 
 def _refuse_animation(frames: int) -> None:

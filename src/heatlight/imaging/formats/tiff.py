@@ -72,7 +72,7 @@ def _picture(pixels: Pixels, tiff: tifffile.TiffFile, tags: Tags, file: OpenFile
     profile = Profile.embedded(page.tags.valueof("InterColorProfile"))
     if pixels.ndim == 3 or profile:
         pixels = _over_whole_range(pixels, page)
-    picture = replace(as_picture(pixels, tags, no_data=missing), profile=profile)
+    picture = as_picture(pixels, tags, profile, missing)
     return picture if picture.pixels.ndim == 3 else _in_stated_units(picture, 0, page, file)
 
 

@@ -1,7 +1,6 @@
-"""Any thermal file's frames as images in which higher is hotter, and as their mean."""
+"""What a picture's numbers mean: sRGB or linear light, or a thermal image with higher as hotter."""
 
 from collections import deque
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,17 +8,90 @@ import numpy as np
 
 from heatlight.errors import InputError
 from heatlight.imaging.borders import inside_margins
-from heatlight.imaging.colour import grey, is_grey, srgb_preview
+from heatlight.imaging.colour import grey, is_grey, percentiles, srgb_preview
 from heatlight.imaging.formats.base import Picture, Recording, roughness
 from heatlight.imaging.formats.false_colour import GREY, invert_false_colour, palette_name
+from heatlight.imaging.formats.profiles import Profile
 from heatlight.imaging.radiometry import UNITS
 from heatlight.model.arrays import Mask, Pixels
-from heatlight.model.camera_info import Basis, ReadingOptions
+from heatlight.model.camera_info import Basis, Encoding, ReadingOptions
 from heatlight.model.shot import Concern
 
 FRAMES_AVERAGED = 8
 _NO_DATA = (-9999, -10000, -32767, -32768)
 _BOSON_SHAPES = ((514, 640), (258, 320))  # with two rows of telemetry
+_LEAST_LEVELS = 16  # fewer could be round numbers by design, as in a chart
+_ASSUMED_LINEAR = Concern(
+    "assumed-linear",
+    "The photograph has over 8 bits and no colour profile, so it was read as linear. If it looks "
+    "normal in a picture viewer, and not dark, read it again as sRGB (--encoding srgb).",
+)
+
+
+def as_photograph(picture: Picture, encoding: Encoding | None) -> Picture:
+    """The encoding is the user's, or else the file's profile, or else follows its bit depth."""
+    if encoding in ("srgb", "linear"):
+        picture = replace(picture, basis="option")
+    elif picture.profile:
+        return _as_declared(picture, picture.profile)
+    else:
+        picture = replace(picture, pixels=_as_integers(picture.pixels), basis="assumed")
+        if (encoding := _encoding_by_depth(picture.pixels)) == "linear":
+            picture = replace(picture, concerns=(_ASSUMED_LINEAR, *picture.concerns))
+    if encoding == "linear":
+        return replace(picture, tone_curved=False, read_as="linear")
+    pixels = _from_zero_to_white(picture.pixels)
+    return replace(picture, pixels=pixels, linear=False, tone_curved=True, read_as="sRGB")
+
+
+def _encoding_by_depth(pixels: Pixels) -> Encoding:
+    middle, top = percentiles(pixels, [50, 99.5]) if pixels.dtype.kind == "f" else (0, 0)
+    if middle > 8 and 64 < top < 270:  # resizing overshoots 255
+        raise InputError(
+            f"holds fractions of up to about {top:.0f}, which may be 8-bit sRGB levels or linear "
+            "light. Say which (--encoding srgb or linear)."
+        )
+    return "srgb" if pixels.dtype == np.uint8 else "linear"
+
+
+def _as_declared(picture: Picture, profile: Profile) -> Picture:
+    advice = "Save it as sRGB or, if it is already sRGB or linear, say which (--encoding)."
+    if profile.icc is None:
+        raise InputError(f"declares {profile.name}, which cannot be used. {advice}")
+    try:
+        plain, is_curved = profile.same_as(), profile.has_curve()
+        pixels = _from_zero_to_white(picture.pixels) if is_curved else picture.pixels
+        picture = replace(picture, pixels=pixels if plain else profile.to_linear(pixels))
+    except (RuntimeError, ValueError) as error:
+        message = f"has a colour profile that is damaged, or is not for RGB or grey. {advice}"
+        raise InputError(message) from error
+    return replace(picture, linear=plain != "srgb", tone_curved=is_curved, read_as=profile.name)
+
+
+def _as_integers(pixels: Pixels) -> Pixels:
+    """8- and 16-bit levels that were saved in a wider type, or 8-bit ones divided by 255."""
+    if pixels.dtype.kind != "f":
+        return pixels
+    known = np.where(np.isnan(pixels), 0, pixels) if np.isnan(pixels.max()) else pixels
+    if known.min() < 0 or (top := known.max()) > (65535 if known is pixels else 255):
+        return pixels
+    scale = np.float32(255 if top <= 1 else 1)
+    stride = 1 + max(pixels.shape) // 256
+    sample = known[::stride, ::stride] * scale
+    # A half float holds 1/255 only roughly.
+    is_whole = np.abs(sample - np.round(sample)).max() < (0.07 if top <= 1 else 1e-3)
+    if not is_whole or (top <= 1 and len(np.unique(sample.round())) < _LEAST_LEVELS):
+        return pixels
+    return np.round(known * scale).astype(np.uint8 if top <= 255 else np.uint16)
+
+
+def _from_zero_to_white(encoded: Pixels) -> Pixels:
+    """Floats that are encoded by a curve, with white at 1 whatever they were scaled to."""
+    encoded = _as_integers(encoded)
+    if encoded.dtype.kind != "f":
+        return encoded
+    top = percentiles(encoded, [99.5])[0]
+    return encoded / np.float32(1 if top < 4 else 255 if top < 1000 else 65535)
 
 
 def as_thermal(picture: Picture, options: ReadingOptions) -> Picture:
@@ -104,26 +176,12 @@ def _in_srgb(picture: Picture) -> Pixels:
     return colours
 
 
-def is_blank(frame: Picture) -> bool:
-    """Whether a recorder left the frame empty, having lost it or had no time to fill it."""
-    return not np.fmax.reduce(frame.pixels, None) > np.fmin.reduce(frame.pixels, None)
+def steady_thermal(recording: Recording, options: ReadingOptions) -> Picture:
+    """The mean of a recording's end, where a heated scene is nearest to steady.
 
-
-def last_frames(recording: Recording) -> list[Picture]:
-    """The end of a recording, where a heated scene is nearest to steady, less its blank frames."""
-    reach = FRAMES_AVERAGED
-    while True:
-        frames = map(recording.frame, range(recording.total)[-reach:])
-        last = deque((frame for frame in frames if not is_blank(frame)), FRAMES_AVERAGED)
-        if len(last) == FRAMES_AVERAGED or reach >= recording.total:
-            return list(last) or [recording.frame(recording.total - 1)]
-        reach *= 4
-
-
-def averaged(frames: Sequence[Picture], total: int) -> Picture:
-    """The mean of the last of `total` frames, less those that are torn or of a closed shutter."""
-    if total == 1:
-        return frames[0]
+    Frames that are blank, torn or of a closed shutter are left out.
+    """
+    frames = [as_thermal(frame, options) for frame in _last_frames(recording)]
     stack = np.nan_to_num(np.array([frame.pixels for frame in frames], np.float32))
     usual = np.median(stack, axis=0)
     distances = np.abs(stack - usual).mean(axis=(1, 2))
@@ -131,10 +189,21 @@ def averaged(frames: Sequence[Picture], total: int) -> Picture:
     limit = max(5 * np.median(distances), np.abs(usual - np.median(usual)).mean() / 2)
     kept = [frame for frame, far in zip(frames, distances > limit, strict=True) if not far]
     mean = np.asarray(np.mean([each.pixels for each in kept], 0, np.float64), np.float32)
-    message = (
-        f"The thermal file holds {total} frames, and the last {len(kept)} good ones were averaged. "
-        "For another moment, save that frame in a file of its own."
+    concern = Concern(
+        "recording",
+        f"The thermal file holds {recording.total} frames, and the last {len(kept)} good ones were "
+        "averaged. For another moment, save that frame in a file of its own.",
     )
-    return replace(
-        kept[-1], pixels=mean, concerns=(*kept[-1].concerns, Concern("recording", message))
-    )
+    return replace(kept[-1], pixels=mean, concerns=(*kept[-1].concerns, concern))
+
+
+def _last_frames(recording: Recording) -> list[Picture]:
+    """Less those that a recorder left blank, having lost them or had no time to fill them."""
+    reach = FRAMES_AVERAGED
+    while True:
+        frames = map(recording.frame, range(recording.total)[-reach:])
+        filled = (each for each in frames if np.nanmax(each.pixels) > np.nanmin(each.pixels))
+        last = deque(filled, FRAMES_AVERAGED)
+        if len(last) == FRAMES_AVERAGED or reach >= recording.total:
+            return list(last) or [recording.frame(recording.total - 1)]
+        reach *= 4
