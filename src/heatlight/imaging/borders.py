@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from heatlight.imaging.captions import drawn_on_photograph, drawn_on_thermal
-from heatlight.imaging.colour import linear_to_srgb, percentiles
+from heatlight.imaging.colour import largest_channel, linear_to_srgb, percentiles
 from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.model.arrays import FloatImage, Mask, Pixels, Size, size_of
 
@@ -34,20 +34,16 @@ def photograph_area(visible: FloatImage, *, overlays: bool = True) -> SceneArea:
     if not (overlays or _may_have_border(_shown(_sample(visible)))):
         return SceneArea((0, 0, *size_of(visible)), None)
     levels = _shown(shrink_to_fit(visible, _SIDE_PX))
-    return _area(
-        visible, levels, (lambda part: drawn_on_photograph(levels[part])) if overlays else None
-    )
+    drawn_in = (lambda part: drawn_on_photograph(levels[part])) if overlays else None
+    return _area(visible, levels, drawn_in)
 
 
 def thermal_area(thermal: Pixels, *, overlays: bool = True) -> SceneArea:
     """The scene in an (H, W) thermal image, in which NaN is no reading."""
     small = shrink_to_fit(thermal.astype(np.float32), _SIDE_PX)
     levels = np.nan_to_num(_stretched(small), nan=_NO_DATA_LEVEL)[..., None]
-    return _area(
-        thermal,
-        levels,
-        (lambda part: drawn_on_thermal(_stretched(small[part]))) if overlays else None,
-    )
+    drawn_in = (lambda part: drawn_on_thermal(_stretched(small[part]))) if overlays else None
+    return _area(thermal, levels, drawn_in)
 
 
 def _area(
@@ -131,11 +127,9 @@ def inside_margins(levels: FloatImage) -> tuple[slice, slice]:
             for tolerance in (_USUAL, _LOSSLESS, _COMPRESSED)
             for colour in _flat_sides(part, tolerance)
         )
-        box = next(filter(None, boxes), None)
-        if (
-            box is None
-            or (box[1] - box[0]) * (box[3] - box[2]) < _LEAST_PICTURE_SHARE * height * width
-        ):
+        box = next(filter(None, boxes), (0, 0, 0, 0))
+        area_px = (box[1] - box[0]) * (box[3] - box[2])
+        if area_px < _LEAST_PICTURE_SHARE * height * width:
             break
         top, bottom, left, right = top + box[0], top + box[1], left + box[2], left + box[3]
     return slice(top, bottom), slice(left, right)
@@ -143,7 +137,7 @@ def inside_margins(levels: FloatImage) -> tuple[slice, slice]:
 
 def _black_padding(levels: FloatImage) -> Mask:
     """The black corners round a picture that was turned or rectified."""
-    brightest = _largest(levels)
+    brightest = largest_channel(levels)
     padding = np.zeros(brightest.shape, bool)
     if not _has_black_foot(levels):
         return padding
@@ -197,7 +191,7 @@ def _picture_on(
     levels: FloatImage, colour: FloatImage, tolerance: _Tolerance
 ) -> tuple[int, int, int, int] | None:
     """Top, bottom, left and right of the largest picture on a ground of this colour."""
-    away = _largest(np.abs(levels - colour))
+    away = largest_channel(np.abs(levels - colour))
     marked = _opened(away > tolerance.ringing)
     left, right = _heaviest_run(marked.mean(axis=0))
     top, bottom = _heaviest_run(marked[:, left:right].mean(axis=1))
@@ -206,12 +200,8 @@ def _picture_on(
         return None
     height, width = away.shape
     across, down = away[top:bottom].T, away[:, left:right]
-    sides = [
-        (down, top),
-        (down[::-1], height - bottom),
-        (across, left),
-        (across[::-1], width - right),
-    ]
+    inwards = down, down[::-1], across, across[::-1]  # from the top, bottom, left and right
+    sides = list(zip(inwards, (top, height - bottom, left, width - right), strict=True))
     found = [_margin_depth(lines, depth, tolerance) for lines, depth in sides]
     if not all(found):
         # Resizing blends one line of a margin's edge. Allow none at the top, where it may be sky.
@@ -242,10 +232,8 @@ def _margin_depth(lines: FloatImage, depth: int, tolerance: _Tolerance) -> int:
     # Ringing, or a figure's ticks, can stand a few lines outside the picture.
     start = max(depth - 2, 1)
     end = start + int(np.argmax(typical[start:] > max(typical[start:].max() / 2, tolerance.sudden)))
-    is_flat = (
-        np.median(typical[:end]) <= tolerance.flat / 2
-        and typical[max(end - 3, 0)] <= 2 * tolerance.flat
-    )
+    is_flat = np.median(typical[:end]) <= tolerance.flat / 2
+    is_flat &= typical[max(end - 3, 0)] <= 2 * tolerance.flat
     is_drawn = end <= _RINGING_PX or np.mean(lines[: 1 + (end - _RINGING_PX) // 2] <= _SAME) > 0.7
     step = lines[end : end + 2].max(axis=0)
     is_sudden = np.mean(step > tolerance.sudden) > tolerance.straight_share
@@ -257,9 +245,8 @@ def _mixed_lines(lines: FloatImage, depth: int) -> int:
     """How many lines are part margin and part picture."""
     typical = np.median(lines[max(depth - 3, 0) : depth + 3], axis=1)
     whole = typical[-2:].max()
-    return int(
-        np.sum((typical[:-2] > max(0.08 * whole, _USUAL.flat)) & (typical[:-2] < 0.8 * whole))
-    )
+    is_mixed = (typical > max(0.08 * whole, _USUAL.flat)) & (typical < 0.8 * whole)
+    return int(is_mixed[:-2].sum())
 
 
 def _heaviest_run(shares: Pixels) -> tuple[int, int]:
@@ -272,10 +259,6 @@ def _heaviest_run(shares: Pixels) -> tuple[int, int]:
 def _is_flat(levels: FloatImage) -> bool:
     """A few flat patches on a flat ground are a drawing or a test chart, not a framed picture."""
     return bool(np.mean(np.diff(levels[::4, ::4], axis=1) == 0) > 0.9)
-
-
-def _largest(channels: FloatImage) -> FloatImage:
-    return np.maximum.reduce(list(np.moveaxis(channels, -1, 0)))
 
 
 def _opened(mask: Mask) -> Pixels:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from heatlight.imaging.colour import largest_channel
 from heatlight.model.arrays import FloatImage, Mask, Pixels
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom
@@ -22,17 +23,12 @@ _RAMP_FIT = 0.96
 def drawn_on_thermal(levels: FloatImage) -> Mask:
     """`levels` are (H, W), with NaN where a colour was not in the picture's palette."""
     known = np.nan_to_num(levels, nan=1.0)
-    boxes = [
-        *_captions(known, 0.8),
-        *_captions(1 - known, 0.96),
-        *_logos(known),
-        *_logos(1 - known),
-    ]
+    boxes = [*_captions(known, 0.8), *_captions(1 - known, 0.96)]
+    boxes += [*_logos(known), *_logos(1 - known)]
     plain = cv2.medianBlur(known, 3)
     boxes += _colour_bars(plain)
-    boxes += [
-        (top, left, bottom, right) for left, top, right, bottom in _colour_bars(plain.T.copy())
-    ]
+    for top, left, bottom, right in _colour_bars(plain.T.copy()):  # those that lie flat
+        boxes.append((left, top, right, bottom))
     # A camera that writes in mid-picture also writes at the rim. Text alone there is a real sign.
     height, width = levels.shape
     is_stamped = any(
@@ -44,7 +40,7 @@ def drawn_on_thermal(levels: FloatImage) -> Mask:
 
 def drawn_on_photograph(levels: FloatImage) -> Mask:
     """`levels` are (H, W, 3). Scenes have writing too, so only pure ink at the rim counts."""
-    brightest = np.maximum.reduce(list(np.moveaxis(levels, -1, 0)))
+    brightest = largest_channel(levels)
     boxes = [*_captions(brightest, 0.94), *_captions(1 - brightest, 0.98)]
     at_rim = [box for box in boxes if _at_rim(box[1], box[3], len(brightest))]
     return _mask_of(at_rim, brightest.shape)
@@ -96,9 +92,8 @@ def _plate(levels: FloatImage, box: Box) -> Iterator[Box]:
     under = np.s_[box[1] - top : box[3] - top + 2, box[0] - left : box[2] - left]
     is_ground = np.abs(part - np.percentile(part[under], 25, method="lower")) < 0.04
     _, labels, stats, _ = cv2.connectedComponentsWithStats(is_ground.view(np.uint8), connectivity=4)
-    x, y, width, height, area = stats[
-        1 + np.bincount(labels[under].ravel(), minlength=2)[1:].argmax()
-    ]
+    commonest = 1 + np.bincount(labels[under].ravel(), minlength=2)[1:].argmax()
+    x, y, width, height, area = stats[commonest]
     if height < reach_px and area > 0.6 * width * height:
         yield left + x - 1, top + y - 1, left + x + width + 1, top + y + height + 1
 
@@ -135,12 +130,8 @@ def _logos(levels: FloatImage) -> Iterator[Box]:
         left, top, across, down, _ = stats[index]
         gaps_px = min(left, width - left - across), min(top, height - top - down)
         nearer, farther = sorted(np.divide(gaps_px, (width, height)))
-        if (
-            min(gaps_px) < 3
-            or across * down > 0.02 * levels.size
-            or nearer > _RIM_SHARE / 2
-            or farther > _RIM_SHARE
-        ):
+        is_in_corner = min(gaps_px) >= 3 and nearer <= _RIM_SHARE / 2 and farther <= _RIM_SHARE
+        if not is_in_corner or across * down > 0.02 * levels.size:
             continue
         part = np.s_[max(top - 3, 0) : top + down + 3, max(left - 3, 0) : left + across + 3]
         away_px = cv2.distanceTransform((labels[part] != index).view(np.uint8), cv2.DIST_C, 3)

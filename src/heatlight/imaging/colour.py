@@ -1,9 +1,11 @@
 """sRGB encoding, and previews of linear images."""
 
+from functools import reduce
+
 import cv2
 import numpy as np
 
-from heatlight.model.arrays import ByteImage, FloatImage, Mask, Pixels
+from heatlight.model.arrays import ByteImage, FloatImage, Mask, Pixels, as_rgb
 
 _STATISTICS_SIDE_PX = 512
 
@@ -28,6 +30,11 @@ def grey(image: Pixels) -> FloatImage:
     return (image[..., 0] + image[..., 1] + image[..., 2]) / 3 if image.ndim == 3 else image
 
 
+def largest_channel(image: Pixels) -> Pixels:
+    """Many times quicker than `max` along the last axis."""
+    return reduce(np.maximum, np.moveaxis(image, -1, 0))
+
+
 def is_grey(image: Pixels) -> bool:
     """Whether it has one channel, or three that are the same."""
     return image.ndim == 2 or np.array_equal(image, image[..., [1, 2, 0]], equal_nan=True)
@@ -46,8 +53,7 @@ def srgb_preview(linear: Pixels, *, white: float | None = None) -> ByteImage:
     """8-bit sRGB (H, W, 3). By default only the brightest 0.5% of values clip."""
     white = white or percentiles(linear, [99.5])[0] or 1.0
     encoded = linear_to_srgb(np.nan_to_num(linear / np.float32(white)))
-    picture = (encoded * 255 + 0.5).astype(np.uint8)
-    return picture if picture.ndim == 3 else np.dstack([picture] * 3)
+    return as_rgb((encoded * 255 + 0.5).astype(np.uint8))
 
 
 def thermal_preview(thermal: Pixels, seen: Mask | None = None) -> ByteImage:

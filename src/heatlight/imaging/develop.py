@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from heatlight.errors import InputError
-from heatlight.imaging.colour import srgb_to_linear
+from heatlight.imaging.colour import largest_channel, srgb_to_linear
 from heatlight.model.arrays import FloatImage, Mask, Pixels
 from heatlight.model.camera_info import BayerPattern, CameraInfo
 from heatlight.model.shot import Shot, Take
@@ -80,7 +80,7 @@ def _white_dn(pixels_dn: Pixels, camera: CameraInfo) -> float | None:
 def _peak(pixels_dn: Pixels, camera: CameraInfo, reach_px: int) -> FloatImage:
     """Each pixel's highest level: in any channel or, in a mosaic, within this reach."""
     if pixels_dn.ndim == 3:
-        pixels_dn = np.maximum(np.maximum(pixels_dn[..., 0], pixels_dn[..., 1]), pixels_dn[..., 2])
+        pixels_dn = largest_channel(pixels_dn)
     levels, square = to_levels(pixels_dn, camera), np.ones((2 * reach_px + 1,) * 2, np.uint8)
     return cv2.dilate(levels, square) if camera.bayer_pattern else levels
 

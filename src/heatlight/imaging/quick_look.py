@@ -7,7 +7,7 @@ import numpy as np
 
 from heatlight.imaging.colour import grey, linear_to_srgb, percentiles
 from heatlight.imaging.develop import colour_sites, develop_visible
-from heatlight.model.arrays import ByteImage, FloatImage, Mask, Pixels, size_of
+from heatlight.model.arrays import ByteImage, FloatImage, Mask, Pixels, scaled_size, size_of
 from heatlight.model.camera_info import BayerPattern, CameraInfo
 from heatlight.model.shot import Take
 
@@ -33,8 +33,7 @@ def develop_quickly(
 def shrink_quickly(image: Pixels, longest_side_px: int) -> Pixels:
     """`shrink_to_fit` by halves, which is several times quicker and aliases a little."""
     while (scale := longest_side_px / max(image.shape[:2])) < 1:
-        size_px = [max(round(side * max(scale, 0.5)), 1) for side in size_of(image)]
-        image = cv2.resize(image, size_px)
+        image = cv2.resize(image, scaled_size(size_of(image), max(scale, 0.5)))
     return image
 
 

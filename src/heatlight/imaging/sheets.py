@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from heatlight.imaging.colour import percentiles
-from heatlight.model.arrays import ByteImage, FloatImage, Mask, Pixels, Size
+from heatlight.model.arrays import ByteImage, FloatImage, Mask, Pixels, Size, scaled_size, size_of
 
 _GAP_PX = 8
 _LABEL_PX = 26
@@ -18,12 +18,10 @@ _FULL_EDGE = 1000
 
 def shrink_to_fit(image: Pixels, longest_side_px: int) -> Pixels:
     """Average the image down until it fits; a smaller one is returned as it is."""
-    height, width = image.shape[:2]
-    scale = longest_side_px / max(height, width)
+    scale = longest_side_px / max(size_of(image))
     if scale >= 1:
         return image
-    size = (max(1, round(width * scale)), max(1, round(height * scale)))
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    return cv2.resize(image, scaled_size(size_of(image), scale), interpolation=cv2.INTER_AREA)
 
 
 def first_panel(sheet: ByteImage, size_px: Size) -> ByteImage:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from heatlight.errors import InputError
-from heatlight.imaging.formats import arrays, extras, flir, makers, pictures, tables, tiff
+from heatlight.imaging.formats import arrays, flir, makers, pictures, tables, tiff
 from heatlight.imaging.formats.base import OpenFile, Picture, Recording
+from heatlight.imaging.formats.pictures import RAW
 from heatlight.model.frame import Band
 
 
@@ -38,7 +39,7 @@ def _refuse(file: OpenFile) -> Picture:
 
 # The first that fits is used, so a maker's variant stands before the format that it extends.
 FORMATS = [
-    FileFormat("camera RAW", extras.RAW, _named(*extras.RAW), extras.read_raw, "visible"),
+    FileFormat("camera RAW", RAW, _named(*RAW), pictures.read_raw, "visible"),
     FileFormat("FLIR radiometric JPEG", (), flir.is_flir_jpeg, flir.read_flir_jpeg, "both"),
     FileFormat("FLIR FFF", (".fff",), _named(".fff"), flir.read_frames, "both"),
     FileFormat("FLIR SEQ", (".seq", ".csq"), _starts(flir.FFF_MAGIC), flir.read_frames, "thermal"),
@@ -51,7 +52,7 @@ FORMATS = [
     FileFormat("JPEG", (".jpg", ".jpeg"), _starts(pictures.JPEG_MAGIC), pictures.read_jpeg),
     FileFormat("PNG", (".png",), _starts(pictures.PNG_MAGIC), pictures.read_png),
     FileFormat("TIFF", (".tif", ".tiff"), _starts(*tiff.TIFF_MAGICS), tiff.read_tiff),
-    FileFormat("OpenEXR", (".exr",), _starts(extras.EXR_MAGIC), extras.read_exr),
+    FileFormat("OpenEXR", (".exr",), _starts(pictures.EXR_MAGIC), pictures.read_exr),
     FileFormat("NumPy", (".npy",), _starts(arrays.NPY_MAGIC), arrays.read_arrays),
     FileFormat("NumPy", (".npz", ".zst"), _starts(*arrays.PACKED), arrays.read_arrays, "thermal"),
     FileFormat("CSV", (".csv", ".tsv"), _named(".csv", ".tsv", ".txt"), tables.read_csv, "thermal"),

@@ -11,7 +11,7 @@ from imagecodecs import CMS, cms_profile, cms_transform
 from PIL import ImageCms
 
 from heatlight.imaging.colour import linear_to_srgb, srgb_to_linear
-from heatlight.model.arrays import Pixels
+from heatlight.model.arrays import Pixels, as_rgb
 from heatlight.model.text import printable
 
 D65 = (0.3127, 0.3290)
@@ -74,7 +74,7 @@ class Profile:
         if is_grey:
             source, target = pixels.reshape(1, -1), cms_profile("gray", whitepoint=D65, gamma=1.0)
         else:
-            source = pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)
+            source = as_rgb(pixels)
             target = cms_profile("rgb", whitepoint=D65, primaries=SRGB_PRIMARIES, gamma=1.0)
         light = cms_transform(
             source,
