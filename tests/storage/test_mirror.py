@@ -131,11 +131,11 @@ def test_a_mirror_that_cannot_be_made_is_reported(day, copy):
 def test_a_mirror_that_belongs_to_something_else_is_refused(day, copy):
     save_shots(copy, 1)
     before = snapshot(copy.parent)
-    for mirror, cause in [(copy, "another session"), (copy.parent, "other files")]:
-        with pytest.raises(SessionError, match=cause):
+    for mirror, code in [(copy, "other_session"), (copy.parent, "not_a_session")]:
+        with refused(SessionError, code):
             SessionWriter(day, mirror=mirror)
     for mirror in (day, day / "copy", day.parent):
-        with pytest.raises(SessionError, match="overlaps"):
+        with refused(SessionError, "overlap"):
             SessionWriter(day, mirror=mirror)
     assert snapshot(copy.parent) == before
     assert not day.exists()

@@ -15,8 +15,8 @@ from tests.storage.shots import assert_same, make_shot, save_shots, snapshot
 FIRST, SECOND, THIRD = "shot-00001", "shot-00002", "shot-00003"
 
 
-def refused(code):
-    return pytest.raises(SessionError, check=lambda error: error.code == code)
+def refused(code, kind=SessionError):
+    return pytest.raises(kind, check=lambda error: error.code == code)
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_a_shot_that_a_kill_kept_out_of_the_ledger_is_entered_on_resume(session)
 def test_a_file_in_the_way_is_never_overwritten(session):
     with SessionWriter(session.path) as writer:
         (session.path / "shots" / f"{THIRD}.h5").write_text("mine")
-        with pytest.raises(SessionError, match="never overwritten"):
+        with refused("in_the_way"):
             writer.save(make_shot())
     assert session.shot_path(THIRD).read_text() == "mine"
 
@@ -118,7 +118,7 @@ def test_a_failure_after_a_shot_keeps_the_new_session(tmp_path):
 def test_an_unplugged_session_is_not_made_again_on_the_bare_mount_point(session, tmp_path):
     with SessionWriter(session.path) as writer:
         session.path.rename(tmp_path / "unplugged")
-        with pytest.raises(OutputError, match="no longer there"):
+        with refused("unplugged", OutputError):
             writer.save(make_shot())
         assert not session.path.exists()
         (tmp_path / "unplugged").rename(session.path)
@@ -136,7 +136,7 @@ def test_a_newer_session_is_refused_untouched(session):
 
 def test_the_advice_for_a_damaged_manifest_works(session):
     (session.path / "session.json").write_bytes(b"\0\xff" * 9)
-    with pytest.raises(SessionError, match="still there") as refusal:
+    with refused("not_a_session") as refusal:
         Session.open(session.path)
     (session.path / "session.json").write_text(re.search(r"\{.*\}", str(refusal.value))[0])
     assert Session.open(session.path).shot_ids() == [FIRST, SECOND]
@@ -165,8 +165,9 @@ def test_a_torn_note_loses_nothing_else(session):
         assert session.annotations() == {FIRST: Annotation("kept")}
     session.annotate(SECOND, rejected=True)
     assert session.annotations() == {FIRST: Annotation("kept"), SECOND: Annotation(rejected=True)}
-    with pytest.raises(SessionError, match="Line 2 of"):
+    with refused("notes_lost") as refusal:
         session.notes.require_whole()
+    assert "Line 2 of" in str(refusal.value)
 
 
 def test_notes_that_are_cut_anywhere_or_garbled_are_read_from_their_copy(session):
@@ -177,7 +178,7 @@ def test_notes_that_are_cut_anywhere_or_garbled_are_read_from_their_copy(session
     for damaged in (*(content[:cut] for cut in range(len(content))), b"\0" * 9 + content[9:]):
         notes.write_bytes(damaged)
         assert session.annotations() == expected
-        with pytest.raises(SessionError, match="Nothing is lost"):
+        with refused("notes_in_copy"):
             session.notes.check()
     session.annotate(FIRST, tags=["later"])
     session.notes.check()
@@ -206,7 +207,7 @@ def test_notes_stay_with_their_shots_when_another_session_is_copied_over(session
 
 def test_unreadable_notes_are_an_error_and_not_an_empty_list(session):
     (session.path / "notes.jsonl").mkdir()
-    with pytest.raises(SessionError, match="Cannot read"):
+    with refused("unreadable"):
         session.annotations()
 
 

@@ -68,7 +68,8 @@ class ImageFile:
                 return picture
             raise InputError(
                 f"holds {total} frames, and a photograph is one. Save the frame that you want in "
-                "a file of its own, and give the photograph before the thermal image."
+                "a file of its own, and give the photograph before the thermal image.",
+                code="frames",
             )
 
     def photograph(self) -> tuple[Picture, CameraInfo]:

@@ -76,7 +76,8 @@ def ids_in(folder: Path, pattern: re.Pattern[str], suffix: str = "") -> list[str
 
 def unreadable(path: Path, error: OSError) -> SessionError:
     return SessionError(
-        f"Cannot read {path}: {error.strerror}. Check its disk and its permissions."
+        f"Cannot read {path}: {error.strerror}. Check its disk and its permissions.",
+        code="unreadable",
     )
 
 

@@ -65,7 +65,8 @@ class LockedSession:
         """Once a drive is unplugged, writing on would fill the bare mount point instead."""
         if not (self._path / layout.MANIFEST).exists():
             raise OutputError(
-                f"The session {self._path} is no longer there. Plug its drive in again."
+                f"The session {self._path} is no longer there. Plug its drive in again.",
+                code="unplugged",
             )
 
     def add(
@@ -83,7 +84,8 @@ class LockedSession:
             if path.exists() and not replacing:
                 raise SessionError(
                     f"{path} appeared while capturing, and is never overwritten. Start again, and "
-                    "copy nothing into a session that is being written."
+                    "copy nothing into a session that is being written.",
+                    code="in_the_way",
                 )
             new_folders = [folder for folder in path.parents[:2] if not folder.exists()]
             try:

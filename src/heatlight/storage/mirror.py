@@ -131,7 +131,8 @@ class Mirror:
         first, second = self._source.path.resolve(), self.path.resolve()
         if first.is_relative_to(second) or second.is_relative_to(first):
             raise SessionError(
-                f"The mirror {self.path} overlaps the session. Name a folder on another disk."
+                f"The mirror {self.path} overlaps the session. Name a folder on another disk.",
+                code="overlap",
             )
         if (self.path / layout.MANIFEST).exists():
             self._mend_manifest()
@@ -146,7 +147,8 @@ class Mirror:
         if copy.session.manifest.session_id != self._source.manifest.session_id:
             copy.close()
             raise SessionError(
-                f"The mirror {self.path} holds another session. Name a new or an empty folder."
+                f"The mirror {self.path} holds another session. Name a new or an empty folder.",
+                code="other_session",
             )
         self.copy, self._was_opened = copy, True
         self.shares_disk = self.path.stat().st_dev == self._source.path.stat().st_dev

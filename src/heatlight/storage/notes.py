@@ -121,7 +121,8 @@ class NoteJournal:
             raise SessionError(
                 f"Line {broken[0]} of {self._file.path} is cut short or damaged, so notes or "
                 "rejections may be lost. Copy the file back from a mirror or a backup; or delete "
-                "that line, and check which shots are rejected."
+                "that line, and check which shots are rejected.",
+                code="notes_lost",
             )
 
     def check(self) -> None:
@@ -130,7 +131,8 @@ class NoteJournal:
         if copy := self._whole()[1]:
             raise SessionError(
                 f"{self._file.path} is cut short or damaged. Nothing is lost: "
-                f"copy {copy.name} over it."
+                f"copy {copy.name} over it.",
+                code="notes_in_copy",
             )
 
     def _other_copies(self) -> list[Journal[NoteEntry]]:

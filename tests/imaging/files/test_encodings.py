@@ -206,7 +206,7 @@ def test_what_cannot_be_told_is_asked_and_can_be_answered(tmp_path, stored, caus
 def test_a_stack_is_no_photograph_and_a_misspelt_option_is_refused(tmp_path):
     in_time = tiff_bytes(PLANES, imagej=True, metadata={"axes": "TYX"})
     for stored in (in_time, numpy_bytes(np.stack([BYTES] * 3))):
-        with pytest.raises(InputError, match="holds 3 frames"):
+        with refused("frames"):
             read_visible(save(tmp_path / "a.img", stored))
     for options in ({"blackhot": True}, {"encoding": "gamma"}, {"thermal_unit": "C"}):
         with pytest.raises(UsageError, match="Choose from"):

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from heatlight.errors import InputError, UsageError
+from heatlight.errors import UsageError
 from heatlight.imaging.formats.false_colour import NAMES, looks_false_colour, versions
 from heatlight.imaging.reading import read_pair, read_pixels
 from heatlight.imaging.writing import encode_picture
@@ -105,7 +105,7 @@ def test_a_small_hot_spot_tells_ironblack_from_grey(tmp_path):
 @pytest.mark.parametrize("name", ["TWILIGHT", "COOL", "SPRING", "PINK", "BONE", "HSV", "WINTER"])
 def test_an_unknown_palette_is_refused(tmp_path, name):
     path = save(tmp_path / "a.png", opencv_coloured(getattr(cv2, f"COLORMAP_{name}")))
-    with pytest.raises(InputError, match="unknown palette"):
+    with refused("unknown_palette"):
         read_pair(save(tmp_path / "b.png", photo()), path)
 
 
@@ -115,17 +115,17 @@ def test_real_photographs_are_in_no_palette(reference_data):
     assert len(paths) == 9
     for path in paths:
         assert not looks_false_colour(read_pixels(path))
-        with pytest.raises(InputError, match="photograph"):
+        with refused("unknown_palette"):
             read_thermal(path)
 
 
 def test_colours_that_two_palettes_order_differently_need_the_users_word(tmp_path):
     yellow_to_red = coloured("jet", 175 + LEVELS // 6)
     path = save(tmp_path / "a.jpg", yellow_to_red)
-    with pytest.raises(InputError, match="Say which it is"):
+    with refused("two_palettes"):
         read_thermal(path)
     assert agreement(read_thermal(path, palette="Jet")[0].pixels_dn, LEVELS) > 0.99
-    with pytest.raises(InputError, match="not in the viridis palette"):
+    with refused("other_palette"):
         read_thermal(path, palette="viridis")
     with pytest.raises(UsageError, match="Choose from"):
         read_thermal(path, palette="jett")

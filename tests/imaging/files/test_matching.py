@@ -5,7 +5,7 @@ from PIL import Image
 from heatlight.errors import InputError
 from heatlight.imaging.pairing.by_name import find_pairs, match_folders
 from heatlight.imaging.pairing.shot_files import find_shot_files, listed_pairs
-from tests.imaging.files.samples import irg_bytes, photo, pillow_bytes, save
+from tests.imaging.files.samples import irg_bytes, photo, pillow_bytes, refused, save
 
 
 def make(root, *names):
@@ -83,7 +83,7 @@ def test_two_folders_need_no_common_parent_or_telling_names(tmp_path):
     assert (pair.name, pair.visible, pair.thermal) == ("1", left, right)
     (pair,) = find_pairs([tmp_path / "b" / "ir", tmp_path / "a" / "rgb"]).pairs
     assert pair.visible.suffix == ".jpg"
-    with pytest.raises(InputError, match="does not exist"):
+    with refused("missing"):
         match_folders(tmp_path / "absent", right.parent)
 
 
@@ -92,6 +92,13 @@ def test_an_exported_shot_is_a_pair(tmp_path):
     visible, thermal, *_ = make(tmp_path, *(f"shot-00001/{name}.tiff" for name in names))
     (pair,) = find_pairs([tmp_path]).pairs
     assert (pair.visible, pair.thermal) == (visible, thermal)
+
+
+def test_a_file_that_lost_to_a_better_one_is_told_its_pair(tmp_path):
+    plain, *pair = make(tmp_path, "wall.jpg", "wall_vis.png", "wall_ir.png")
+    found = find_pairs([tmp_path])
+    assert [list(each.files) for each in found.pairs] == [pair]
+    assert [(each.path, "pair wall" in each.reason) for each in found.unmatched] == [(plain, True)]
 
 
 def test_the_users_name_is_in_no_pairs_name(tmp_path, monkeypatch):

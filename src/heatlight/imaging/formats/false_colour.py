@@ -227,14 +227,15 @@ def _identify(picture: ByteImage, name: str | None) -> _Fit | None:
         return fits[0]
     if name:
         raise UnknownPaletteError(
-            f"is not in the {name} palette. Name none, to have it recognised."
+            f"is not in the {name} palette. Name none, to have it recognised.", code="other_palette"
         )
     best, *rivals = [fit for fit in fits if _explains(fit, sample)] or [_any_iron(fits, sample)]
     for rival in rivals:
         if rival.error < 1.1 * best.error + 0.2 and best.disagrees_with(rival):
             raise UnknownPaletteError(
                 f"fits both the {best.name} and the {rival.name} palette, which "
-                "disagree on what is hot. Say which it is (--palette)."
+                "disagree on what is hot. Say which it is (--palette).",
+                code="two_palettes",
             )
     return best
 
@@ -286,5 +287,6 @@ def _any_iron(fits: list[_Fit], sample: ByteImage) -> _Fit:
 def _unknown() -> UnknownPaletteError:
     return UnknownPaletteError(
         "is in colour, but is a photograph or in an unknown palette. Give the thermal data itself "
-        f"or a grey picture or, if it is one of {', '.join(NAMES)}, say which (--palette)."
+        f"or a grey picture or, if it is one of {', '.join(NAMES)}, say which (--palette).",
+        code="unknown_palette",
     )

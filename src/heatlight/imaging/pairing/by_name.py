@@ -295,7 +295,7 @@ def _parts(file: Path, root: Path | None) -> tuple[str, ...]:
 def _image_files(path: Path) -> Iterator[Path]:
     """A file itself, or the image files below a folder, less hidden ones and sessions' results."""
     if not path.exists():
-        raise InputError(f"{path} does not exist. Check the name and the folder.")
+        raise InputError(f"{path} does not exist. Check the name and the folder.", code="missing")
     if not path.is_dir():
         yield path
         return
