@@ -80,8 +80,7 @@ def _recording(stream: IO[bytes]) -> Recording:
             code="frames_last",
         )
     total = math.prod(shape) // math.prod(frame_shape)
-    # In Fortran order each frame is spread over the file.
-    at_once, order = (total, "F") if is_fortran else (1, "C")
+    at_once = total if is_fortran else 1  # in Fortran order each frame is spread over the file
     block_bytes = at_once * math.prod(frame_shape) * dtype.itemsize
     _check_bytes(math.prod(shape) * dtype.itemsize)
     check_size(width, height * at_once)
@@ -91,7 +90,8 @@ def _recording(stream: IO[bytes]) -> Recording:
         stream.seek(start + index * block_bytes)
         if len(data := stream.read(block_bytes)) < block_bytes:
             raise ValueError("the array ends early")
-        found: Pixels = np.ndarray((at_once, *frame_shape), dtype, data, order=order)
+        values = np.frombuffer(data, dtype)
+        found = values.reshape(-1, *frame_shape, order="F" if is_fortran else "C")
         return np.moveaxis(found, 1, -1) if is_planar else found
 
     return Recording(total, lambda n: as_picture(block(n // at_once)[n % at_once].copy()), True)

@@ -14,7 +14,7 @@ from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache, partial, reduce
+from functools import cache, reduce
 from itertools import product
 from operator import and_
 from pathlib import Path
@@ -135,8 +135,9 @@ def match_folders(visible_dir: Path, thermal_dir: Path) -> FoundPairs:
 
 def _match(files: list[_File], root: Path | None) -> FoundPairs:
     pairs, left = [], dict.fromkeys(files, "")
-    for rule in (*(partial(_named_alike, *attempt) for attempt in _ATTEMPTS), _named_by_camera):
-        for best, rivals in _best_first(rule(left)):
+    for attempt in (*_ATTEMPTS, None):
+        candidates = _named_alike(left, *attempt) if attempt else _named_by_camera(left)
+        for best, rivals in _best_first(candidates):
             involved = {file for each in (best, *rivals) for file in each.files}
             if any(rival.rank == best.rank for rival in rivals):
                 listed = ", ".join(sorted(str(file.path) for file in involved)[:5])
@@ -170,7 +171,7 @@ def _best_first(candidates: Iterable[_Candidate]) -> Iterator[tuple[_Candidate, 
             yield best, rivals
 
 
-def _named_alike(keep_zeros: bool, remark: str, files: Collection[_File]) -> Iterator[_Candidate]:
+def _named_alike(files: Collection[_File], keep_zeros: bool, remark: str) -> Iterator[_Candidate]:
     groups = defaultdict(list)
     for file in files:
         groups[_key(file.parts, keep_zeros=keep_zeros, remark=remark)].append(file)
