@@ -22,7 +22,7 @@ import numpy as np
 from heatlight import decompose_pair, si_mse
 from heatlight.calibration.alignment import align_shot
 from heatlight.calibration.alignment.parallax import find_parallax
-from heatlight.calibration.alignment.pictures import Overlap, Pictures
+from heatlight.calibration.alignment.pictures import Pictures
 from heatlight.calibration.mapping import thermal_pixel_px
 from heatlight.capture.sim.optics import Optics
 from heatlight.capture.sim.rendering import render_scene
@@ -212,11 +212,11 @@ def cost(data, sample):
     for distance_m, baseline_m in ((1, 0.12), (20, 0.06)):
         changes = {**sizes, "distance_m": distance_m, "baseline_m": baseline_m}
         shot = render_scene(0, LAB.model_copy(update=changes)).shot
-        pictures = Pictures.of(shot, align_shot(shot, refine=False)[0].visible)
+        pictures = Pictures(shot)
         times_s = []
         for _ in range(3):  # the first is slower
             start_s = time.perf_counter()
-            found = find_parallax(Overlap(pictures, shot.calibration, 320), shot.calibration, None)
+            found = find_parallax(pictures, shot.calibration, shot.calibration, None)
             middle_s = time.perf_counter()
             solve_shot(shot, DEFAULT_OPTIONS, no_progress)
             times_s.append((middle_s - start_s, time.perf_counter() - middle_s))

@@ -10,9 +10,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-import yaml
-from scipy.optimize import least_squares
-from scipy.spatial.transform import Rotation
 
 from heatlight.calibration.mapping import inside
 from heatlight.model.arrays import Points, Size
@@ -35,6 +32,8 @@ class _Camera:
 
 def parse_yaml(text: str) -> Any:
     """Values stay text, and tags such as !!opencv-matrix are ignored."""
+    import yaml
+
     text = re.sub(r"\A\s*%YAML.*", "", text)  # OpenCV's first line is not YAML
     try:
         if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)):
@@ -140,6 +139,8 @@ def _size(camera: _Camera) -> Size:
 
 def _nearest_lens(camera: _Camera) -> tuple[Lens, Points]:
     """Our lens has only k1 and k2. With a small rotation, it imitates the other terms closely."""
+    from scipy.optimize import least_squares  # slow to load, and every command imports this file
+
     matrix, size_px = camera.matrix, _size(camera)
     distortion = camera.distortion if camera.distortion.size else np.zeros(4)
     model = cv2.fisheye if camera.is_fisheye else cv2
@@ -155,7 +156,7 @@ def _nearest_lens(camera: _Camera) -> tuple[Lens, Points]:
 
     def parts(values: Points) -> tuple[Lens, Points]:
         fx, fy, cx, cy, k1, k2, *turn = values.tolist()
-        return Lens((fx, fy), (cx, cy), k1, k2), Rotation.from_rotvec([*turn, 0]).as_matrix()
+        return Lens((fx, fy), (cx, cy), k1, k2), cv2.Rodrigues(np.array([*turn, 0]))[0]
 
     def residuals_px(values: Points) -> Points:
         lens, turn = parts(values)

@@ -3,11 +3,14 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from heatlight.errors import CalibrationError
 from heatlight.model.arrays import FloatImage, Mask, Points, Size
 from heatlight.model.calibration import Calibration, check_distance
 from heatlight.model.lens import Lens
+
+Indices = NDArray[np.intp]
 
 
 def thermal_from_visible(
@@ -15,8 +18,8 @@ def thermal_from_visible(
 ) -> Points:
     """Where (..., 2) visible pixels lie in the thermal image; NaN behind the thermal camera.
 
-    `distance_m` replaces the calibration's working distance where `follows_distance` is true.
-    Infinity needs no square size, so every stereo calibration follows it.
+    `distance_m` replaces the calibration's working distance where `follows_distance` is true,
+    or where it is infinite.
     """
     homography = np.linalg.inv(homography_at(calibration, distance_m)).astype(float)
     return _carry(points_xy, calibration.visible_lens, homography, calibration.thermal_lens)
@@ -35,11 +38,16 @@ def homography_at(calibration: Calibration, distance_m: float | None = None) -> 
     check_distance(distance_m)
     if parts := calibration.stereo_parts():
         stereo, visible, thermal = parts
-        usable = calibration.follows_distance or distance_m == math.inf
+        usable = uses_distance(calibration, distance_m)
         return stereo.homography(visible, thermal, distance_m if usable else None)
     homography = np.array(calibration.visible_from_thermal)
     width, height = calibration.thermal_size_px
     return homography if homography[2] @ [width / 2, height / 2, 1] > 0 else -homography
+
+
+def uses_distance(calibration: Calibration, distance_m: float | None) -> bool:
+    """Infinity needs no square size, so every stereo calibration follows it."""
+    return calibration.follows_distance or bool(calibration.stereo and distance_m == math.inf)
 
 
 def thermal_at_depth(
@@ -77,9 +85,11 @@ def rms(errors_xy: Points) -> Points:
     return np.sqrt((errors_xy**2).sum(axis=-1).mean(axis=-1))
 
 
-def pixel_grid(size_px: Size) -> FloatImage:
-    """(H, W, 2): each pixel's own (x, y)."""
-    return np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in size_px)))
+def pixel_grid(size_px: Size, within_px: Size | None = None) -> FloatImage:
+    """(H, W, 2): each pixel's own (x, y), or its place in the same view at another size."""
+    sides = zip(size_px, within_px or size_px, strict=True)
+    x, y = ((np.arange(own, dtype=np.float32) + 0.5) * (full / own) - 0.5 for own, full in sides)
+    return np.dstack(np.meshgrid(x, y))
 
 
 def inside(points_xy: Points | FloatImage, size_px: Size) -> Mask:

@@ -4,27 +4,20 @@ Nothing here sees the visible picture. Guided upsampling would copy its edges in
 image, and so invent the agreement that the decomposition measures.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
-from heatlight.calibration.mapping import (
-    apply_homography,
-    check_sizes,
-    inside,
-    pixel_grid,
-    thermal_from_visible,
-    thermal_pixel_px,
-)
-from heatlight.model.arrays import FloatImage, Mask, Pixels, Points, Size, size_of
-from heatlight.model.calibration import Calibration, resizing
+from heatlight.calibration import mapping
+from heatlight.model.arrays import FloatImage, Mask, Pixels, Size, size_of
+from heatlight.model.calibration import Calibration
 
 _MESH_NODES = 160  # along the longer side; the mapping is linear to 0.01 px between them
-_STRIP_PIXELS = 1 << 19
+_STRIP_PIXELS = 1 << 15
 _FAR_OUTSIDE_PX = -1e6
+# From samples to a cubic B-spline's coefficients (Unser, 1999), as far as float32 can tell.
+_PREFILTER = np.sqrt(3) * (np.sqrt(3) - 2) ** np.abs(np.arange(-13, 14))
 
 
 class ThermalWarp:
@@ -42,20 +35,23 @@ class ThermalWarp:
         flow_px: FloatImage | None = None,
         size_px: Size | None = None,
     ) -> None:
-        size_px = size_px or calibration.visible_size_px
+        width, height = size_px = size_px or calibration.visible_size_px
         shrink = np.divide(calibration.visible_size_px, size_px)
-        source_of = partial(thermal_from_visible, calibration, distance_m=distance_m)
-        source_xy = _dense_map(lambda xy: source_of((xy + 0.5) * shrink - 0.5), size_px)
+        source_of = partial(mapping.thermal_from_visible, calibration, distance_m=distance_m)
+        step = max(1, max(size_px) // _MESH_NODES)
+        x, y = ((np.arange(-1, side // step + 2) + 0.5) * step for side in size_px)
+        mesh = source_of(np.dstack(np.meshgrid(x * shrink[0] - 0.5, y * shrink[1] - 0.5)))
+        mesh = np.nan_to_num(mesh, nan=_FAR_OUTSIDE_PX).astype(np.float32)
+        source_xy = cv2.resize(mesh, None, fx=step, fy=step)[step:, step:][:height, :width]
         if flow_px is not None:
-            to_full = resizing(size_of(flow_px), calibration.visible_size_px)
-            xy = apply_homography(to_full, pixel_grid(size_of(flow_px)))
+            xy = mapping.pixel_grid(size_of(flow_px), within_px=calibration.visible_size_px)
             moves = np.nan_to_num(source_of(xy + flow_px) - source_of(xy))
             source_xy += cv2.resize(moves.astype(np.float32), size_px)
-        last_xy = np.subtract(calibration.thermal_size_px, 1, dtype=np.float32)
-        self._calibration = calibration
-        self._in_view = inside(source_xy, calibration.thermal_size_px)
-        self._source_xy = np.clip(source_xy, 0, last_xy, out=source_xy)
-        self._stride_px = float(shrink.max()) / thermal_pixel_px(calibration)
+        self._in_view = mapping.inside(source_xy, calibration.thermal_size_px)
+        for axis, side in enumerate(calibration.thermal_size_px):
+            np.clip(source_xy[..., axis], 0, side - 1, out=source_xy[..., axis])
+        self._calibration, self._source_xy = calibration, source_xy
+        self._stride_px = float(shrink.max()) / mapping.thermal_pixel_px(calibration)
 
     def apply(self, thermal: Pixels, *, quick: bool = False) -> tuple[FloatImage, Mask]:
         """The (H, W) image on the visible pixels, and where it was seen.
@@ -63,15 +59,14 @@ class ThermalWarp:
         Unseen pixels repeat their nearest seen neighbour, so the result is finite and has no
         false edge. `quick` uses OpenCV's cubic, for live view and video.
         """
-        check_sizes(self._calibration, thermal_size_px=size_of(thermal))
+        mapping.check_sizes(self._calibration, thermal_size_px=size_of(thermal))
         measured, seen = np.isfinite(thermal), self._in_view.copy()
         values = fill_nearest(thermal, measured)
         if not measured.all():
             seen &= cv2.remap(measured.view(np.uint8), self._source_xy, None, cv2.INTER_NEAREST) > 0
         if quick:
-            return cv2.remap(
-                values, self._source_xy, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
-            ), seen
+            edge = cv2.BORDER_REPLICATE
+            return cv2.remap(values, self._source_xy, None, cv2.INTER_CUBIC, borderMode=edge), seen
         if self._stride_px > 1.2:  # the output is the coarser of the two, and would alias
             values = cv2.GaussianBlur(values, (0, 0), 0.45 * np.sqrt(self._stride_px**2 - 1))
         return _interpolate(values, self._source_xy), seen
@@ -93,21 +88,11 @@ def fill_nearest(image: Pixels, known: Mask) -> FloatImage:
     if not known.any():
         return np.zeros(image.shape, np.float32)
     if not known.all():
-        nearest = ndimage.distance_transform_edt(
-            ~known, return_distances=False, return_indices=True
+        _, nearest = cv2.distanceTransformWithLabels(
+            (~known).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
         )
-        image = image[tuple(nearest)]
+        image = image[known][nearest - 1]
     return image.astype(np.float32)
-
-
-def _dense_map(source_of: Callable[[Points], Points], size_px: Size) -> FloatImage:
-    """Evaluate a smooth mapping on a mesh, and fill in every pixel linearly."""
-    width, height = size_px
-    step = max(1, max(size_px) // _MESH_NODES)
-    x, y = (np.arange(-1, side // step + 2) * step + (step - 1) / 2 for side in size_px)
-    mesh = np.nan_to_num(source_of(np.dstack(np.meshgrid(x, y))), nan=_FAR_OUTSIDE_PX)
-    dense = cv2.resize(mesh.astype(np.float32), (len(x) * step, len(y) * step))
-    return dense[step : step + height, step : step + width]
 
 
 def _interpolate(values: FloatImage, source_xy: FloatImage) -> FloatImage:
@@ -116,14 +101,20 @@ def _interpolate(values: FloatImage, source_xy: FloatImage) -> FloatImage:
     OpenCV's cubic turns a ramp into steps, and an unclamped spline rings at an edge. Both reverse
     gradients, whose directions the ordinal labels read.
     """
-    spline = ndimage.spline_filter(values, mode="mirror")
-    cell = np.ones((2, 2), np.uint8)
+    spline = np.pad(cv2.sepFilter2D(values, -1, _PREFILTER, _PREFILTER), (1, 2), "reflect")
+    cell, pitch = np.ones((2, 2), np.uint8), spline.shape[1]
     low, high = (extreme(values, cell, anchor=(0, 0)) for extreme in (cv2.erode, cv2.dilate))
-    result = np.empty(source_xy.shape[:2], np.float32)
+    result = np.zeros(source_xy.shape[:2], np.float32)
     rows = max(1, _STRIP_PIXELS // source_xy.shape[1])
     for top in range(0, len(result), rows):
-        x, y = np.moveaxis(source_xy[top : top + rows], -1, 0)
-        strip = ndimage.map_coordinates(spline, [y, x], np.float32, mode="mirror", prefilter=False)
-        corner = y.astype(np.intp) * values.shape[1] + x.astype(np.intp)
-        np.clip(strip, low.take(corner), high.take(corner), out=result[top : top + rows])
+        strip, xy = result[top : top + rows], np.array(cv2.split(source_xy[top : top + rows]))
+        (x, y), after = xy.astype(np.intp), xy - np.floor(xy)
+        near = [2 / 3 - t * t * (1 - t / 2) for t in (after, 1 - after)]
+        weights = [(1 - after) ** 2 * (1 - after) / 6, *near, after**2 * after / 6]
+        corner = y * pitch + x
+        for down, across in np.ndindex(4, 4):
+            coefficients = spline.ravel()[down * pitch + across :].take(corner)
+            strip += weights[across][0] * weights[down][1] * coefficients
+        corner = y * values.shape[1] + x
+        np.clip(strip, low.take(corner), high.take(corner), out=strip)
     return result

@@ -1,6 +1,5 @@
 """One shot's alignment, and the report on it."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -9,21 +8,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from heatlight.calibration import mapping
 from heatlight.calibration.alignment.parallax import find_parallax, project_depth, read_depth
-from heatlight.calibration.alignment.pictures import Overlap, Pictures, on_scene
-from heatlight.calibration.alignment.register import (
-    Registration,
-    find_alignment,
-    refine_calibration,
-)
-from heatlight.calibration.mapping import (
-    for_frames,
-    homography_at,
-    thermal_pixel_px,
-    with_homography,
-)
+from heatlight.calibration.alignment.pictures import Pictures
+from heatlight.calibration.alignment.register import Registration, find_alignment, register
 from heatlight.calibration.upsample import ThermalWarp
-from heatlight.imaging.develop import develop_visible, exposure_value
+from heatlight.imaging.develop import exposure_value
 from heatlight.imaging.radiometry import to_celsius
 from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.model.arrays import ByteImage, FloatImage, Mask, Pixels, Size, size_of
@@ -32,7 +22,6 @@ from heatlight.model.pair import AlignedPair, AlignmentReport
 from heatlight.model.shot import Shot, Transient
 
 KNOCK_THERMAL_PX = 1.5
-_DENSE_SIDE_PX = 320
 _NOTED_PARALLAX = 0.01  # of the width
 _SHARING_STRENGTHS = (2.0, 4.0)  # the least that is shared, and what ends the search
 _MOST_SHOTS_TRIED = 6
@@ -67,8 +56,7 @@ def learn_rig(shots: Iterable[Shot]) -> Calibration | None:
     """
     best, least_strength = None, _SHARING_STRENGTHS[0]
     for shot in islice(shots, _MOST_SHOTS_TRIED):
-        pictures = Pictures.of(shot, develop_visible(shot.visible, shot.visible_camera)[0])
-        found = find_alignment(pictures)
+        found = find_alignment(Pictures(shot))
         if found.strength > least_strength:
             least_strength, best = found.strength, found.calibration if found.motion else None
         if least_strength > _SHARING_STRENGTHS[1]:
@@ -90,35 +78,32 @@ class Aligner:
     ) -> None:
         self._shot, given = shot, calibration or shot.calibration
         self._distance_m = distance_m = shot.distance_m if distance_m is None else distance_m
-        self._visible, self._clipped = develop_visible(shot.visible, shot.visible_camera)
-        self._pictures = pictures = Pictures.of(shot, self._visible)
-        size_px, self._has_depth = size_of(self._visible), depth is not None
-        given = given and for_frames(given, size_px, size_of(pictures.thermal))
+        self._pictures = pictures = Pictures(shot)
+        self._size_px, self._has_depth = size_of(pictures.visible), depth is not None
+        given = given and mapping.for_frames(given, self._size_px, size_of(pictures.thermal))
         is_rig = given is not None and given.origin != "shared"
-        inverse_depth = None if depth is None else read_depth(depth, size_px)
+        inverse_depth = None if depth is None else read_depth(depth, self._size_px)
         self._rig = rig = given if given and is_rig else pictures.same_views()[0]
-        start, parallax = with_homography(rig, homography_at(rig, distance_m)), None
-        if inverse_depth is not None:
-            parallax = project_depth(inverse_depth, rig, distance_m)
+        start = mapping.with_homography(rig, mapping.homography_at(rig, distance_m))
+        parallax = None if inverse_depth is None else project_depth(inverse_depth, rig, distance_m)
         if not refine:
-            found = Registration(calibration=start, source=rig.origin if is_rig else "same view")
+            found = Registration(start, rig.origin if is_rig else "same view")
         elif is_rig:
-            found = refine_calibration(pictures, start, parallax.flow_px if parallax else None)
+            found = register(pictures, start, rig.origin, parallax.flow_px if parallax else None)
         else:
             found = find_alignment(pictures, given)
         if refine and not parallax:
-            view = Overlap(pictures, found.calibration, _DENSE_SIDE_PX)
-            parallax = find_parallax(view, rig, inverse_depth)
+            parallax = find_parallax(pictures, found.calibration, rig, inverse_depth)
         self._found, self._parallax = found, parallax
-        self._thermal_pixel_px = thermal_pixel_px(found.calibration)
+        self._thermal_pixel_px = mapping.thermal_pixel_px(found.calibration)
         self._frame_warps: dict[bool, tuple[ThermalWarp, Mask]] = {}
 
     def pair(self, longest_side_px: int | None = None) -> AlignedPair:
-        visible, clipped = self._visible, self._clipped
+        visible, clipped = self._pictures.visible, self._pictures.clipped
         if longest_side_px:
             visible = shrink_to_fit(visible, longest_side_px)
             clipped = shrink_to_fit(clipped.astype(np.float32), longest_side_px) > 0.25
-        size_px, scale = size_of(visible), visible.shape[1] / self._visible.shape[1]
+        size_px, scale = size_of(visible), visible.shape[1] / self._size_px[0]
         pictures, (warp, unhidden) = self._pictures, self._warp(size_px)
         thermal, seen = warp.apply(pictures.thermal)
         captioned = np.zeros_like(seen)
@@ -151,17 +136,17 @@ class Aligner:
         This shot's `parallax` holds only while the cameras stand still.
         """
         if parallax not in self._frame_warps:
-            self._frame_warps[parallax] = self._warp(size_of(self._visible), parallax)
+            self._frame_warps[parallax] = self._warp(self._size_px, parallax)
         warp, unhidden = self._frame_warps[parallax]
-        placed, seen = warp.apply(on_scene(thermal, self._pictures.thermal_area), quick=True)
+        placed, seen = warp.apply(self._pictures.on_scene(thermal), quick=True)
         return placed, seen & unhidden
 
     def transient(self) -> Transient | None:
         """The shot's heating transient, on the visible pixels."""
         if self._shot.transient is None:
             return None
-        frames, warp = self._shot.transient.pixels_dn, self._warp(size_of(self._visible))[0]
-        aligned = np.empty((len(frames), *self._visible.shape[:2]), np.float32)
+        frames, warp = self._shot.transient.pixels_dn, self._warp(self._size_px)[0]
+        aligned = np.empty((len(frames), *self._size_px[::-1]), np.float32)
         for index, frame in enumerate(frames):
             aligned[index] = warp.apply(frame)[0]
         return replace(self._shot.transient, pixels_dn=aligned)
@@ -169,8 +154,10 @@ class Aligner:
     def report(self) -> AlignmentReport:
         found, parallax = self._found, self._parallax
         moved_thermal_px = found.moved_px / self._thermal_pixel_px
-        is_files = self._shot.thermal_camera.backend in ("file", "replay")
-        is_rigid = found.source == "boards" or (found.source == "exact" and not is_files)
+        is_rigid = found.source == "boards" or (
+            found.source == "exact" and not self._pictures.is_file
+        )
+        far_px, near_px = np.percentile(parallax.disparity_px, [1, 99]) if parallax else (0, 0)
         report = AlignmentReport(
             source=found.source,
             motion=found.motion,
@@ -180,9 +167,7 @@ class Aligner:
             agreement=found.agreement,
             distance_m=self._distance_m,
             knocked=is_rigid and moved_thermal_px > KNOCK_THERMAL_PX,
-            parallax_px=float(np.ptp(np.percentile(parallax.disparity_px, [1, 99])))
-            if parallax
-            else 0.0,
+            parallax_px=float(near_px - far_px),
             parallax_from=parallax.source if parallax else None,
             occluded=float(parallax.occluded.mean()) if parallax else 0.0,
             distortion_px=found.distortion_px,
@@ -212,9 +197,7 @@ class Aligner:
                 "With no calibration, the alignment was found from the images alone, and another "
                 "scene of like layout can pass. Check the edges in the overlay."
             )
-        is_used = calibration.follows_distance or (
-            calibration.stereo and report.distance_m == math.inf
-        )
+        is_used = mapping.uses_distance(calibration, report.distance_m)
         if report.distance_m is not None and not (is_used or report.source == "exact"):
             yield (
                 "The distance was not used. That needs a stereo calibration that knows the size "
@@ -225,10 +208,8 @@ class Aligner:
                 "The depth map was not used. With no stereo calibration in metres it is fitted to "
                 "the images, and it aligned them no better."
             )
-        if (
-            report.parallax_from == "images"
-            and report.parallax_px > _NOTED_PARALLAX * self._visible.shape[1]
-        ):
+        is_large = report.parallax_px > _NOTED_PARALLAX * self._size_px[0]
+        if is_large and report.parallax_from == "images":
             yield (
                 f"Parallax of {report.parallax_px:.0f} pixels between near and far things was "
                 "corrected, as far as their edges show it. Check their outlines in the overlay. "

@@ -6,10 +6,8 @@ from typing import Literal
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
-from heatlight.calibration.alignment.edge_match import improves
-from heatlight.calibration.alignment.pictures import Overlap
+from heatlight.calibration.alignment.pictures import Overlap, Pictures, improves
 from heatlight.calibration.alignment.stereo import find_direction, find_disparity
 from heatlight.calibration.mapping import (
     apply_homography,
@@ -21,9 +19,10 @@ from heatlight.calibration.upsample import fill_nearest
 from heatlight.errors import InputError
 from heatlight.imaging.reading import read_pixels
 from heatlight.model.arrays import FloatImage, Mask, Pixels, Points, Size, size_of
-from heatlight.model.calibration import Calibration, resizing
+from heatlight.model.calibration import Calibration
 
 _Source = Literal["images", "depth"]
+_SIDE_PX = 320
 _MATCHED = 0.2
 _NARROWEST_GAP_PX = 15
 _REACH = 0.1  # the largest disparity sought, as a share of the shared view's width
@@ -85,32 +84,31 @@ def project_depth(
     """With no search; None unless this is a stereo calibration in metres."""
     if not (calibration.follows_distance and (stereo := calibration.stereo)):
         return None
-    to_full = resizing(size_of(inverse_depth), calibration.visible_size_px)
-    xy = apply_homography(to_full, pixel_grid(size_of(inverse_depth)))
+    xy = pixel_grid(size_of(inverse_depth), within_px=calibration.visible_size_px)
     thermal_xy = thermal_at_depth(calibration, xy, inverse_depth)
     flow = np.nan_to_num(visible_from_thermal(calibration, thermal_xy, distance_m=distance_m) - xy)
-    flow /= to_full[0, 0]
+    scale = calibration.visible_size_px[0] / inverse_depth.shape[1]
+    flow /= scale
     is_nearer = np.sign(inverse_depth - 1 / float(distance_m or stereo.working_distance))
     disparity = is_nearer * np.linalg.norm(flow, axis=2)
-    return _scaled(flow, disparity, _occluded(flow, disparity), to_full[0, 0], "depth")
+    return _scaled(flow, disparity, _occluded(flow, disparity), scale, "depth")
 
 
 def find_parallax(
-    view: Overlap, rig: Calibration, inverse_depth: FloatImage | None
+    pictures: Pictures, aligned: Calibration, rig: Calibration, inverse_depth: FloatImage | None
 ) -> Parallax | None:
     """From the depth map if it helps, or else from the images. None where neither shows any."""
     # Boards at several distances showed that these cameras share a viewpoint.
     is_coaxial = rig.quality and rig.quality.distance_range and not rig.stereo
-    if is_coaxial or not view.is_usable:
+    if is_coaxial or not (view := Overlap(pictures, aligned, _SIDE_PX)).is_usable:
         return None
     from_depth = None if inverse_depth is None else _fit_depth(inverse_depth, view)
-    return from_depth or match_images(view, rig)
+    return from_depth or _match_images(view, rig)
 
 
 def _fit_depth(inverse_depth: FloatImage, view: Overlap) -> Parallax | None:
     """With no stereo calibration, the baseline is fitted. None if that aligns nothing better."""
-    inverse = cv2.resize(inverse_depth, view.frame_px, interpolation=cv2.INTER_NEAREST_EXACT)
-    inverse = inverse[view.window]
+    inverse = view.cut(inverse_depth, cv2.INTER_NEAREST_EXACT)
     low, high = np.percentile(inverse[view.seen], [1, 99])
     if high - low < 1e-3:
         return None
@@ -118,9 +116,7 @@ def _fit_depth(inverse_depth: FloatImage, view: Overlap) -> Parallax | None:
     # The global alignment has fitted one surface: it faces the camera, or slopes with the scene.
     plane = np.dstack([view.centred_xy, np.ones_like(inverse)])
     slope = plane @ np.linalg.lstsq(plane[view.seen], inverse[view.seen], rcond=None)[0]
-    options = [
-        each - at for each in (inverse, inverse - slope) for at in np.quantile(each, _ANCHORS)
-    ]
+    options = [d - at for d in (inverse, inverse - slope) for at in np.quantile(d, _ANCHORS)]
     scores, shifts = view.tile_correlation(_CALIBRATED_REACH)
     rows, columns = np.indices(scores.shape[:2]).reshape(2, -1, 1)
     baselines, best = np.reshape(np.meshgrid(shifts, shifts), (2, -1)), []
@@ -140,7 +136,7 @@ def _fit_depth(inverse_depth: FloatImage, view: Overlap) -> Parallax | None:
     return _of_view(view, flow, disparity, "depth", _occluded(flow, disparity))
 
 
-def match_images(view: Overlap, rig: Calibration) -> Parallax | None:
+def _match_images(view: Overlap, rig: Calibration) -> Parallax | None:
     """None where no part of the view clearly agrees better at another disparity."""
     if rig.stereo:
         step, range_px = _epipolar_lines(view, rig)
@@ -153,9 +149,8 @@ def match_images(view: Overlap, rig: Calibration) -> Parallax | None:
     sign = 1 if rig.stereo else _nearer_sign(view, disparity[..., None] * step, disparity)
     step, disparity = sign * step, sign * disparity
     # A narrow gap in a near thing is seldom real, and its outline is uncertain by a pixel or more.
-    grown = cv2.dilate(
-        ndimage.grey_closing(disparity, _NARROWEST_GAP_PX), np.ones((3, 3), np.uint8)
-    )
+    closed = cv2.morphologyEx(disparity, cv2.MORPH_CLOSE, _square(_NARROWEST_GAP_PX))
+    grown = cv2.dilate(closed, _square(3))
     disparity = np.where(grown > disparity + _OCCLUDING_PX, grown, disparity)
     flow = disparity[..., None] * step
     return _of_view(view, flow, disparity, "images", _maybe_occluded(view, step, disparity))
@@ -164,13 +159,12 @@ def match_images(view: Overlap, rig: Calibration) -> Parallax | None:
 def _maybe_occluded(view: Overlap, step: FloatImage, disparity: FloatImage) -> Mask:
     """Hidden pixels match nothing, so a near thing's disparity spreads over them. Trace it back."""
     flow, most_px = disparity[..., None] * step, int(np.ptp(disparity)) + 1
-    jump_px = disparity - ndimage.minimum_filter(disparity, 2 * most_px + 1)
+    jump_px = disparity - cv2.erode(disparity, _square(2 * most_px + 1))
     is_unmatched = cv2.GaussianBlur(view.score(flow), (0, 0), 2) < _MATCHED
     mask = _occluded(flow, disparity)
     for depth_px in range(most_px):
-        mask |= (
-            (view.warp(mask.astype(np.float32), step) > 0.5) & is_unmatched & (depth_px < jump_px)
-        )
+        is_next = view.warp(mask.astype(np.float32), step) > 0.5
+        mask |= is_next & is_unmatched & (depth_px < jump_px)
     return mask
 
 
@@ -179,18 +173,15 @@ def _epipolar_lines(view: Overlap, rig: Calibration) -> tuple[FloatImage, Points
     assert rig.stereo
     change = 0.01 / (float(np.linalg.norm(rig.stereo.translation)) + 1e-9)
     xy = apply_homography(view.to_full, cv2.resize(view.xy, _EPIPOLAR_MESH))
-    at_infinity, nearer = (
-        np.nan_to_num(visible_from_thermal(view.calibration, thermal_at_depth(rig, xy, d)) - xy)
-        / view.to_full[0, 0]
-        for d in (0, change)
-    )
+    at_infinity, nearer = (view.flow_to(xy, thermal_at_depth(rig, xy, d)) for d in (0, change))
     length = float(np.linalg.norm(nearer - at_infinity, axis=2).mean()) + 1e-12
     step, width = (nearer - at_infinity) / length, max(view.seen.shape)
     farthest = (at_infinity * step).sum(axis=2).mean()
     nearest = farthest + length / change / _NEAREST_M if rig.follows_distance else width
     range_px = [min(farthest, 0), max(nearest, 0)] + _KNOCK_MARGIN * width * _BOTH_WAYS
-    step = cv2.resize(step, size_of(view.seen)).astype(np.float32)
-    return step, range_px.clip(*_CALIBRATED_REACH * width * _BOTH_WAYS)
+    return cv2.resize(step, size_of(view.seen)), range_px.clip(
+        *_CALIBRATED_REACH * width * _BOTH_WAYS
+    )
 
 
 def _nearer_sign(view: Overlap, flow: FloatImage, disparity: FloatImage) -> int:
@@ -198,9 +189,8 @@ def _nearer_sign(view: Overlap, flow: FloatImage, disparity: FloatImage) -> int:
     # Of two surfaces that land on one thermal pixel, the nearer is the one that matches it.
     score, both = view.score(flow), [_occluded(flow, sign * disparity) for sign in (1, -1)]
     far, near = (float(score[mask].sum()) for mask in both)
-    lead = (near - far) / (
-        np.sqrt(_PIXELS_A_SAMPLE * np.square(score[both[0] | both[1]]).sum()) + 1e-6
-    )
+    spread = np.sqrt(_PIXELS_A_SAMPLE * np.square(score[both[0] | both[1]]).sum())
+    lead = (near - far) / (spread + 1e-6)
     # Where that is unclear: the top and the sides of a picture are usually background.
     rim = np.concatenate([disparity[0], disparity[:, 0], disparity[:, -1]])
     return 1 if lead + 1.5 * np.sign(disparity.mean() - rim.mean()) >= 0 else -1
@@ -213,18 +203,19 @@ def _occluded(flow: FloatImage, disparity: FloatImage) -> Mask:
     target = np.rint(pixel_grid(size_of(disparity)) + flow.clip(1 - margin, margin - 1)) + margin
     x, y = np.moveaxis(target.astype(np.intp), 2, 0)
     np.maximum.at(nearest, (y, x), disparity)
-    nearest = cv2.morphologyEx(nearest, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    nearest = cv2.morphologyEx(nearest, cv2.MORPH_CLOSE, _square(3))
     return nearest[y, x] > disparity + _OCCLUDING_PX
+
+
+def _square(side_px: int) -> Pixels:
+    return np.ones((side_px, side_px), np.uint8)
 
 
 def _of_view(
     view: Overlap, flow: FloatImage, disparity: FloatImage, source: _Source, occluded: Mask
 ) -> Parallax:
-    rows, columns = view.window
-    margins = (
-        (rows.start, view.frame_px[1] - rows.stop),
-        (columns.start, view.frame_px[0] - columns.stop),
-    )
+    (rows, columns), (width, height) = view.window, view.frame_px
+    margins = (rows.start, height - rows.stop), (columns.start, width - columns.stop)
     flow, disparity = np.pad(flow, (*margins, (0, 0)), "edge"), np.pad(disparity, margins, "edge")
     return _scaled(flow, disparity, np.pad(occluded, margins), view.to_full[0, 0], source)
 
@@ -235,6 +226,7 @@ def _scaled(
     # An occluded pixel repeats its nearest seen neighbour, and not what stands before it.
     xy = pixel_grid(size_of(disparity))
     flow = fill_nearest(xy + flow, ~occluded) - xy
-    return Parallax(
-        flow * np.float32(scale), (disparity * scale).astype(np.float32), occluded, source
+    flow_px, disparity_px = (
+        np.multiply(each, scale, dtype=np.float32) for each in (flow, disparity)
     )
+    return Parallax(flow_px, disparity_px, occluded, source)

@@ -10,17 +10,9 @@ from typing import get_args
 
 import cv2
 import numpy as np
-from scipy.optimize import minimize_scalar
 
-from heatlight.calibration.alignment.edge_match import (
-    LEAST_GAIN,
-    EdgeMatch,
-    Motion,
-    improves,
-    motion_flows,
-    search_transforms,
-)
-from heatlight.calibration.alignment.pictures import Overlap, Pictures
+from heatlight.calibration.alignment.edge_match import NO_MOVE, EdgeMatch, Motion, motion_flows
+from heatlight.calibration.alignment.pictures import LEAST_GAIN, Overlap, Pictures, improves
 from heatlight.calibration.alignment.stereo import albedo_gains
 from heatlight.calibration.mapping import (
     apply_homography,
@@ -36,67 +28,49 @@ from heatlight.model.calibration import Calibration
 from heatlight.model.lens import Lens
 from heatlight.model.pair import Source
 
-_SEARCH_SIDE_PX = 104
-_CHOICE_SIDE_PX = 224
+_SEARCH_SIDE_PX, _CHOICE_SIDE_PX, _FINE_SIDE_PX = 104, 224, 512
+_NEAR_SCALES, _ALL_SCALES = tuple(np.geomspace(0.8, 1.25, 11)), tuple(np.geomspace(0.28, 1.8, 41))
 _FINALISTS = 3
-_LEAST_SHORT_SHIFT_GAIN = 0.1
-_SHORT_SHIFT = 0.002
+_SHORT_SHIFT, _LEAST_SHORT_SHIFT_GAIN = 0.002, 0.1
 _LEAST_MOVE_PX = 0.55
 _CONVINCING_STRENGTH = 2.5
 _BETTER = 1.15
-_FINE_SIDE_PX = 512
 _LENS_SIDES_PX = (128, 256)
 _TILES_ACROSS, _LEAST_LOSS_Z = 20, 2.5
 _LENS_GAIN = 0.15
 _LENS_STARTS = (0, -0.04, 0.04, -0.08, 0.08)  # the radial move at the rim, in half widths
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class SearchLimits:
     """How far the starting transform may be from the truth."""
 
-    scales: tuple[float, ...]  # relative to the start's
-    angles_deg: tuple[float, ...]
     reach: float  # a part of the thermal picture's width
-    candidates: int
     # The wider the search, the more it finds by chance.
     least_strength: float
-    least_z: float
+    least_z: float = 3.5
+    candidates: int = 2
+    scales: tuple[float, ...] = (1.0,)
+    roll_deg: float = 0
     least_reshaping_gain: float = LEAST_GAIN  # for more than a shift
 
 
 # In a deep scene a homography always gains a little, by trading one surface against another.
-_KNOCK = SearchLimits(
-    scales=(1.0,),
-    angles_deg=(0,),
-    reach=0.2,
-    candidates=2,
-    least_strength=1.5,
-    least_z=3.5,
-    least_reshaping_gain=0.25,
-)
-# One camera took both pictures, so a fainter match can be believed.
-_ESTIMATE = SearchLimits(
-    scales=tuple(np.geomspace(0.8, 1.25, 11)),
-    angles_deg=(-3, 0, 3),
-    reach=0.25,
-    candidates=4,
-    least_strength=0.6,
-    least_z=4.0,
-)
-# A hand-made rig moves a little between shots, and near things add a shift.
-_SHARED = replace(_KNOCK, reach=0.05, least_strength=1.0, least_reshaping_gain=0.1)
-_UNKNOWN = SearchLimits(
-    scales=tuple(np.geomspace(0.28, 1.8, 41)),
-    angles_deg=(-4, 0, 4),
-    reach=np.inf,
-    candidates=6,
-    least_strength=1.7,
-    least_z=7.0,
-)
+_KNOCK = SearchLimits(reach=0.2, least_strength=1.5, least_reshaping_gain=0.25)
+_LIMITS = {
+    # A hand-made rig moves a little between shots, and near things add a shift.
+    "shared": SearchLimits(reach=0.05, least_strength=1.0, least_reshaping_gain=0.1),
+    # One camera took both pictures, so a fainter match can be believed.
+    "estimate": SearchLimits(
+        reach=0.25, least_strength=0.6, least_z=4.0, candidates=4, scales=_NEAR_SCALES, roll_deg=3
+    ),
+    "images": SearchLimits(
+        reach=np.inf, least_strength=1.7, least_z=7.0, candidates=6, scales=_ALL_SCALES, roll_deg=4
+    ),
+}
 
 
-@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Registration:
     calibration: Calibration  # for this shot alone: it no longer follows distance
     source: Source
@@ -109,22 +83,14 @@ class Registration:
     strength: float = 0.0  # 0 if the start was kept only because nothing better passed the tests
 
 
-def refine_calibration(
-    pictures: Pictures, start: Calibration, flow_px: FloatImage | None
-) -> Registration:
-    """The correction that this shot's edges call for, if any. `flow_px` is its known parallax."""
-    limits = _ESTIMATE if start.origin == "estimate" else _KNOCK
-    return _register(pictures, start, start.origin, limits, flow_px)
-
-
 def find_alignment(pictures: Pictures, shared: Calibration | None = None) -> Registration:
     """Align an uncalibrated pair. Where nothing is found, the two are taken to share one view.
 
     `shared` is what aligned other pairs of its import, and is one more place to start from.
     """
-    near, *others = (_register(pictures, v, "same view", _KNOCK) for v in pictures.same_views())
+    near, *others = (register(pictures, view, "same view") for view in pictures.same_views())
     if shared:
-        others.append(_register(pictures, shared, "shared", _SHARED))
+        others.append(register(pictures, shared, "shared"))
     for other in others:
         # Of two that both fit, the one that needed less correction is the true one.
         is_as_good = other.strength > max(0.9 * near.strength, _KNOCK.least_strength)
@@ -133,47 +99,36 @@ def find_alignment(pictures: Pictures, shared: Calibration | None = None) -> Reg
             near = other
     if near.strength >= _CONVINCING_STRENGTH:
         return near
-    far = _register(pictures, pictures.fitted_inside(), "images", _UNKNOWN)
+    far = register(pictures, pictures.fitted_inside(), "images")
     if far.motion is None or far.strength < _BETTER * near.strength:
         return near
     return replace(far, shift_px=(0.0, 0.0), moved_px=0.0, agreement_before=near.agreement_before)
 
 
-def _register(
-    pictures: Pictures,
-    start: Calibration,
-    source: Source,
-    limits: SearchLimits,
-    flow_px: FloatImage | None = None,
+def register(
+    pictures: Pictures, start: Calibration, source: Source, flow_px: FloatImage | None = None
 ) -> Registration:
-    view, photo = Overlap(pictures, start, _FINE_SIDE_PX, flow_px), pictures.reduced
+    """The correction that this shot's edges call for, if any. `flow_px` is its known parallax."""
+    view, limits = Overlap(pictures, start, _FINE_SIDE_PX, flow_px), _LIMITS.get(source, _KNOCK)
     if not view.is_usable:
-        return Registration(calibration=start, source=source)
-    coarse, middle, fine = (
-        EdgeMatch(view.thermal, view.seen, photo, side)
-        for side in (_SEARCH_SIDE_PX, _CHOICE_SIDE_PX, max(view.seen.shape))
-    )
-    initial = photo.from_full @ view.to_full
-    transform, motion = _simplest_transform(coarse, middle, fine, initial, limits)
-    before, tiles = float(fine.tiles(initial).sum()), fine.tiles(transform)
-    unmoved = Registration(
-        calibration=start, source=source, agreement_before=before, agreement=before
-    )
-    points = view.full_xy()
-    thermal_xy, fitted, distortion_px = thermal_from_visible(start, points), start, 0.0
-    if motion:
-        move = np.linalg.solve(photo.from_full, transform) @ np.linalg.inv(view.to_full)
-        fitted = _joining(start, thermal_xy, apply_homography(move, points))
-    strengths = [strength(tiles), strength(middle.tiles(transform))]
+        return Registration(start, source)
+    middle, fine = EdgeMatch(view, _CHOICE_SIDE_PX), EdgeMatch(view, max(view.seen.shape))
+    affine = _best_affine(EdgeMatch(view, _SEARCH_SIDE_PX), middle, limits)
+    move, motion = _simplest_move(fine, affine, limits)
+    before, tiles, points = float(fine.tiles(NO_MOVE).sum()), fine.tiles(move), view.full_xy()
+    thermal_xy, distortion_px = thermal_from_visible(start, points), 0.0
+    fitted = _joining(start, thermal_xy, apply_homography(move, points)) if motion else start
+    best = max(strength(tiles), strength(middle.tiles(move)))
     knows_lenses = source == "boards" or (source == "exact" and start.visible_lens)
     if not knows_lenses and z_score(tiles) > _KNOCK.least_z:
         least_gain = _LENS_GAIN if motion in (None, "shift") else LEAST_GAIN
         if lens_fit := _with_distortion(pictures, fitted, least_gain):
             (fitted, distortion_px, tiles), motion = lens_fit, "homography"
-    best = max(*strengths, strength(tiles))
+    best = max(best, strength(tiles))
     if motion and source != "estimate":  # an estimate is seldom right as it stands
         small = Overlap(pictures, start, _CHOICE_SIDE_PX, flow_px)
         motion = None if _follows_shadows(small, fitted) else motion
+    unmoved = Registration(start, source, agreement_before=before, agreement=before)
     if motion is None:
         return replace(unmoved, strength=best)
     if best < limits.least_strength or z_score(tiles) < limits.least_z:
@@ -191,31 +146,36 @@ def _register(
     )
 
 
-def _simplest_transform(
-    coarse: EdgeMatch, middle: EdgeMatch, fine: EdgeMatch, start: Points, limits: SearchLimits
-) -> tuple[Points, Motion | None]:
-    """The simplest transform that measurably improves on `start`, or `start` itself."""
-    scales = [start[0, 0] * scale for scale in limits.scales]
-    found = search_transforms(
-        coarse, start, scales, limits.angles_deg, limits.reach, limits.candidates
-    )
-    guesses = [coarse.fit(g, "similarity") for g in found if coarse.gap_px(g, start) > 0.8]
+def _best_affine(coarse: EdgeMatch, middle: EdgeMatch, limits: SearchLimits) -> Points:
+    """Of the fits from the start and from the search's finalists, the one that agrees best."""
+    angles_deg = sorted({-limits.roll_deg, 0, limits.roll_deg})
+    found = coarse.search(limits.scales, angles_deg, limits.reach, limits.candidates)
+    guesses = [coarse.fit(guess, "similarity") for guess in found if coarse.gap_px(guess) > 0.8]
     guesses.sort(key=lambda guess: -coarse.tiles(guess).sum())
-    others = [guess for guess in guesses[:_FINALISTS] if middle.gap_px(guess, start) > 1.5]
-    fitted = [middle.fit(guess, "affine") for guess in (middle.fit(start, "shift"), *others)]
-    free = max(fitted, key=lambda transform: middle.tiles(transform).sum())
-    best, best_motion, best_tiles = start, None, fine.tiles(start)
+    others = [guess for guess in guesses[:_FINALISTS] if middle.gap_px(guess) > 1.5]
+    fitted = [middle.fit(guess, "affine") for guess in (middle.fit(NO_MOVE, "shift"), *others)]
+    return max(fitted, key=lambda move: middle.tiles(move).sum())
+
+
+def _simplest_move(
+    fine: EdgeMatch, affine: Points, limits: SearchLimits
+) -> tuple[Points, Motion | None]:
+    """The simplest move near this affine one that measurably helps, or no move."""
+    best, best_motion = NO_MOVE, None
     for motion in get_args(Motion):
-        guess = fine.nearest(free, start, motion)
+        guess = fine.nearest(affine, motion)
         if fine.gap_px(guess, best) < _LEAST_MOVE_PX / 2 and motion != "homography":
             continue
         if motion == "homography" and best_motion is None:
             break  # perspective is seldom the only fault, and it is the slowest to fit
-        transform = fine.fit(guess, motion)
-        tiles, moved_px = fine.tiles(transform), fine.gap_px(transform, best)
-        least_gain = _least_gain(motion, moved_px / max(fine.size_px), limits)
-        if moved_px > _LEAST_MOVE_PX and improves(tiles, best_tiles, least_gain):
-            best, best_motion, best_tiles = transform, motion, tiles
+        move = fine.fit(guess, motion)
+        moved_px, least_gain = fine.gap_px(move, best), limits.least_reshaping_gain
+        if motion == "shift":
+            # Heat spreads and lags, so even an aligned pair may favour a very short shift.
+            is_short = moved_px <= _SHORT_SHIFT * max(fine.size_px)
+            least_gain = _LEAST_SHORT_SHIFT_GAIN if is_short else LEAST_GAIN
+        if moved_px > _LEAST_MOVE_PX and improves(fine.tiles(move), fine.tiles(best), least_gain):
+            best, best_motion = move, motion
     return best, best_motion
 
 
@@ -234,10 +194,13 @@ def _with_distortion(
     flow = max(fits, key=lambda each: coarse.tiles(each).sum())
     flow = cv2.resize(flow, size_of(fine.seen)) * (coarse.to_full[0, 0] / fine.to_full[0, 0])
     flows = _lens_flows(fine)
-    flow, flat = fine.fit(flows, flow), fine.fit(flows[:-1], 0 * flow)
+    flow = fine.fit(flows, flow)
     tiles = fine.tiles(flow)
-    if not (improves(tiles, fine.tiles(0), least_gain) and improves(tiles, fine.tiles(flat))):
+    is_better = improves(tiles, fine.tiles(0), least_gain)
+    if not (is_better and improves(tiles, fine.tiles(fine.fit(flows[:-1], 0 * flow)))):
         return None
+    from scipy.optimize import minimize_scalar  # slow to load, and most pairs end above
+
     visible_xy, thermal_xy = fine.full_xy(), thermal_from_visible(start, fine.full_xy(flow))
     thermal_lens = Lens.centred(start.thermal_size_px, max(start.thermal_size_px))
 
@@ -255,10 +218,9 @@ def _with_distortion(
 
 def _follows_shadows(view: Overlap, fitted: Calibration) -> bool:
     """Whether the edges that no shadow makes agreed clearly better before the fit."""
-    thermal_xy = thermal_from_visible(fitted, apply_homography(view.to_full, view.xy))
-    moved_xy = visible_from_thermal(view.calibration, thermal_xy)
-    flow = np.nan_to_num(apply_homography(np.linalg.inv(view.to_full), moved_xy) - view.xy)
-    gain = np.add(*albedo_gains(view, flow.astype(np.float32)))
+    xy = apply_homography(view.to_full, view.xy)
+    flow = view.flow_to(xy, thermal_from_visible(fitted, xy))
+    gain = np.add(*albedo_gains(view, flow))
     return z_score(shrink_to_fit(gain, _TILES_ACROSS).ravel().astype(float)) < -_LEAST_LOSS_Z
 
 
@@ -275,11 +237,3 @@ def _joining(calibration: Calibration, thermal_xy: Points, visible_xy: Points) -
         thermal_xy = calibration.thermal_lens.undistort(thermal_xy)
         visible_xy = calibration.visible_lens.undistort(visible_xy)
     return with_homography(calibration, cv2.findHomography(thermal_xy, visible_xy)[0])
-
-
-def _least_gain(motion: Motion, moved: float, limits: SearchLimits) -> float:
-    """The part of the agreement that a move of this part of the width must add."""
-    if motion != "shift":
-        return limits.least_reshaping_gain
-    # Heat spreads and lags, so even an aligned pair may favour a very short shift.
-    return LEAST_GAIN if moved > _SHORT_SHIFT else _LEAST_SHORT_SHIFT_GAIN

@@ -8,11 +8,9 @@ from functools import partial
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
-from scipy import ndimage
 
-from heatlight.calibration.alignment.edge_match import improves
-from heatlight.calibration.alignment.pictures import Overlap, gradients
+from heatlight.calibration.alignment.pictures import Overlap, gradients, improves
+from heatlight.calibration.mapping import Indices
 from heatlight.calibration.upsample import fill_nearest
 from heatlight.imaging.agreement import LEVEL_FLOOR, strength, z_score
 from heatlight.model.arrays import FloatImage, Mask, Points, size_of
@@ -46,14 +44,18 @@ _LEAST_STRENGTH_BEFORE, _CLEAR_AGREEMENT, _LEAST_GAIN = 0.45, 0.35, 0.07
 def find_direction(view: Overlap, reach: float) -> FloatImage:
     """The unit vector along which most tiles agree better than they do in place."""
     scores, shifts = view.tile_correlation(reach)
-    scores = ndimage.gaussian_filter(scores, (1, 1, 0, 0))
+    for _ in range(2):  # over neighbouring tiles: down, and then across
+        lines = scores.reshape(len(scores), -1)
+        lines = cv2.GaussianBlur(lines, (1, 9), 1, borderType=cv2.BORDER_REFLECT)
+        scores = lines.reshape(scores.shape).swapaxes(0, 1)
     middle, angles = len(shifts) // 2, np.radians(np.arange(0, 180, 3))
     directions = np.column_stack([np.cos(angles), np.sin(angles)])
     x, y = np.rint(middle + directions.T[..., None] * np.arange(-middle, middle + 1)).astype(int)
     best = scores[:, :, y, x].max(axis=3)
     gains = np.maximum(best - np.maximum(scores[:, :, middle, middle, None], 0), 0)
-    totals = ndimage.gaussian_filter1d((best * gains).sum(axis=(0, 1)), 1, mode="wrap")
-    return directions[totals.argmax()].astype(np.float32)
+    totals = np.pad((best * gains).sum(axis=(0, 1)), 4, "wrap")
+    smooth = np.convolve(totals, cv2.getGaussianKernel(9, 1).ravel(), "valid")
+    return directions[smooth.argmax()].astype(np.float32)
 
 
 def find_disparity(
@@ -77,9 +79,8 @@ def find_disparity(
     labels = labels[(labels >= disparity.min() - 1) & (labels <= disparity.max() + 1)]
     disparity = _match(view, step, labels, trust, _CELLS_PX[1])
     tiles = view.tiles(disparity[..., None] * step)
-    if not improves(tiles, before, _LEAST_GAIN / trust) or not (
-        is_pair or tiles.sum() > _CLEAR_AGREEMENT
-    ):
+    is_pair = is_pair or tiles.sum() > _CLEAR_AGREEMENT
+    if not (is_pair and improves(tiles, before, _LEAST_GAIN / trust)):
         return None
     return step, _subpixel(view, step, disparity)
 
@@ -89,9 +90,8 @@ def _match(
 ) -> FloatImage:
     """Each pixel's disparity, in whole steps."""
     step = np.broadcast_to(step, view.xy.shape).astype(np.float32, order="C")
-    cells = partial(
-        cv2.resize, dsize=None, fx=1 / cell_px, fy=1 / cell_px, interpolation=cv2.INTER_AREA
-    )
+    scale = 1 / cell_px
+    cells = partial(cv2.resize, dsize=None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     # Where the images already match sharply, another match must be that much better. Otherwise a
     # row of tiles could slide by one tile. The erosion spares a near thing's outline.
     peak = view.score(0) - (view.score(_NEAR_PX * step) + view.score(-_NEAR_PX * step)) / 2
@@ -111,13 +111,12 @@ def _match(
     ground = labels[_ground_profile(np.transpose(rows))]
     best = _minimise(trust * cell_px * np.array([*costs, cost_of(ground)[0]]), cells(view.colour))
     index = cv2.resize(best.astype(np.uint8), size_of(step), interpolation=cv2.INTER_NEAREST_EXACT)
-    disparity = np.take_along_axis(
-        np.vstack([flat, ground]).T, cv2.medianBlur(index, 2 * cell_px - 1), axis=1
-    )
+    index = cv2.medianBlur(index, 2 * cell_px - 1)
+    disparity = np.take_along_axis(np.vstack([flat, ground]).T, index, axis=1)
     return _tested(view, step, disparity, peak, trust**0.5)
 
 
-def _ground_profile(cost: FloatImage) -> NDArray[np.intp]:
+def _ground_profile(cost: FloatImage) -> Indices:
     """The cheapest path through (rows, labels) that only climbs, or only falls, by single steps."""
     paths = []
     for way in (1, -1):
@@ -146,7 +145,8 @@ def _tested(
     flow = disparity[..., None] * step
     after, before = view.score(flow), view.score(0)
     gain, (opposite, tinted) = after - before, albedo_gains(view, flow)
-    tiles = (view.xy // _TILE_PX @ [1, disparity.shape[1]]).astype(np.intp)
+    rows, columns = np.indices(disparity.shape, sparse=True)
+    tiles = rows // _TILE_PX * disparity.shape[1] + columns // _TILE_PX
 
     def z_in(values: FloatImage, region: Mask) -> float:
         return z_score(np.bincount(tiles[region], values[region]).astype(float))
@@ -185,41 +185,38 @@ def albedo_gains(view: Overlap, flow: FloatImage) -> tuple[FloatImage, FloatImag
     In the first kind, the darker side is the hotter. The second changes between green and magenta,
     where a shadow in daylight changes only between blue and yellow.
     """
-    colour, thermal = gradients(view.colour, 1.2), gradients(view.thermal, 1.2)[:, :, 0]
+    colour, thermal = gradients(view.colour, 1.2), gradients(view.thermal, 1.2)[:, 0]
     # The floor under the logarithm flattens dark channels, which would tint a shadow's edge.
     slope = 1 - LEVEL_FLOOR * np.exp(-cv2.GaussianBlur(view.colour, (0, 0), 1.2))
-    colour /= np.maximum(slope, 0.1)[..., None]
-    light = colour.mean(axis=2)
-    light_size, tint_size = (np.linalg.norm(g, axis=2) for g in (light, colour[:, :, 1] - light))
+    colour /= cv2.split(np.maximum(slope, 0.1))
+    light = colour.mean(axis=1)
+    light_size, tint_size = (np.linalg.norm(g, axis=0) for g in (light, colour[:, 1] - light))
     is_edge = light_size + tint_size > light_size.mean() / 2
     after, before = is_edge * view.score(flow), is_edge * view.score(0)
-    is_opposite = [(light * view.warp(thermal, each)).sum(axis=2) < 0 for each in (flow, 0)]
+    moved = np.array([view.warp(along, flow) for along in thermal])
+    is_opposite = [(light * each).sum(axis=0) < 0 for each in (moved, thermal)]
     is_tinted = tint_size > _LEAST_TINT * light_size
     return after * is_opposite[0] - before * is_opposite[1], (after - before) * is_tinted
 
 
-def _regions(disparity: FloatImage) -> NDArray[np.int32]:
+def _regions(disparity: FloatImage) -> Indices:
     """Numbers for the moved surfaces, which end where disparity jumps. 0 is what has not moved."""
     joined = np.zeros(2 * np.array(disparity.shape) - 1, bool)
     joined[::2, ::2] = disparity != 0
     joined[1::2, ::2], joined[::2, 1::2] = (np.abs(np.diff(disparity, axis=a)) <= 1 for a in (0, 1))
-    return ndimage.label(joined)[0][::2, ::2]
+    return cv2.connectedComponents(joined.view(np.uint8), connectivity=4)[1][::2, ::2]
 
 
 def _subpixel(view: Overlap, step: FloatImage, whole: FloatImage) -> FloatImage:
     """Smooth the steps within each surface, and fit a parabola to the agreement around them."""
     disparity = cv2.bilateralFilter(whole, 15, 1.2, 5)
-    before, at, after = (
-        cv2.GaussianBlur(
-            view.score((disparity[..., None] + side) * step) * (whole != 0), (0, 0), 16
-        )
-        for side in (-1, 0, 1)
-    )
+    scores = (view.score((disparity[..., None] + side) * step) for side in (-1, 0, 1))
+    before, at, after = (cv2.GaussianBlur(each * (whole != 0), (0, 0), 16) for each in scores)
     fraction = (after - before) / (2 * np.maximum(2 * at - before - after, 0) + 0.02)
     return disparity + fraction.clip(-0.7, 0.7) * (whole != 0)
 
 
-def _minimise(cost: FloatImage, guide: FloatImage) -> NDArray[np.intp]:
+def _minimise(cost: FloatImage, guide: FloatImage) -> Indices:
     """The (H, W) labels of least (labels, H, W) cost plus prior.
 
     It is sequential tree-reweighted message passing (Kolmogorov, 2006). No two cells of an
