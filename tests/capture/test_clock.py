@@ -1,16 +1,17 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from heatlight.capture.clock import ClockMap, CounterUnwrapper
+from heatlight.capture.clock import ClockMap, unwrapped
 
 
-@given(st.integers(0, 2**16 - 1), st.lists(st.integers(0, 2**16 - 1), max_size=20))
-def test_a_counter_is_continued_through_any_number_of_wraps(start, steps):
-    counts = np.cumsum([start, *steps]).tolist()
-    unwrapper = CounterUnwrapper(2**16)
-    assert [unwrapper.unwrap(count % 2**16) for count in counts] == counts
+@given(st.lists(st.integers(0, 2**32 - 1), max_size=20))
+def test_a_counter_is_continued_through_any_number_of_wraps(steps):
+    counts = np.cumsum([0, *steps], dtype=np.int64).tolist()
+    assert [unwrapped(count % 2**32, last) for last, count in pairwise(counts)] == counts[1:]
 
 
 @pytest.mark.parametrize("drift_ppm", [-300, 0, 80])

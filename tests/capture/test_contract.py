@@ -10,8 +10,8 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from heatlight.capture.camera import MAX_FRAME_AGE_S, Exposable, Shuttered
-from heatlight.errors import CameraError, CameraLostError, CameraTimeoutError
+from heatlight.capture.camera import MAX_FRAME_AGE_S, Adjustable, Shuttered
+from heatlight.errors import CameraLostError, CameraTimeoutError
 from heatlight.model.arrays import size_of
 from heatlight.model.camera_spec import GENICAM_BACKENDS, HARDWARE_BACKENDS, Backend
 from heatlight.model.frame import host_now_ns
@@ -43,7 +43,7 @@ def test_frames_are_as_described_ever_newer_and_ours_to_keep(camera, enrolment):
     info = camera.info
     assert (info.band, info.backend) == (enrolment.band, enrolment.backend)
     assert isinstance(camera, Shuttered) == ("shutter" in enrolment.abilities)
-    exposable = isinstance(camera, Exposable) and info.exposure_range_s is not None
+    exposable = isinstance(camera, Adjustable) and info.exposure_range_s is not None
     assert exposable == ("exposure" in enrolment.abilities)
 
     assert "latency_ms" in info.settings or info.backend not in HARDWARE_BACKENDS
@@ -88,8 +88,6 @@ def test_a_caller_that_was_away_gets_a_recent_frame(camera):
 def test_closing_twice_is_safe_and_frees_the_camera_for_another_thread(bench, camera):
     camera.close()
     camera.close()
-    with pytest.raises(CameraError):
-        camera.grab(timeout_s=0.1)
     reopened = []
     thread = threading.Thread(target=lambda: reopened.append(bench.open()))
     thread.start()

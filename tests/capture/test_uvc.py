@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from heatlight.capture.backends import find_cameras, open_camera
-from heatlight.capture.camera import MAX_FRAME_AGE_S, Exposable, Shuttered
+from heatlight.capture.camera import MAX_FRAME_AGE_S, Adjustable, Shuttered
 from heatlight.capture.transports import uvc
 from heatlight.errors import (
     CameraBusyError,
@@ -109,12 +109,13 @@ def test_each_failure_to_open_has_its_own_message(monkeypatch, traits, error, wo
 def test_a_camera_left_open_is_released_before_the_interpreter_exits():
     script = """
 import atexit, pytest
-from tests.capture.fake_uvc import fake_webcam
-from heatlight.capture.backends import open_camera
-connection = fake_webcam(pytest.MonkeyPatch())
-fake = connection.__enter__()
-atexit.register(lambda: print(fake.holder))
-open_camera("visible", fake.spec)
+from heatlight.rigs.rig import open_rig
+from tests.capture.fake_uvc import fake_lepton, fake_webcam
+
+connections = [connect(pytest.MonkeyPatch()) for connect in (fake_webcam, fake_lepton)]
+webcam, lepton = (connection.__enter__() for connection in connections)
+atexit.register(lambda: print(webcam.holder or lepton.holder))
+open_rig("lepton-webcam")
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert run.stdout == "None\n"
@@ -159,7 +160,7 @@ def test_a_webcam_gives_rgb_marked_as_not_linear(monkeypatch):
     assert (pixels.shape, pixels.dtype) == ((240, 320, 3), "uint16")
     assert tuple(pixels[5, 5]) == fake.colour_rgb
     assert (camera.info.linear, camera.info.white_level_dn) == (False, 255)
-    assert not isinstance(camera, Exposable)
+    assert not isinstance(camera, Adjustable)
 
 
 def test_a_size_that_the_webcam_silently_replaces_is_an_error(monkeypatch):

@@ -44,7 +44,7 @@ class VirtualThreads:
 
     Condition = Event
 
-    def Thread(self, *, target, args, **options):
+    def Thread(self, *, target, args=(), **options):
         def run():
             self._await_turn()
             try:

@@ -23,7 +23,7 @@ def install_stepped_clock(monkeypatch):
     for module in (frame, camera_clock, cameras, recording, *_STREAMS):
         monkeypatch.setattr(module, "time", clock)
     threads = SimpleNamespace(
-        Thread=lambda **options: clock.Thread(args=(), **options),
+        Thread=clock.Thread,
         Event=clock.Event,
         Condition=clock.Condition,
         Lock=threading.Lock,

@@ -8,7 +8,6 @@ import pytest
 
 from heatlight.calibration.files import save_calibration
 from heatlight.capture import backends
-from heatlight.capture.transports import transport
 from heatlight.model.calibration import Calibration
 from heatlight.workflows.diagnosing import cameras
 from heatlight.workflows.diagnosing.doctor import diagnose
@@ -181,6 +180,6 @@ def test_a_low_usbfs_limit_is_a_warning_only_with_a_usb3_vision_camera(
     names = ("bInterfaceClass", "bInterfaceSubClass", "../busnum", "../devnum", "limit")
     for name, text in zip(names, (*interface.split(), 2, 7, limit_mb), strict=True):
         (folder / name).write_text(f"{text}\n")
-    monkeypatch.setattr(transport, "USB_DEVICES", tmp_path / "usb")
+    monkeypatch.setattr(backends, "USB_DEVICES", tmp_path / "usb")
     monkeypatch.setattr(cameras, "USBFS_LIMIT", folder / "limit")
     assert findings(diagnose(rig)).get("usb") == (("warning", "usbfs_limit") if warns else None)

@@ -1,7 +1,6 @@
 """The interface that every camera meets, and the table of the families that have a driver."""
 
 from dataclasses import dataclass
-from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from heatlight.model.camera_info import CameraInfo
@@ -32,16 +31,11 @@ class Camera(Protocol):
 
 
 @runtime_checkable
-class Exposable(Protocol):
-    """A camera with an exposure setting, within `info.exposure_range_s` if that is not None."""
+class Adjustable(Protocol):
+    """A colour camera whose exposure and trigger we set. The thermal camera always runs freely."""
 
     def set_exposure(self, exposure_s: float) -> float:
-        """Return the exposure that the camera took. No later grab has the old one."""
-
-
-@runtime_checkable
-class Triggerable(Protocol):
-    """A colour camera that can wait for a trigger. The thermal camera always runs freely."""
+        """Return the nearest in `info.exposure_range_s`. No later grab has the old one."""
 
     def set_trigger(self, mode: TriggerMode) -> None:
         """Raise `CameraError` if this model cannot."""
@@ -90,20 +84,16 @@ class Family(NamedTuple):
     models: str = "(?!)"  # a pattern in "vendor model", which tells the band before opening
     usb_id: tuple[int, ...] | None = None  # of a USB video camera; None for a GenICam one
 
-    def load_driver(self) -> Any:
-        """The class, which takes a `Transport`."""
-        return resolve_name(f"{__package__}.families.{self.driver}")
-
 
 _FLIR_A = r"(?i)flir.*\bA(X5|TAU|\d{2,3})(sc|f)?\b"
 FAMILIES = [
-    Family("irformat", "thermal", "flir:IrFormatCamera", "IRFormat", _FLIR_A),
-    Family("ax5", "thermal", "flir:Ax5Camera", "TemperatureLinearMode", _FLIR_A),
+    Family("irformat", "thermal", "thermal:IrFormatCamera", "IRFormat", _FLIR_A),
+    Family("ax5", "thermal", "thermal:Ax5Camera", "TemperatureLinearMode", _FLIR_A),
     Family("genicam", "thermal", "thermal:ThermalCamera"),
     Family("genicam", "visible", "colour:ColourCamera"),
     Family("boson", "thermal", "boson:Boson", usb_id=(0x09CB, 0x4007)),
-    Family("lepton", "thermal", "lepton:Lepton", usb_id=(0x1E4E, 0x0100)),
-    Family("webcam", "visible", "webcam:Webcam", usb_id=()),
+    Family("lepton", "thermal", "video:Lepton", usb_id=(0x1E4E, 0x0100)),
+    Family("webcam", "visible", "video:Webcam", usb_id=()),
 ]
 
 

@@ -9,6 +9,7 @@ from heatlight.capture.camera import MAX_FRAME_AGE_S
 from heatlight.errors import CameraTimeoutError
 from heatlight.model.frame import Band, host_now_ns
 
+COUNTER_PERIOD = 2**32
 _BUCKET_NS = 1_000_000_000
 _BUCKETS = 60
 _MIN_DRIFT_SPAN_NS = 2_000_000_000
@@ -17,18 +18,9 @@ _JUMP_NS = 100_000_000
 _LATE_READINGS_IN_A_JUMP = 5
 
 
-class CounterUnwrapper:
-    """Continues a counter past its wrap. It must be read at least once a period."""
-
-    def __init__(self, period: int) -> None:
-        self._period = period
-        self._last: int | None = None
-
-    def unwrap(self, count: int) -> int:
-        """`count`, plus a period for each wrap since the first call."""
-        last = count if self._last is None else self._last
-        self._last = last + (count - last) % self._period
-        return self._last
+def unwrapped(count: int, last: int) -> int:
+    """A 32-bit counter continued past its wrap, from `last`, which is under a period earlier."""
+    return last + (count - last) % COUNTER_PERIOD
 
 
 class ClockMap:

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, Field
 
 from heatlight.capture.clock import Ticks, wait_for_frame
-from heatlight.errors import CameraError, InputError
+from heatlight.errors import InputError
 from heatlight.imaging.pairing.by_name import find_pairs
 from heatlight.imaging.reading import read_pair
 from heatlight.model.calibration import Calibration
@@ -105,7 +105,6 @@ class ReplayCamera:
         self._replay = replay
         self._band = band
         self._next_id = replay.ticks.first_from(host_now_ns())
-        self._closed = False
 
     @property
     def info(self) -> CameraInfo:
@@ -114,8 +113,6 @@ class ReplayCamera:
         return replace(info, backend="replay", frame_rate_hz=self._replay.settings.frame_rate_hz)
 
     def grab(self, *, timeout_s: float) -> Frame:
-        if self._closed:
-            raise CameraError(f"The {self._band} camera is closed. Open it again.")
         frame_id = self._replay.ticks.next_to_deliver(self._next_id)
         time_ns = self._replay.ticks.start_ns(frame_id)
         wait_for_frame(self._band, time_ns, timeout_s=timeout_s)
@@ -125,4 +122,4 @@ class ReplayCamera:
         return Frame(take.pixels_dn.copy(), time_ns, frame_id, exposure_s=take.exposure_s)
 
     def close(self) -> None:
-        self._closed = True
+        """It holds nothing."""

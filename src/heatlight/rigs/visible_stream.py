@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from heatlight.capture.camera import Camera, Exposable, Triggerable
+from heatlight.capture.camera import Adjustable, Camera
 from heatlight.errors import CameraError, ShotError
 from heatlight.model.arrays import FloatImage
 from heatlight.model.camera_info import CameraInfo
@@ -153,7 +153,7 @@ class VisibleStream(CameraStream):
     def _set_exposure(self, camera: Camera, exposure_s: float | None) -> float | None:
         if self.exposure_range_s and exposure_s is not None and exposure_s != self.exposure_s:
             self.exposure_asked_ns = host_now_ns()
-            self.exposure_s = cast(Exposable, camera).set_exposure(exposure_s)
+            self.exposure_s = cast(Adjustable, camera).set_exposure(exposure_s)
         return self.exposure_s
 
     def _prepare(self, camera: Camera) -> None:
@@ -162,7 +162,7 @@ class VisibleStream(CameraStream):
             self._set_exposure(camera, _up_to(self.exposure_range_s, _FIRST_EXPOSURE_S)[1])
         if self._recipe.trigger == "free":
             return
-        if not isinstance(camera, Triggerable):
+        if not isinstance(camera, Adjustable):
             raise CameraError(
                 f"The visible camera cannot take a {self._recipe.trigger} trigger. "
                 'Set trigger = "free" under [shot] in the rig file.',
@@ -174,7 +174,7 @@ class VisibleStream(CameraStream):
         if self._recipe.trigger == "hardware":
             self._silence_advice = "Check the trigger cable, and the rig file's trigger_line."
         if self._trigger:
-            self._trigger.fire_unless_pending(cast(Triggerable, camera), self.exposure_s or 0.0)
+            self._trigger.fire_unless_pending(cast(Adjustable, camera), self.exposure_s or 0.0)
         return super()._grab(camera)
 
     def _after_frame(self, camera: Camera, frame: Frame) -> None:
@@ -203,7 +203,7 @@ def _usable_range_s(camera: Camera, longest_s: float) -> tuple[float, float] | N
     """None unless exposures can be set, and metered and merged as linear."""
     info = camera.info
     range_s = info.exposure_range_s
-    if not (isinstance(camera, Exposable) and range_s and info.linear and info.white_level_dn):
+    if not (isinstance(camera, Adjustable) and range_s and info.linear and info.white_level_dn):
         return None
     return _up_to((max(range_s[0], 1e-6), range_s[1]), longest_s)
 
@@ -220,7 +220,7 @@ class SoftwareTrigger:
         self._aimed_at_s: float | None = None
         self._delay_s = 0.0  # from the command to the start of the exposure, as learnt
 
-    def fire_unless_pending(self, camera: Triggerable, exposure_s: float) -> None:
+    def fire_unless_pending(self, camera: Adjustable, exposure_s: float) -> None:
         now_s = host_now_ns() / 1e9
         if self._aimed_at_s is not None and now_s < self._aimed_at_s + exposure_s + _UNANSWERED_S:
             return

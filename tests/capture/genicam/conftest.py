@@ -2,8 +2,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from heatlight.capture import backends
 from heatlight.capture.backends import open_camera
-from heatlight.capture.transports import transport
 from heatlight.model import frame
 from heatlight.model.camera_spec import CameraSpec
 from tests.capture.genicam.device import Device, VirtualTime
@@ -15,8 +15,8 @@ from tests.capture.genicam.models import Blackfly
 @pytest.fixture(autouse=True)
 def usb(monkeypatch, tmp_path):
     """An empty stand-in for the computer's own USB devices."""
-    monkeypatch.setattr(transport, "USB_DEVICES", tmp_path / "sys")
-    monkeypatch.setattr(transport, "USB_NODES", tmp_path / "dev")
+    monkeypatch.setattr(backends, "USB_DEVICES", tmp_path / "sys")
+    monkeypatch.setattr(backends, "USB_NODES", tmp_path / "dev")
     return tmp_path
 
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
-from heatlight.capture.transports.harvesters import harvesters_core
+from heatlight.capture.backends import import_sdk
 from heatlight.model.camera_spec import CameraSpec
 from heatlight.model.frame import host_now_ns
 from tests.capture.genicam.device import constant
@@ -14,6 +14,10 @@ from tests.needs import require
 
 def require_harvesters():
     require(importlib.util.find_spec("harvesters"), "harvesters is not installed")
+
+
+def harvesters_core():
+    return import_sdk("harvesters.core", "")[0]
 
 
 def viky_spec(serial="0", **settings):

@@ -3,9 +3,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from heatlight.capture.backends import open_camera
+from heatlight.capture.backends import RawFrame, open_camera
 from heatlight.capture.families.genicam import parse_format
-from heatlight.capture.transports.transport import RawFrame
 from heatlight.errors import CameraError, CameraTimeoutError
 from heatlight.imaging.develop import develop_visible
 from heatlight.model.frame import host_now_ns

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing
+from pkgutil import resolve_name
 
 import pytest
 
@@ -9,8 +10,6 @@ from heatlight import Session, capture_session
 from heatlight.capture import families
 from heatlight.capture.backends import find_cameras, open_camera
 from heatlight.capture.camera import FAMILIES, Family
-from heatlight.errors import CameraError
-from heatlight.model.camera_spec import CameraSpec
 from heatlight.rigs.rig_config import RigConfig
 from tests.capture.fake_uvc import fake_lepton, fake_webcam
 from tests.capture.genicam.device import constant
@@ -75,9 +74,4 @@ def test_a_usb_family_is_listed_named_in_a_rig_file_and_shoots(monkeypatch, add_
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.driver)
 def test_every_line_names_a_driver(family):
-    assert hasattr(family.load_driver(), "grab")
-
-
-def test_an_unknown_family_is_named():
-    with pytest.raises(CameraError, match='no thermal family "bosun"'):
-        open_camera("thermal", CameraSpec(backend="uvc", family="bosun"))
+    assert hasattr(resolve_name(f"heatlight.capture.families.{family.driver}"), "grab")

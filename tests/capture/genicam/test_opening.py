@@ -10,6 +10,7 @@ from contextlib import closing
 
 import pytest
 
+from heatlight.capture import backends
 from heatlight.capture.backends import find_cameras, open_camera
 from heatlight.capture.transports import harvesters
 from heatlight.errors import (
@@ -138,17 +139,16 @@ def test_ctrl_c_while_a_feature_is_being_written_is_not_swallowed(connect):
 
 
 FORGETFUL_SCRIPT = """
-import atexit, os, sys, threading
-from heatlight.capture.backends import open_camera
-from heatlight.model.camera_spec import CameraSpec
+import atexit, os, sys
+from heatlight.rigs.rig import open_rig
+from heatlight.rigs.rig_config import RigConfig
 from tests.capture.genicam import fake_pyspin, models
 
 device = models.Ax5()
-system = (sys.modules.setdefault("PySpin", fake_pyspin.make_module([device]))).System
+sdk = sys.modules["PySpin"] = fake_pyspin.make_module([device, models.Blackfly()])
 atexit.register(lambda: print(device["NUCMode"]))
-atexit.register(lambda: (system.alive or system.misuse) and os._exit(134))
-camera = open_camera("thermal", CameraSpec(backend="pyspin"))
-threading.Thread(target=lambda: [camera.grab(timeout_s=9) for _ in range(999)], daemon=True).start()
+atexit.register(lambda: (sdk.System.alive or sdk.System.misuse) and os._exit(134))
+rig = open_rig(RigConfig(visible={"backend": "pyspin"}, thermal={"backend": "pyspin"}))
 """
 
 
@@ -231,10 +231,8 @@ def test_a_real_producer_reopens_one_camera_beside_another_and_refuses_a_second_
 
 
 def test_a_real_producers_own_buffers_can_be_read_as_those_of_ids_formats_are(monkeypatch):
-    monkeypatch.setattr(harvesters, "IDS_PACKINGS", {"Mono8": 8})
-    monkeypatch.setattr(
-        harvesters, "BUFFER_COUNT", 1
-    )  # so that one not handed back would soon show
+    monkeypatch.setattr(backends, "IDS_PACKINGS", {"Mono8": 8})
+    monkeypatch.setattr(backends, "BUFFER_COUNT", 1)  # so that one not handed back soon shows
     monkeypatch.delattr(harvesters.HarvestersTransport, "_copy")
     with closing(open_camera("visible", viky_spec(pixel_format="Mono8"))) as camera:
         frames = [camera.grab(timeout_s=20) for _ in range(6)]

@@ -13,9 +13,10 @@ import serial
 from serial.tools import list_ports
 
 from heatlight import errors
+from heatlight.capture.backends import Feature
 from heatlight.capture.camera import families_of
+from heatlight.capture.families.features import Features
 from heatlight.capture.families.video import FFC_STATES, Telemetry, ThermalVideoCamera
-from heatlight.capture.transports.transport import Feature
 from heatlight.model.arrays import Pixels
 from heatlight.model.camera_info import CameraInfo, Setting
 from heatlight.model.frame import ShutterState
@@ -114,10 +115,10 @@ class BosonLink:
         """The reply of a function that takes nothing, as an unsigned integer."""
         return int.from_bytes(self.call(function), "big")
 
-    def describe(self, name: str) -> Feature | None:
+    def describe(self, name: str) -> Feature:
         """Where the firmware cannot read a setting back, give the value last written."""
         if name not in FEATURES:
-            return None
+            return Feature()
         setter, values = FEATURES[name]
         with suppress(RefusedError, IndexError):
             return Feature(values[self.read_number(setter + 1)], True, values)
@@ -202,23 +203,23 @@ class Boson(ThermalVideoCamera):
 
     def run_shutter(self) -> None:
         """Return once the flat-field correction is over, and the picture has settled."""
-        with self._in_use():
-            # With a manual shutter, it switches to its temperature's gain table only on command.
-            with suppress(RefusedError):
-                self._link.call(Function.CHECK_FOR_TABLE_SWITCH)
-            self._link.call(Function.RUN_FFC)
-            self._await_shutter()
+        # With a manual shutter, it switches to its temperature's gain table only on command.
+        with suppress(RefusedError):
+            self._link.call(Function.CHECK_FOR_TABLE_SWITCH)
+        self._link.call(Function.RUN_FFC)
+        self._await_shutter()
+        time.sleep(SETTLE_AFTER_FFC_S)
+        # The first "complete" may have been left over from the correction before.
+        if self._await_shutter():
             time.sleep(SETTLE_AFTER_FFC_S)
-            # The first "complete" may have been left over from the correction before.
-            if self._await_shutter():
-                time.sleep(SETTLE_AFTER_FFC_S)
-            self._drain()
-            self._shutter = "complete"
+        self._drain()
+        self._shutter = "complete"
 
     def _configure(self) -> CameraInfo:
         video = self._transport
         port = self._spec.serial_port or find_control_port(video.found.handle.usb_port)
-        self._link = link = video.controls = video.held.enter_context(closing(BosonLink(port)))
+        self._link = link = video.held.enter_context(closing(BosonLink(port)))
+        self._features = Features(video, link)
         self._select_signal()
         info = super()._configure()
         # The first frames were live, so any correction that was under way is over.

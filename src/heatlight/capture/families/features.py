@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
-from heatlight.capture.transports.transport import Feature, Transport
+from heatlight.capture.backends import Feature, Transport
 from heatlight.errors import CameraError, CameraLostError, CameraTimeoutError
 from heatlight.model.camera_info import Setting
 
@@ -29,21 +30,24 @@ _FLOAT_TOLERANCE = 0.02  # cameras round floats to their own steps
 
 
 class Features:
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, link: Any = None) -> None:
+        """They are reached through the transport, or through a `link` of the camera's own."""
+        transport.held.callback(self._restore)
+        link = link or transport
         self.camera_name, self.vendor = transport.name, transport.found.vendor
-        self.describe: Callable[[str], Feature | None] = partial(transport.call, transport.describe)
+        self.describe: Callable[[str], Feature] = partial(transport.call, link.describe)
         self.execute = partial(transport.call, transport.execute)
-        self._write = partial(transport.call, transport.write)
+        self._write = partial(transport.call, link.write)
         # (feature, its selector's entry) -> the value found, in the order first set
         self._found: dict[tuple[str, Setting | None], Setting] = {}
 
     def first(self, *names: str) -> str | None:
         """The first of these names that the camera has: makers spell features differently."""
-        return next(filter(self.describe, names), None)
+        return next((name for name in names if self.describe(name).exists), None)
 
     def get(self, name: str) -> Setting | None:
         """None for a feature that is absent or cannot be read."""
-        return feature.value if (feature := self.describe(name)) else None
+        return self.describe(name).value
 
     def number(self, name: str) -> float | None:
         """As `get`, and None also for text."""
@@ -52,15 +56,14 @@ class Features:
 
     def entries(self, name: str) -> tuple[str, ...]:
         """An enumeration's choices; none if it is absent."""
-        return feature.entries if (feature := self.describe(name)) else ()
+        return self.describe(name).entries
 
     def set(self, name: str, wanted: Setting) -> None:
         """Raise `CameraError` unless the camera then holds this value."""
         feature = self.describe(name)
-        if feature is None or feature.value is None:
+        if feature.value is None:
             raise self.error(f"has no setting called {name}", "no_feature", name)
-        value = _as_type_of(feature, wanted)
-        if value is None or not _allows(feature, value):
+        if (value := _acceptable(feature, wanted)) is None:
             fault = f"cannot set {name} to {wanted!r}: it takes {_choices(feature)}"
             raise self.error(fault, "bad_value", name)
         if value != feature.value and not feature.writable:
@@ -76,13 +79,9 @@ class Features:
     def try_set(self, name: str, *candidates: Setting) -> bool:
         """Set the first of these values that the camera allows now, if any."""
         feature = self.describe(name)
-        if feature is None or feature.value is None:
-            return False
         for candidate in candidates:
-            value = _as_type_of(feature, candidate)
-            if value == feature.value or (
-                value is not None and feature.writable and _allows(feature, value)
-            ):
+            value = _acceptable(feature, candidate)
+            if value is not None and (feature.writable or value == feature.value):
                 self.set(name, candidate)
                 return True
         return False
@@ -90,7 +89,7 @@ class Features:
     def set_nearest(self, name: str, wanted: float) -> float | None:
         """Move a number as near as its limits and step allow. Returns what the camera holds."""
         feature = self.describe(name)
-        if feature is None or feature.limits is None or feature.value is None:
+        if feature.limits is None or feature.value is None:
             return None
         if not feature.writable:
             return float(feature.value)
@@ -109,7 +108,7 @@ class Features:
                     values[name] = value
         return values
 
-    def restore(self) -> None:
+    def _restore(self) -> None:
         """Undo our changes, the latest first, since a setting can lock an earlier one."""
         changes = list(reversed(self._found.items()))
         for (name, entry), value in changes * 2:  # a size and its offset each limit the other
@@ -143,28 +142,22 @@ def _unless_refused() -> Iterator[None]:
             raise
 
 
-def _as_type_of(feature: Feature, value: Setting) -> Setting | None:
-    """Makers differ on whether a switch is a boolean or an On/Off enumeration."""
-    if isinstance(feature.value, bool):
-        return value if isinstance(value, bool) else {"On": True, "Off": False}.get(str(value))
-    if isinstance(value, bool):
-        return ("On" if value else "Off") if feature.entries else None
-    if isinstance(feature.value, str) or isinstance(value, str):
-        return value if type(value) is type(feature.value) else None
-    if isinstance(feature.value, float):
-        return float(value)
-    return int(value) if value == int(value) else None
-
-
-def _allows(feature: Feature, value: Setting) -> bool:
-    if value == feature.value:
-        return True
-    if isinstance(value, str):
-        return not feature.entries or value in feature.entries
-    if feature.limits is None:
-        return True
-    low, high = feature.limits
-    return low <= value <= high and (isinstance(value, float) or (value - low) % feature.step == 0)
+def _acceptable(feature: Feature, wanted: Setting) -> Setting | None:
+    """The value in the feature's own type, or None if the feature does not take it."""
+    match feature.value, wanted:
+        # Makers differ on whether a switch is a boolean or an On/Off enumeration.
+        case bool(), _:
+            return {"On": True, "Off": False, "True": True, "False": False}.get(str(wanted))
+        case str(), bool() if feature.entries:
+            return _acceptable(feature, "On" if wanted else "Off")
+        case str(), str():
+            return wanted if wanted in (feature.value, *(feature.entries or [wanted])) else None
+        case (int() | float()) as held, (int() | float()) as number if type(number) is not bool:
+            low, high = feature.limits or (-(2**63), 2**63)
+            is_on_a_step = isinstance(held, float) or (number - low) % feature.step == 0
+            if number == held or (low <= number <= high and is_on_a_step):
+                return type(held)(number)
+    return None
 
 
 def _choices(feature: Feature) -> str:

@@ -5,8 +5,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from heatlight.capture.backends import IDS_PACKINGS, RawFrame
 from heatlight.capture.families.driver import Driver
-from heatlight.capture.transports.transport import IDS_PACKINGS, RawFrame
 from heatlight.errors import CameraError
 from heatlight.model.arrays import Pixels
 from heatlight.model.camera_info import BayerPattern

@@ -1,15 +1,16 @@
-"""What USB video families share: a rate that must be measured, and telemetry in the picture."""
+"""USB video cameras, whose rate must be measured: webcams, and FLIR's cores with telemetry."""
 
 import platform
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
-from heatlight.capture.clock import CounterUnwrapper
+from heatlight.capture.backends import Dropped, RawFrame
+from heatlight.capture.clock import COUNTER_PERIOD, unwrapped
 from heatlight.capture.families.driver import Driver
-from heatlight.capture.transports.transport import Dropped, RawFrame
 from heatlight.capture.transports.uvc import RAW_FORMAT, UvcTransport
 from heatlight.errors import CameraError
 from heatlight.model.arrays import Pixels, Size
@@ -19,9 +20,11 @@ from heatlight.model.frame import ShutterState
 # How FLIR's cores number the states of their flat-field correction (FFC).
 FFC_STATES: tuple[ShutterState, ...] = ("never", "imminent", "running", "complete")
 _FRAMES_TO_LEARN_RATE = 7
-_COUNTER_PERIOD = 2**32
 _SENSOR_RANGE_K = (213.0, 393.0)  # outside this, the rows are not telemetry
 _SCENE_RANGE_K = (200.0, 450.0)
+
+# Words 48 and 49 of the third 80-word telemetry line: TLinear is on, and its resolution.
+_KELVIN_PER_COUNT_BY_TLINEAR_WORDS = {(1, 0): 0.1, (1, 1): 0.01}
 
 
 class Telemetry(NamedTuple):
@@ -46,7 +49,7 @@ class VideoCamera(Driver):
         for name, value in self._spec.nodes.items():
             self._features.set(name, value)
         info = self._start((), **facts)
-        frames = [self._next_frame(self.first_frame_s) for _ in range(_FRAMES_TO_LEARN_RATE)]
+        frames = [self.grab(timeout_s=self.first_frame_s) for _ in range(_FRAMES_TO_LEARN_RATE)]
         intervals_ms = np.diff([each.device_time_ns or each.host_time_ns for each in frames]) / 1e6
         without_gaps_ms = intervals_ms[intervals_ms <= 1.5 * np.median(intervals_ms)]
         period_ms = max(float(without_gaps_ms.mean()), 1.0)
@@ -64,8 +67,8 @@ class ThermalVideoCamera(VideoCamera):
     rate_hz: float | None = None  # to ask for, unless the rig file says
     _kelvin_per_count: float | None = None  # as far as the camera says
     _last_count: int | None = None
-    _counts_per_frame = _COUNTER_PERIOD
-    _frames_sent = 0
+    _counts_per_frame = COUNTER_PERIOD
+    _frames_sent = _uptime_ms = 0
 
     @abstractmethod
     def _split(self, pixels: Pixels) -> tuple[Pixels, Telemetry | None]:
@@ -77,9 +80,8 @@ class ThermalVideoCamera(VideoCamera):
         if self._spec.size_px not in (None, *self.sizes_px):
             sizes = ", ".join(str(list(size_px)) for size_px in self.sizes_px)
             raise self._features.error(f"has no such `size_px`: it takes {sizes}")
-        self._uptime = CounterUnwrapper(_COUNTER_PERIOD)
         info = self._start_video(self.sizes_px, RAW_FORMAT, self.rate_hz, white_level_dn=65535)
-        sample_dn = self._next_frame(self.first_frame_s).pixels_dn
+        sample_dn = self.grab(timeout_s=self.first_frame_s).pixels_dn
         if sample_dn.max() <= 255:  # raw counts lie in the thousands
             raise CameraError(
                 f"The {self._transport.name} sent 8-bit auto-contrast values inside its 16-bit "
@@ -116,8 +118,56 @@ class ThermalVideoCamera(VideoCamera):
             return Dropped("frozen")
         if last_count is not None:
             # Slow cameras count their sensor's frames, of which they send every second or third.
-            step = (telemetry.frame_counter - last_count) % _COUNTER_PERIOD
+            step = (telemetry.frame_counter - last_count) % COUNTER_PERIOD
             self._counts_per_frame = min(self._counts_per_frame, step)
             self._frames_sent += round(step / self._counts_per_frame)
-        uptime_ns = self._uptime.unwrap(telemetry.uptime_ms) * 1_000_000
-        return raw._replace(samples=image.copy(), counter=self._frames_sent, ticks=uptime_ns)
+        self._uptime_ms = unwrapped(telemetry.uptime_ms, self._uptime_ms)
+        ticks = self._uptime_ms * 1_000_000
+        return raw._replace(samples=image.copy(), counter=self._frames_sent, ticks=ticks)
+
+
+class Lepton(ThermalVideoCamera):
+    """On a PureThermal board. Each frame says what its shutter is doing.
+
+    That runs by itself: commanding it takes UVC extension units, which OpenCV cannot reach.
+    """
+
+    sizes_px = ((160, 122), (160, 120), (80, 63), (80, 60))
+
+    def _configure(self) -> CameraInfo:
+        info = super()._configure()
+        settings = info.settings | {"Telemetry": "on" if self._sensor_temperature_k else "off"}
+        return replace(info, vendor="FLIR", model=f"Lepton on {info.model}", settings=settings)
+
+    def _split(self, pixels: Pixels) -> tuple[Pixels, Telemetry | None]:
+        image_rows = pixels.shape[1] * 3 // 4
+        words = pixels[image_rows:].ravel().tolist()  # the low word comes first
+        if not words:
+            return pixels, None
+        self._shutter = FFC_STATES[words[3] >> 4 & 0b11]
+        self._kelvin_per_count = _KELVIN_PER_COUNT_BY_TLINEAR_WORDS.get((words[208], words[209]))
+        return pixels[:image_rows], Telemetry(
+            frame_counter=words[21] << 16 | words[20],
+            uptime_ms=words[2] << 16 | words[1],
+            sensor_temperature_k=words[24] / 100,
+        )
+
+
+class Webcam(VideoCamera):
+    """It sets its own exposure and tone curve, so it is marked as not linear."""
+
+    band = "visible"
+
+    def _configure(self) -> CameraInfo:
+        size_px, fourcc = self._spec.size_px, self._spec.pixel_format
+        if fourcc is not None and not (len(fourcc) == 4 and fourcc.isascii()):
+            raise self._features.error('takes a `pixel_format` of four letters, such as "MJPG"')
+        info = self._start_video((), fourcc, None, white_level_dn=255, linear=False)
+        if size_px not in (None, info.size_px):
+            fault = f"has no such `size_px`, and gave {list(info.size_px)}"
+            raise self._features.error(fault, code="wrong_size")
+        return info
+
+    def _decode(self, raw: RawFrame) -> RawFrame:
+        order = cv2.COLOR_BGR2RGB if raw.samples.ndim == 3 else cv2.COLOR_GRAY2RGB
+        return raw._replace(samples=cv2.cvtColor(raw.samples, order).astype(np.uint16))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from heatlight.capture.camera import MAX_FRAME_AGE_S, TriggerMode
-from heatlight.capture.clock import ClockMap, CounterUnwrapper, Ticks, wait_for_frame
+from heatlight.capture.clock import COUNTER_PERIOD, ClockMap, Ticks, unwrapped, wait_for_frame
 from heatlight.capture.sim import sensors
 from heatlight.capture.sim.stage import Moment
 from heatlight.errors import CameraError, CameraLostError, CameraNotFoundError
@@ -19,7 +19,6 @@ from heatlight.model.frame import Band, Frame, ShutterState, host_now_ns
 if TYPE_CHECKING:
     from heatlight.capture.sim.simulator import Simulator
 
-_COUNTER_PERIOD_US = 1 << 32
 _DRIFT_PPM = {"visible": 40.0, "thermal": -65.0}
 _FIRST_WRAP_S = {"visible": 1.0, "thermal": 2.5}  # soon, so that every run crosses one
 _MEAN_DELAY_NS = 150_000
@@ -38,20 +37,17 @@ class _SimulatedCamera:
         if band not in simulator.cables:
             raise CameraNotFoundError(f"The simulated {band} camera is unplugged. Plug it in.")
         self._simulator, self._settings, self._band = simulator, simulator.settings, band
-        self._cable, self._closed = simulator.cables[band], False
-        self._opened_ns = host_now_ns()
-        self._start_us = _COUNTER_PERIOD_US - round(_FIRST_WRAP_S[band] * 1e6)
+        self._cable, self._opened_ns = simulator.cables[band], host_now_ns()
+        self._start_us = COUNTER_PERIOD - round(_FIRST_WRAP_S[band] * 1e6)
         self._rng = np.random.default_rng(self._start_us)
-        self._counter, self._clock = CounterUnwrapper(_COUNTER_PERIOD_US), ClockMap()
+        self._count_us, self._clock = 0, ClockMap()
         for _ in range(_OPENING_LATCHES):
             self._read_clock(self._opened_ns)
 
     def close(self) -> None:
-        self._closed = True
+        """It holds nothing."""
 
     def _check(self) -> None:
-        if self._closed:
-            raise CameraError(f"The {self._band} camera is closed. Open it again.")
         if self._simulator.cables.get(self._band) is not self._cable:
             raise CameraLostError(f"The {self._band} camera was unplugged. Plug it in again.")
 
@@ -75,7 +71,8 @@ class _SimulatedCamera:
     def _read_clock(self, true_ns: int) -> int:
         """It depends only on the true time, and so not on this computer's load."""
         elapsed_us = round((true_ns - self._opened_ns) * (1 + _DRIFT_PPM[self._band] * 1e-6) / 1000)
-        device_ns = 1000 * self._counter.unwrap((self._start_us + elapsed_us) % _COUNTER_PERIOD_US)
+        self._count_us = unwrapped((self._start_us + elapsed_us) % COUNTER_PERIOD, self._count_us)
+        device_ns = 1000 * self._count_us
         self._clock.observe(device_ns, true_ns + round(self._rng.exponential(_MEAN_DELAY_NS)))
         return device_ns
 

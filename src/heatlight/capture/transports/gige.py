@@ -7,24 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from heatlight.capture.backends import Dropped, Feature, RawFrame, Transport
 from heatlight.capture.camera import FoundCamera
-from heatlight.capture.transports.transport import Dropped, Feature, RawFrame, Transport, import_sdk
 from heatlight.model.arrays import Pixels
 from heatlight.model.camera_info import Setting
-from heatlight.model.camera_spec import CameraSpec
 
 _DISCOVERY_MS = 500
 _SERIAL_REGISTER = (0xD8, 16)  # address and length, in GigE Vision's bootstrap registers
 
 
 class GigeTransport(Transport):
-    packings = ("p", "Packed")
+    module, how_to_install = "viva_genicam", "Run `pip install viva-genicam`."
+    error_names = ("GenicamError",)
     timeout = "timeout"
-
-    def __init__(self, spec: CameraSpec) -> None:
-        self._sdk = import_sdk("viva_genicam", "Run `pip install viva-genicam`.")
-        super().__init__(spec, self._sdk.GenicamError, OSError)
-        self._streaming = ExitStack()
+    packings = ("p", "Packed")
 
     def _list(self) -> list[FoundCamera]:
         answers = self._sdk.discover(_DISCOVERY_MS, all=True)  # on every network adapter
@@ -49,7 +45,7 @@ class GigeTransport(Transport):
         self.refusal = "ACCESS_DENIED" + ("|claim control" if self.found.serial else "")
         self._camera = self._sdk.connect_gige(handle)
         self.held.callback(self._camera.close)
-        self._features = set(self._camera.nodes())
+        self._features, self._streaming = set(self._camera.nodes()), ExitStack()
 
     def _responds(self) -> bool:
         self._camera.read_register(0)
@@ -58,13 +54,13 @@ class GigeTransport(Transport):
     def feature_names(self) -> list[str]:
         return [name for names in self._camera.categories().values() for name in names]
 
-    def describe(self, feature: str) -> Feature | None:
+    def describe(self, feature: str) -> Feature:
         if feature not in self._features:
-            return None
+            return Feature()
         self._camera.invalidate(feature)
         state = self._camera.feature_state(feature)
         if not (state.is_implemented and state.is_available):
-            return None
+            return Feature()
         bounds = state.range
         return Feature(
             value=state.value,

@@ -5,56 +5,32 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from heatlight.capture import backends
+from heatlight.capture.backends import Dropped, Feature, RawFrame, SharedHandle, Transport
 from heatlight.capture.camera import FoundCamera
-from heatlight.capture.transports.transport import (
-    BUFFER_COUNT,
-    IDS_PACKINGS,
-    Dropped,
-    Feature,
-    RawFrame,
-    SharedHandle,
-    Transport,
-    import_sdk,
-)
 from heatlight.errors import MissingDependencyError
 from heatlight.model.camera_info import Setting
-from heatlight.model.camera_spec import CameraSpec
 from heatlight.model.frame import Band, host_now_ns
 
 _SHORTEST_WAIT_S = 0.0005  # harvesters takes 0 to mean for ever
 _SEARCH_PATH = "GENICAM_GENTL64_PATH"
-_INSTALL = "Run `pip install harvesters`, or use the pyspin or gige backend."
 _LIST_TIMEOUT_MS = 1000
 _listing = threading.RLock()
 _loaded: dict[Path, SharedHandle] = {}
 
 
-@contextmanager
-def _keeping_ctrl_c() -> Iterator[None]:
-    """harvesters installs a handler that destroys the stream and swallows the interrupt."""
-    handler = signal.getsignal(signal.SIGINT)
-    try:
-        yield
-    finally:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, handler)
-
-
 class HarvestersTransport(Transport):
-    packings = ("p", "Packed", *IDS_PACKINGS)
+    module = "harvesters.core"
+    how_to_install = "Run `pip install harvesters`, or use the pyspin or gige backend."
+    error_names = ("GenTL_GenericException", "GenApi_GenericException")
     refusal = "(AccessDenied|ResourceInUse|Busy)Exception"
-
-    def __init__(self, spec: CameraSpec) -> None:
-        self._core = core = harvesters_core()
-        self._genapi = importlib.import_module("genicam.genapi")
-        super().__init__(spec, core.GenTL_GenericException, core.GenApi_GenericException)
+    packings = ("p", "Packed", *backends.IDS_PACKINGS)
 
     def connect(self, band: Band) -> None:
         with _listing:  # another listing would spoil the entry that is being opened
@@ -82,20 +58,24 @@ class HarvestersTransport(Transport):
 
     def _hold_producer(self, file: Path) -> "Producer":
         """Keep a .cti file loaded. Two cameras of one producer share it."""
-        shared = SharedHandle(lambda: Producer(file), Producer.close)
-        return self.held.enter_context(_loaded.setdefault(file, shared).use())
+        shared = _loaded.setdefault(file, SharedHandle(release=Producer.close))
+        return self.held.enter_context(shared.use(lambda: Producer(self._sdk, file)))
 
     def _open(self, handle: tuple[Path, Any]) -> None:
-        core, (file, device) = self._core, handle
+        core, (file, device) = self._sdk, handle
         with self.held.pop_all():  # lets the other producers go
             harvester = self._hold_producer(file).harvester
         # Left to harvesters, a chunk that it cannot parse costs the frame, and leaks its buffer.
         config = core.ParameterSet({core.ParameterKey.ENABLE_AUTO_CHUNK_DATA_UPDATE: False})
-        with _keeping_ctrl_c():
+        handler = signal.getsignal(signal.SIGINT)
+        try:
             acquirer = self.held.enter_context(harvester.create(device, config=config))
+        finally:  # harvesters installs a handler that destroys the stream and swallows Ctrl-C
+            if threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGINT, handler)
         self._acquirer, self._nodes = acquirer, acquirer.remote_device.node_map
         self.held.callback(setattr, self, "_nodes", None)  # before their node map is destroyed
-        acquirer.num_buffers = max(BUFFER_COUNT, acquirer.min_num_buffers)
+        acquirer.num_buffers = max(backends.BUFFER_COUNT, acquirer.min_num_buffers)
         # `try_fetch` answers None for an incomplete frame as for a timeout.
         self._saw_incomplete = threading.Event()
         callback = core.Callback()
@@ -105,22 +85,20 @@ class HarvestersTransport(Transport):
     def feature_names(self) -> list[str]:
         return [value.node.name for value in self._nodes.nodes if value.node.is_feature()]
 
-    def describe(self, feature: str) -> Feature | None:
-        genapi = self._genapi
+    def describe(self, feature: str) -> Feature:
+        genapi = importlib.import_module("genicam.genapi")
         node = self._nodes.get_node(feature) if self._nodes.has_node(feature) else None
         if node is None or not genapi.is_available(node):
-            return None
+            return Feature()
         writable = genapi.is_writable(node)
         if not hasattr(node, "get_value") or not genapi.is_readable(node):
             return Feature(None, writable)
         value = node.get_value(False, True)  # verify, ignore the cache
         if isinstance(node, genapi.IEnumeration):
             return Feature(value, writable, tuple(node.symbolics))
-        if isinstance(node, genapi.IInteger):
-            return Feature(value, writable, limits=(node.min, node.max), step=node.inc)
-        if isinstance(node, genapi.IFloat):
-            return Feature(value, writable, limits=(node.min, node.max))
-        return Feature(value, writable)
+        is_integer = isinstance(node, genapi.IInteger)
+        limits = (node.min, node.max) if is_integer or isinstance(node, genapi.IFloat) else None
+        return Feature(value, writable, limits=limits, step=node.inc if is_integer else 1)
 
     def write(self, feature: str, value: Setting) -> None:
         self._nodes.get_node(feature).value = value
@@ -129,8 +107,8 @@ class HarvestersTransport(Transport):
         self._nodes.get_node(command).execute()
 
     def start(self) -> None:
-        name = self._nodes.PixelFormat.value
-        self._grouped_bits = next((n for end, n in IDS_PACKINGS.items() if name.endswith(end)), 0)
+        name, packings = self._nodes.PixelFormat.value, backends.IDS_PACKINGS
+        self._grouped_bits = next((n for end, n in packings.items() if name.endswith(end)), 0)
         self._acquirer.start()
 
     def stop(self) -> None:
@@ -183,14 +161,6 @@ class HarvestersTransport(Transport):
         return self._nodes.ChunkExposureTime.value
 
 
-def harvesters_core() -> Any:
-    """The module `harvesters.core`."""
-    core = import_sdk("harvesters.core", _INSTALL)
-    # It prints a traceback for each error that it also raises.
-    logging.getLogger(core.__name__).setLevel(logging.CRITICAL)
-    return core
-
-
 def producer_files(named: Path | None) -> list[Path]:
     """The named producer, or those on the standard search path, which harvesters ignores."""
     if named is not None:
@@ -215,10 +185,11 @@ def _no_producer(message: str) -> MissingDependencyError:
 
 
 class Producer:
-    def __init__(self, file: Path) -> None:
-        self._core = harvesters_core()
-        self._errors = self._core.GenTL_GenericException, self._core.GenApi_GenericException
-        self.harvester = self._core.Harvester()
+    def __init__(self, core: Any, file: Path) -> None:
+        # harvesters prints a traceback for each error that it also raises.
+        logging.getLogger(core.__name__).setLevel(logging.CRITICAL)
+        self._core, self.harvester = core, core.Harvester()
+        self._errors = core.GenTL_GenericException, core.GenApi_GenericException
         try:
             self.harvester.add_file(str(file), check_validity=True)
         except OSError as error:

@@ -5,27 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from heatlight.capture.camera import FoundCamera
-from heatlight.capture.transports.transport import (
+from heatlight.capture.backends import (
     BUFFER_COUNT,
     Dropped,
     Feature,
     RawFrame,
     Transport,
-    import_sdk,
 )
+from heatlight.capture.camera import FoundCamera
 from heatlight.model.camera_info import Setting
-from heatlight.model.camera_spec import CameraSpec
 
 _NO_BLOCK_ID = 2**64 - 1
 
 
 class PylonTransport(Transport):
+    module, how_to_install = "pypylon.pylon", "Run `pip install --upgrade pypylon`."
+    error_names = ("GenericException",)
     refusal = "exclusively opened|controlled by another application"  # USB, GigE
-
-    def __init__(self, spec: CameraSpec) -> None:
-        self._sdk = import_sdk("pypylon.pylon", "Run `pip install --upgrade pypylon`.")
-        super().__init__(spec, self._sdk.GenericException)
 
     def _list(self) -> list[FoundCamera]:
         return [
@@ -47,12 +43,11 @@ class PylonTransport(Transport):
         nodes = (value.GetNode() for value in self._camera.GetNodeMap().GetNodes())
         return [node.GetName() for node in nodes if node.IsFeature()]
 
-    def describe(self, feature: str) -> Feature | None:
+    def describe(self, feature: str) -> Feature:
         sdk, node = self._sdk, self._node(feature)
-        readable, writable = node.IsReadable(), node.IsWritable()
-        if not readable and not writable:
-            return None
-        if not readable or isinstance(node, sdk.CommandParameter) or not hasattr(node, "GetValue"):
+        has_value = hasattr(node, "GetValue") and not isinstance(node, sdk.CommandParameter)
+        writable = node.IsWritable()
+        if not (has_value and node.IsReadable()):
             return Feature(None, writable)
         uncached = (False, True)  # Verify, IgnoreCache
         if isinstance(node, sdk.EnumParameter):
@@ -83,11 +78,19 @@ class PylonTransport(Transport):
         if not result.IsValid():
             return None
         try:
-            if result.GrabSucceeded():
-                return self._copy(result)
-            # pylon names the cause: lost packets, a buffer underrun, or an error of the USB bus.
-            text, code = result.GetErrorDescription().strip(" .\n"), result.GetErrorCode()
-            return Dropped("incomplete", f"pylon: {text}" + (f", error {code:#x}" if code else ""))
+            if not result.GrabSucceeded():
+                # pylon names the cause: lost packets, a buffer underrun, or an error of the bus.
+                text, code = result.GetErrorDescription().strip(" .\n"), result.GetErrorCode()
+                number = f", error {code:#x}" if code else ""
+                return Dropped("incomplete", f"pylon: {text}{number}")
+            block_id = result.GetBlockID()
+            return RawFrame(
+                samples=np.frombuffer(result.GetImageBuffer(), np.uint8),  # already a copy
+                size_px=(result.GetWidth(), result.GetHeight()),
+                counter=result.GetImageNumber() if block_id == _NO_BLOCK_ID else block_id,
+                ticks=result.GetTimeStamp(),
+                exposure_us=_stated_exposure_us(result) if result.IsChunkDataAvailable() else None,
+            )
         finally:
             result.Release()
 
@@ -98,16 +101,7 @@ class PylonTransport(Transport):
         """pypylon gives a placeholder, neither readable nor writable, for an absent feature."""
         return self._camera.GetNodeMap().GetNode(name)
 
-    def _copy(self, result: Any) -> RawFrame:
-        exposure_us = None
-        if result.IsChunkDataAvailable():
-            chunk = result.GetChunkDataNodeMap().GetNode("ChunkExposureTime")
-            exposure_us = chunk.GetValue() if chunk.IsReadable() else None
-        block_id = result.GetBlockID()
-        return RawFrame(
-            samples=np.frombuffer(result.GetImageBuffer(), np.uint8),  # already a copy
-            size_px=(result.GetWidth(), result.GetHeight()),
-            counter=result.GetImageNumber() if block_id == _NO_BLOCK_ID else block_id,
-            ticks=result.GetTimeStamp(),
-            exposure_us=exposure_us or None,
-        )
+
+def _stated_exposure_us(result: Any) -> float | None:
+    chunk = result.GetChunkDataNodeMap().GetNode("ChunkExposureTime")
+    return (chunk.GetValue() or None) if chunk.IsReadable() else None

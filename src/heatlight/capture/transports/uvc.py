@@ -6,7 +6,6 @@ caller that pauses. So a reader thread does the blocking, and never pauses.
 
 import os
 import platform
-import re
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -17,16 +16,9 @@ import cv2
 import numpy as np
 
 from heatlight import errors
-from heatlight.capture.camera import FAMILIES, FoundCamera, families_of
-from heatlight.capture.transports.transport import (
-    BUFFER_COUNT,
-    Feature,
-    RawFrame,
-    Transport,
-    import_sdk,
-)
+from heatlight.capture.backends import BUFFER_COUNT, RawFrame, Transport, import_sdk
+from heatlight.capture.camera import FAMILIES, Family, FoundCamera, families_of
 from heatlight.model.arrays import Pixels, Size, size_of
-from heatlight.model.camera_info import Setting
 from heatlight.model.camera_spec import CameraSpec
 from heatlight.model.frame import Band, host_now_ns
 
@@ -50,24 +42,33 @@ class VideoDevice(NamedTuple):
     vendor: str = ""
     serial: str = ""
     usb_port: str = ""  # such as "1-2.4", which a Boson's serial port shares
+    nodes: tuple[Path, ...] = ()  # its device files, which only Linux has
+
+    @property
+    def is_gone(self) -> bool:
+        return not all(node.exists() for node in self.nodes)
 
     def matches(self, selector: int | str) -> bool:
         """A selector is an index, a device file, or a part of the model's name."""
         if isinstance(selector, int):
             return selector in self.indices
         if selector.startswith("/"):
-            return _index_of_node(Path(selector)) in self.indices
+            return any(node.resolve() == Path(selector).resolve() for node in self.nodes)
         return selector.casefold() in self.model.casefold()
 
 
 class UvcTransport(Transport):
     """Its family sets the attributes below before the stream starts."""
 
+    module, how_to_install = "cv2", "Run `pip install opencv-python-headless`."
+    silence_advice = "Check its cable and power, and give it a USB port of its own."
     sizes_px: tuple[Size, ...] = ()  # in order of preference
     fourcc: str | None = None
     rate_hz: float | None = None  # None: OpenCV asks for 30
-    controls: Any = None  # has the features, if the camera has a channel for them beside its video
-    silence_advice = "Check its cable and power, and give it a USB port of its own."
+
+    def family(self, band: Band) -> Family:
+        families = families_of(band, "uvc")
+        return families.get(self.spec.family) or families[self.found.spec.family]
 
     def _list(self) -> list[FoundCamera]:
         is_linux = platform.system() == "Linux"
@@ -87,6 +88,12 @@ class UvcTransport(Transport):
 
     def _open(self, handle: VideoDevice) -> None:
         """DirectShow needs one thread to open, read and release a device, so `_run` opens it."""
+        if not handle.is_gone and not all(os.access(n, os.R_OK | os.W_OK) for n in handle.nodes):
+            raise errors.CameraPermissionError(
+                f"You may not open the {self.name} at {handle.nodes[0]}. "
+                "Run `sudo usermod -aG video $USER`, then log out and in again."
+            )
+        self._device = handle
         self._pictures: deque[RawFrame] = deque(maxlen=BUFFER_COUNT)
         self._low_rows: deque[bytes] = deque(maxlen=_OPENCV_BUFFERS)
         self._failure: errors.CameraError | None = None
@@ -95,15 +102,8 @@ class UvcTransport(Transport):
     def _responds(self) -> bool:
         return True  # only its video can tell, and `_receive` raises then
 
-    def describe(self, feature: str) -> Feature | None:
-        return self.controls and self.controls.describe(feature)
-
-    def write(self, feature: str, value: Setting) -> None:
-        self.controls.write(feature, value)
-
     def start(self) -> None:
-        indices = self.found.handle.indices
-        thread = threading.Thread(target=self._run, args=(indices,), name=self.name, daemon=True)
+        thread = threading.Thread(target=self._run, name=self.name, daemon=True)
         thread.start()
         # A read that is stuck releases the device by itself when it returns.
         self.held.callback(thread.join, CLOSE_TIMEOUT_S)
@@ -119,33 +119,22 @@ class UvcTransport(Transport):
                 raise type(self._failure)(str(self._failure))
             return self._pictures.popleft() if self._pictures else None
 
-    def _run(self, indices: list[int]) -> None:
+    def _run(self) -> None:
         try:
-            capture, index = self._open_capture(indices)
-            try:
-                self._read_until_stopped(capture, index, self._request_mode(capture))
-            finally:
-                capture.release()
+            for index in self._device.indices:
+                capture = cv2.VideoCapture(index, _capture_api())
+                try:
+                    if capture.isOpened():
+                        return self._read_until_stopped(capture, self._request_mode(capture))
+                finally:
+                    capture.release()
+            raise self._gone_or_busy(has_streamed=False)
         except errors.CameraError as error:
             self._failure = error
         except Exception as error:
             self._failure = errors.CameraError(
                 f"OpenCV failed on the {self.name}: {error}. Unplug it and try again."
             )
-
-    def _open_capture(self, indices: list[int]) -> tuple[Any, int]:
-        for index in indices:
-            node = _node_path(index)
-            if node and node.exists() and not os.access(node, os.R_OK | os.W_OK):
-                raise errors.CameraPermissionError(
-                    f"You may not open the {self.name} at {node}. "
-                    "Run `sudo usermod -aG video $USER`, then log out and in again."
-                )
-            capture = cv2.VideoCapture(index, _capture_api())
-            if capture.isOpened():
-                return capture, index
-            capture.release()
-        raise self._gone_or_busy(indices[0], has_streamed=False)
 
     def _request_mode(self, capture: Any) -> Size | None:
         """Set an open `cv2.VideoCapture` up. Returns its size if it now sends 16-bit counts."""
@@ -168,7 +157,7 @@ class UvcTransport(Transport):
         capture.set(cv2.CAP_PROP_CONVERT_RGB, 0)  # last, since a new format turns it back on
         return int(width), int(height)
 
-    def _read_until_stopped(self, capture: Any, index: int, counts_px: Size | None) -> None:
+    def _read_until_stopped(self, capture: Any, counts_px: Size | None) -> None:
         failed_reads, has_streamed = 0, False
         while not self._stopping.is_set():
             try:
@@ -177,8 +166,8 @@ class UvcTransport(Transport):
                 pixels = None
             if pixels is None or not pixels.size:
                 failed_reads += 1
-                if failed_reads >= _FAILED_READS_WHEN_LOST or _is_gone(index):
-                    raise self._gone_or_busy(index, has_streamed=has_streamed)
+                if failed_reads >= _FAILED_READS_WHEN_LOST or self._device.is_gone:
+                    raise self._gone_or_busy(has_streamed=has_streamed)
                 self._stopping.wait(_PAUSE_AFTER_FAILED_READ_S)
                 continue
             failed_reads, has_streamed = 0, True
@@ -200,15 +189,15 @@ class UvcTransport(Transport):
         self._low_rows.append(seen)
         return None if seen in earlier and seen != earlier[-1] and np.ptp(row) else pixels
 
-    def _gone_or_busy(self, index: int, *, has_streamed: bool) -> errors.CameraError:
+    def _gone_or_busy(self, *, has_streamed: bool) -> errors.CameraError:
         """OpenCV never says why it failed, so infer it from the device's present state."""
-        if has_streamed or _is_gone(index):
+        if has_streamed or self._device.is_gone:
             return errors.CameraLostError(
                 f"The {self.name} was disconnected. Check its cable and power."
             )
         also = "check that the system's privacy settings let this program use cameras"
-        if node := _node_path(index):
-            also = f"find it with `fuser -v {node}`"
+        if nodes := self._device.nodes:
+            also = f"find it with `fuser -v {' '.join(map(str, nodes))}`"
         return errors.CameraBusyError(
             f"The {self.name} is connected but does not start: another program probably holds "
             f"it. Close that program; if you see none, {also}."
@@ -232,9 +221,9 @@ def _found(device: VideoDevice, others: list[VideoDevice]) -> FoundCamera:
 def _devices_in_sysfs() -> Iterator[VideoDevice]:
     """Unlike asking the devices, this also finds those that the user may not open."""
     indices_by_interface: dict[Path, list[int]] = {}
-    for entry in SYSFS_FOLDER.glob("video*"):
-        if (index := _index_of_node(entry)) is not None:
-            indices_by_interface.setdefault((entry / "device").resolve(), []).append(index)
+    for entry in SYSFS_FOLDER.glob("video[0-9]*"):
+        index = int(entry.name.removeprefix("video"))
+        indices_by_interface.setdefault((entry / "device").resolve(), []).append(index)
     # A laptop's camera has its infrared face sensor on a second interface, which must never
     # stand in for the first.
     firsts = {each.parent: each for each in sorted(indices_by_interface, reverse=True)}
@@ -244,7 +233,8 @@ def _devices_in_sysfs() -> Iterator[VideoDevice]:
         if all(ids):  # the rest are codecs and the like
             indices, usb_id = sorted(indices_by_interface[interface]), [int(n, 16) for n in ids]
             model = model or f"USB {':'.join(ids)}"
-            yield VideoDevice(indices, model, tuple(usb_id), vendor, serial, folder.name)
+            nodes = tuple(NODE_FOLDER / f"video{index}" for index in indices)
+            yield VideoDevice(indices, model, tuple(usb_id), vendor, serial, folder.name, nodes)
 
 
 def _attribute(file: Path) -> str:
@@ -255,26 +245,10 @@ def _attribute(file: Path) -> str:
 
 
 def _devices_from_system_api() -> Iterator[VideoDevice]:
-    library = import_sdk("cv2_enumerate_cameras", "Run `pip install cv2-enumerate-cameras`.")
+    library, _ = import_sdk("cv2_enumerate_cameras", "Run `pip install cv2-enumerate-cameras`.")
     for camera in library.enumerate_cameras(_capture_api()):
         yield VideoDevice([camera.index], camera.name, (camera.vid, camera.pid))
 
 
 def _capture_api() -> int:
     return _APIS.get(platform.system(), cv2.CAP_ANY)
-
-
-def _node_path(index: int) -> Path | None:
-    """The device file of an index, on the one system that has such files."""
-    return NODE_FOLDER / f"video{index}" if platform.system() == "Linux" else None
-
-
-def _is_gone(index: int) -> bool:
-    node = _node_path(index)
-    return node is not None and not node.exists()
-
-
-def _index_of_node(path: Path) -> int | None:
-    """The index of a device file, or of a link to one such as those in /dev/v4l/by-id."""
-    number = re.fullmatch(r"video(\d+)", path.resolve().name)
-    return int(number[1]) if number else None

@@ -7,8 +7,8 @@ from pathlib import Path
 from heatlight.calibration.files import load_calibration
 from heatlight.calibration.mapping import check_sizes
 from heatlight.capture import backends
+from heatlight.capture.backends import usb3_vision_nodes
 from heatlight.capture.camera import BANDS, FoundCamera, camera_title
-from heatlight.capture.transports.transport import usb3_vision_nodes
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.camera_spec import GENICAM_BACKENDS, HARDWARE_BACKENDS, CameraSpec
 from heatlight.model.frame import Band
