@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,11 +12,12 @@ from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SMALL
 from heatlight.errors import UsageError
 from heatlight.imaging.colour import grey
+from heatlight.imaging.develop import develop_visible
 from heatlight.imaging.reading import read_pixels
 from heatlight.imaging.writing import write_png, write_tiff
 from heatlight.storage.result import read_result
 from heatlight.workflows.evaluating.evaluate import evaluate_scenes
-from heatlight.workflows.evaluating.scenes import Trial, find_scenes
+from heatlight.workflows.evaluating.scenes import KnownScene, Trial, find_scenes
 from tests.needs import require
 
 
@@ -53,7 +55,7 @@ def test_a_perfect_result_scores_perfectly(cli, scenes):
     ("path", "content", "cause"),
     [
         ("perfect/a/shading.tiff", None, "shading.tiff"),
-        ("perfect/a/albedo.tiff", np.ones((50, 60, 3), np.float32), "60x50, not 160x120"),
+        ("perfect/a/albedo.tiff", np.ones((50, 60, 3), np.float32), "50, 60, 3.*120, 160"),
         ("perfect/a/albedo.tiff", np.full((120, 160, 3), np.nan, np.float32), "finite"),
         ("scenes/a/visible.png", None, "visible.png"),
         ("scenes/a/thermal.png", b"\x89PNG", "thermal.png"),
@@ -240,6 +242,15 @@ def test_trials_change_the_thermal_image_as_stated(scenes):
     np.testing.assert_allclose(after(thermal_shift_px=5)[3:, 4:], thermal[:-3, :-4], atol=0.1)
     assert abs(np.corrcoef(after(thermal_noise=True).ravel(), thermal.ravel())[0, 1]) < 0.05
     assert Trial(thermal_scale=0.25).sim_settings("sun").thermal_size_px == (160, 120)
+
+
+def test_a_shrunk_raw_photograph_is_developed_once():
+    shot = render_scene(0, SMALL).shot
+    camera = replace(shot.visible_camera, white_balance=(2.0, 1.0, 1.5), black_level_dn=8.0)
+    scene = KnownScene(replace(shot, visible_camera=camera))
+    small = Trial(longest_side_px=80).apply(scene).shot
+    given = develop_visible(small.visible, small.visible_camera)[0]
+    np.testing.assert_allclose(given.mean((0, 1)), scene.photograph.mean((0, 1)), rtol=1e-3)
 
 
 @pytest.mark.slow

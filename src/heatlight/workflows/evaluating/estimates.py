@@ -19,11 +19,11 @@ from heatlight.decompose.tensors import as_image
 from heatlight.errors import InputError, UsageError
 from heatlight.imaging.colour import grey
 from heatlight.imaging.writing import write_tiff
-from heatlight.model.arrays import FloatImage
+from heatlight.model.arrays import FloatImage, as_rgb, size_of
 from heatlight.storage.result import LAYERS
 from heatlight.workflows.decomposing.one_pair import decompose_shot
 from heatlight.workflows.decomposing.options import DecomposeOptions
-from heatlight.workflows.evaluating.scenes import KnownScene, as_rgb, read_layer
+from heatlight.workflows.evaluating.scenes import KnownScene, check_layer, read_layer
 
 UserMethod = Callable[[FloatImage, FloatImage], Sequence[Any]]
 Methods = str | UserMethod | Sequence[str | UserMethod] | Mapping[str, str | UserMethod]
@@ -129,28 +129,23 @@ def _by_function(function: UserMethod, out: Path | None, scene: KnownScene) -> E
     solve_s = round(time.perf_counter() - start_s, 3)
     if not isinstance(returned, tuple | list) or len(returned) not in (2, 3):
         raise InputError("The function must return (albedo, shading), and may add a confidence.")
-    layers = [
-        as_image(x, name).astype(np.float32) for name, x in zip(LAYERS, returned, strict=False)
-    ]
-    for name, layer in zip(LAYERS, layers, strict=False):
-        if layer.shape not in (pair.visible.shape, pair.thermal.shape):
-            raise InputError(f"The {name} is {layer.shape}, not {pair.visible.shape} or grey.")
-        if not np.isfinite(layer).all():
-            raise InputError(f"The {name} holds values that are not finite. Fill them in.")
+    layers = []
+    for name, image in zip(LAYERS, returned, strict=False):
+        layers.append(as_image(image, name).astype(np.float32))
+        check_layer(layers[-1], f"The {name}", size_of(pair.visible))
         if out:
             out.mkdir(parents=True, exist_ok=True)
-            write_tiff(out / f"{name}.tiff", layer)
+            write_tiff(out / f"{name}.tiff", layers[-1])
     return Estimate(as_rgb(layers[0]), layers[1], grey(layers[2]) if layers[2:] else None, solve_s)
 
 
 def _read_estimate(folder: Path, prefix: str, name: str, scene: KnownScene) -> Estimate:
-    layers = []
+    layers, size_px = [], size_of(scene.photograph)
     for layer in ("albedo", "shading"):
         paths = [folder / f"{prefix}{layer}{suffix}" for suffix in _RESULT_SUFFIXES]
-        path = next(filter(Path.exists, paths), None)
-        if path is None:
+        if not (path := next(filter(Path.exists, paths), None)):
             raise InputError(f"There is no {paths[0]}. Put the {layer} of {name} there.")
-        layers.append(read_layer(path, scene.photograph))
+        layers.append(read_layer(path, size_px))
     path = folder / f"{prefix}confidence.tiff"
-    confidence = grey(read_layer(path, scene.photograph)) if path.exists() else None
+    confidence = grey(read_layer(path, size_px)) if path.exists() else None
     return Estimate(as_rgb(layers[0]), layers[1], confidence)

@@ -1,8 +1,8 @@
 """Scoring our methods, a user's function or another tool's results, on known scenes."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,13 +12,12 @@ from pydantic_core import to_json
 
 from heatlight.atomic import staged_directory
 from heatlight.decompose import metrics
-from heatlight.decompose.metrics import best_scale
 from heatlight.decompose.table import DEFAULT_METHOD, METHODS
 from heatlight.errors import HeatlightError, InputError, OutputError, UsageError
 from heatlight.imaging.colour import grey, percentiles, srgb_preview, thermal_preview
 from heatlight.imaging.sheets import labelled_sheet
 from heatlight.imaging.writing import write_png
-from heatlight.model.arrays import ByteImage, FloatImage, Points
+from heatlight.model.arrays import ByteImage, FloatImage, Points, as_rgb
 from heatlight.model.progress import Progress, no_progress
 from heatlight.version import __version__
 from heatlight.workflows.evaluating import estimates
@@ -29,6 +28,7 @@ _UNCHANGED = Trial()
 Measures = dict[str, float]
 _NO_CONFIDENCE = 0.1
 _PANEL_PX = 480
+_UNPUBLISHED = "It has no published/<method>-albedo pictures. Leave out --published."
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,22 +100,19 @@ def evaluate_scenes(
             scored[name] = partial(estimates.stored, path)
         for index, (name, load) in enumerate(scenes.items()):
             progress("Scoring", index, len(scenes))
-            try:
-                scene = trial.apply(load())
-            except HeatlightError as error:
-                evaluation.failures.append(Failure(name, None, str(error)))
-                continue
-            theirs = estimates.published(scene) if folder or published else {}
-            if published and not theirs:
-                reason = "It has no published/<method>-albedo pictures. Leave out --published."
-                evaluation.failures.append(Failure(name, "published", reason))
-            found = _estimates(name, scene, scored | theirs, evaluation.failures)
-            for method, estimate in found.items():
-                if published or method in scored:
-                    tallies[method].add(name, scene, estimate)
-            if folder and found:
-                (folder / "sheets").mkdir(exist_ok=True)
-                write_png(folder / "sheets" / f"{name}.png", _comparison_sheet(scene, found))
+            with _noting_failure(evaluation, name, None):
+                scene, found = trial.apply(load()), {}
+                theirs = estimates.published(scene) if folder or published else {}
+                if published and not theirs:
+                    evaluation.failures.append(Failure(name, "published", _UNPUBLISHED))
+                for method, estimator in (scored | theirs).items():
+                    with _noting_failure(evaluation, name, method):
+                        found[method] = estimator(name, scene)
+                        if published or method in scored:
+                            tallies[method].add(name, scene, found[method])
+                if folder and found:
+                    (folder / "sheets").mkdir(exist_ok=True)
+                    write_png(folder / "sheets" / f"{name}.png", _comparison_sheet(scene, found))
         progress("Scoring", len(scenes), len(scenes))
         evaluation.methods = {method: tally.scores() for method, tally in tallies.items()}
         if folder:
@@ -139,18 +136,14 @@ def _check_finished(results: Sequence[Path], published: bool, trial: Trial) -> N
             raise InputError(f"There is no folder {folder}. Give one with a folder for each scene.")
 
 
-def _estimates(
-    name: str, scene: KnownScene, asked: dict[str, Estimator], failures: list[Failure]
-) -> dict[str, Estimate]:
-    found = {}
-    for method, estimator in asked.items():
-        try:
-            found[method] = estimator(name, scene)
-        except OutputError:
-            raise
-        except HeatlightError as error:
-            failures.append(Failure(name, method, str(error)))
-    return found
+@contextmanager
+def _noting_failure(evaluation: Evaluation, scene: str, method: str | None) -> Iterator[None]:
+    try:
+        yield
+    except OutputError:
+        raise
+    except HeatlightError as error:
+        evaluation.failures.append(Failure(scene, method, str(error)))
 
 
 @dataclass(slots=True)
@@ -217,9 +210,8 @@ def _comparison_sheet(scene: KnownScene, results: Mapping[str, Estimate]) -> Byt
 def _preview(layer: FloatImage, truth: FloatImage | None, scene: KnownScene) -> ByteImage:
     """At the truth's brightness where there is one, so that an error shows as a difference."""
     if scene.mask is not None:
-        mask = scene.mask.astype(np.float32)
-        layer = layer * (mask if layer.ndim == 2 else mask[..., None])
+        layer = as_rgb(layer) * scene.mask[..., None]
     if truth is None:
         return srgb_preview(layer)
     white = percentiles(truth, [99.5], scene.mask)[0]
-    return srgb_preview(layer * np.float32(best_scale(grey(layer), grey(truth))), white=white)
+    return srgb_preview(layer * metrics.best_scale(grey(layer), grey(truth)), white=white)

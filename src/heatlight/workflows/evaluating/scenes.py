@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
 
@@ -20,7 +20,7 @@ from heatlight.imaging.develop import develop_visible
 from heatlight.imaging.pairing.by_name import find_pairs
 from heatlight.imaging.reading import read_pair, read_pixels, read_visible
 from heatlight.imaging.sheets import shrink_to_fit
-from heatlight.model.arrays import FloatImage, Mask, Pixels, Size, size_of
+from heatlight.model.arrays import FloatImage, Mask, Pixels, Size, as_rgb, scaled_size, size_of
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.hints import Hints, read_hints
 from heatlight.model.shot import Shot, Take
@@ -33,10 +33,9 @@ _SHIFT_DIRECTION = np.array([0.8, 0.6])
 _LEAST_SIDE_PX = 32
 
 
-@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class KnownScene:
     shot: Shot
-    photograph: FloatImage  # linear RGB
     albedo: FloatImage | None = None  # the truth, where it is known
     shading: FloatImage | None = None  # grey
     points: Hints | None = None  # to score at, the brighter of each pair first
@@ -44,6 +43,11 @@ class KnownScene:
     nir: FloatImage | None = None  # near infrared, on the photograph's pixels
     mask: Mask | None = None  # the pixels that count, which no method is told; None: all
     published: Path | None = None  # a folder of <method>-albedo and <method>-shading pictures
+
+    @cached_property
+    def photograph(self) -> FloatImage:
+        """Linear RGB, as the methods get it."""
+        return develop_visible(self.shot.visible, self.shot.visible_camera)[0]
 
 
 SceneLoader = Callable[[], KnownScene]
@@ -64,24 +68,24 @@ def find_scenes(sources: Sequence[str | Path], sim: SimSettings) -> dict[str, Sc
     return scenes
 
 
-def read_layer(path: Path, like: Pixels) -> FloatImage:
-    """A linear image of the size of `like`; 8-bit files are sRGB, as everywhere."""
+def read_layer(path: Path, size_px: Size) -> FloatImage:
+    """A linear image; 8-bit files are sRGB, as everywhere."""
     pixels = read_pixels(path)
-    if size_of(pixels) != size_of(like):
-        sizes = ("{}x{}".format(*size_of(image)) for image in (pixels, like))
-        raise InputError(
-            f"{path} is {next(sizes)}, not {next(sizes)}. Give it the photograph's size."
-        )
-    if not np.isfinite(pixels).all():
-        raise InputError(f"{path} holds values that are not finite. Fill them in to score it.")
+    check_layer(pixels, str(path), size_px)
     if pixels.dtype.kind != "u":
         return pixels.astype(np.float32)
     levels = (pixels / np.iinfo(pixels.dtype).max).astype(np.float32)
     return srgb_to_linear(levels) if pixels.dtype == np.uint8 else levels
 
 
-def as_rgb(layer: FloatImage) -> FloatImage:
-    return layer if layer.ndim == 3 else np.dstack([layer] * 3)
+def check_layer(pixels: Pixels, name: str, size_px: Size) -> None:
+    shape = size_px[::-1]
+    if pixels.shape not in (shape, (*shape, 3)):
+        raise InputError(
+            f"{name} has the shape {pixels.shape}. Give it the photograph's, {shape}, RGB or grey."
+        )
+    if not np.isfinite(pixels).all():
+        raise InputError(f"{name} holds values that are not finite. Fill them in to score it.")
 
 
 def _seeds(text: str, settings: SimSettings, light: Lighting) -> dict[str, SceneLoader]:
@@ -119,40 +123,27 @@ def _is_scene(folder: Path) -> bool:
 
 
 def _simulated(seed: int, settings: SimSettings) -> KnownScene:
-    rendered = render_scene(seed, settings)
-    shot = rendered.shot
-    return KnownScene(
-        shot=shot,
-        photograph=develop_visible(shot.visible, shot.visible_camera)[0],
-        albedo=rendered.albedo,
-        shading=grey(rendered.shading),
-        nir=render_near_infrared(seed, settings),
-    )
+    rendered, nir = render_scene(seed, settings), render_near_infrared(seed, settings)
+    return KnownScene(rendered.shot, rendered.albedo, grey(rendered.shading), nir=nir)
 
 
 def _from_pair(visible: Path, thermal: Path) -> KnownScene:
-    shot = read_pair(visible, thermal)
-    return KnownScene(shot=shot, photograph=develop_visible(shot.visible, shot.visible_camera)[0])
+    return KnownScene(read_pair(visible, thermal))
 
 
 def _from_folder(folder: Path) -> KnownScene:
     if (folder / "diffuse.png").exists() or (folder / "reflectance.png").exists():
         return _with_simulated_thermal(folder)
-    bare = _from_pair(folder / "visible.png", folder / "thermal.png")
-    photograph = bare.photograph
-    points, nir = folder / "points.json", folder / "nir.png"
-    albedo = shading = None
-    if (folder / "albedo.png").exists() or (folder / "shading.png").exists():
-        albedo = as_rgb(read_layer(folder / "albedo.png", photograph))
-        shading = grey(read_layer(folder / "shading.png", photograph))
+    shot = read_pair(folder / "visible.png", folder / "thermal.png")
+    size_px, points, nir = shot.visible_camera.size_px, folder / "points.json", folder / "nir.png"
+    has_truth = (folder / "albedo.png").exists() or (folder / "shading.png").exists()
     return KnownScene(
-        shot=bare.shot,
-        photograph=photograph,
-        albedo=albedo,
-        shading=shading,
-        points=read_hints(points, size_of(photograph)) if points.is_file() else None,
-        nir=read_layer(nir, photograph) if nir.is_file() else None,
-        mask=_mask(folder / "mask.png", photograph),
+        shot,
+        albedo=as_rgb(read_layer(folder / "albedo.png", size_px)) if has_truth else None,
+        shading=grey(read_layer(folder / "shading.png", size_px)) if has_truth else None,
+        points=read_hints(points, size_px) if points.is_file() else None,
+        nir=read_layer(nir, size_px) if nir.is_file() else None,
+        mask=_mask(folder / "mask.png", size_px),
         published=folder / "published",
     )
 
@@ -160,26 +151,19 @@ def _from_folder(folder: Path) -> KnownScene:
 def _with_simulated_thermal(folder: Path) -> KnownScene:
     """An MIT intrinsic object. Its thermal image is the ideal absorbed heat, (1 − ρ̄) η."""
     take, camera = read_visible(folder / "diffuse.png")
-    photograph = develop_visible([take], camera)[0]
-    albedo = as_rgb(read_layer(folder / "reflectance.png", photograph))
-    shading = grey(read_layer(folder / "shading.png", photograph))
-    mask = _mask(folder / "mask.png", photograph)
-    heat = (1 - grey(albedo)) * shading * (True if mask is None else mask)
-    shot = Shot(
-        visible=(take,),
-        thermal=Take(heat),
-        visible_camera=camera,
-        thermal_camera=CameraInfo(
-            band="thermal", backend="file", size_px=size_of(heat), white_level_dn=None
-        ),
-    )
-    return KnownScene(shot=shot, photograph=photograph, albedo=albedo, shading=shading, mask=mask)
+    albedo = as_rgb(read_layer(folder / "reflectance.png", camera.size_px))
+    shading = grey(read_layer(folder / "shading.png", camera.size_px))
+    mask = _mask(folder / "mask.png", camera.size_px)
+    heat = Take((1 - grey(albedo)) * shading * (True if mask is None else mask))
+    ideal = CameraInfo(band="thermal", backend="file", size_px=camera.size_px, white_level_dn=None)
+    shot = Shot(visible=(take,), thermal=heat, visible_camera=camera, thermal_camera=ideal)
+    return KnownScene(shot, albedo, shading, mask=mask)
 
 
-def _mask(path: Path, photograph: FloatImage) -> Mask | None:
+def _mask(path: Path, size_px: Size) -> Mask | None:
     if not path.exists():
         return None
-    mask = grey(read_layer(path, photograph)) > 0
+    mask = grey(read_layer(path, size_px)) > 0
     if not mask.any():
         raise InputError(f"{path} is all black. Make the pixels to score white.")
     return mask
@@ -247,13 +231,8 @@ class Trial:
         rng = np.random.default_rng(0)
 
         def degrade(frame: Pixels) -> Pixels:
-            frame = cv2.warpAffine(
-                frame.astype(np.float32),
-                shift,
-                size_of(frame),
-                flags=cv2.INTER_CUBIC,
-                borderMode=cv2.BORDER_REPLICATE,
-            )
+            frame, border = frame.astype(np.float32), cv2.BORDER_REPLICATE
+            frame = cv2.warpAffine(frame, shift, size_of(frame), None, cv2.INTER_CUBIC, border)
             frame = cv2.resize(frame, thermal_px, interpolation=cv2.INTER_AREA)
             if self.thermal_noise:
                 noise = rng.standard_normal(frame.shape, np.float32)
@@ -279,13 +258,12 @@ def _shrunk(scene: KnownScene, longest_side_px: int) -> KnownScene:
         return shrink_to_fit(layer.astype(np.float32), longest_side_px)
 
     photograph = shrink(scene.photograph)
-    size_px = size_of(photograph)
-    camera = replace(scene.shot.visible_camera, size_px=size_px, linear=True)
-    camera = replace(camera, white_level_dn=camera.white_level_dn and 1.0)
+    size_px, white_dn = size_of(photograph), scene.shot.visible_camera.white_level_dn and 1.0
+    # It is developed already, and must not get a black level or a white balance again.
+    camera = CameraInfo(band="visible", backend="file", size_px=size_px, white_level_dn=white_dn)
     shot = replace(scene.shot, visible=(Take(photograph),), visible_camera=camera)
     return KnownScene(
-        shot=_with_thermal(shot, shrink(shot.thermal.pixels_dn)),
-        photograph=photograph,
+        _with_thermal(shot, shrink(shot.thermal.pixels_dn)),
         albedo=None if scene.albedo is None else shrink(scene.albedo),
         shading=None if scene.shading is None else shrink(scene.shading),
         points=scene.points and scene.points.scaled(size_of(scene.photograph), size_px),
@@ -300,5 +278,4 @@ def _with_thermal(shot: Shot, pixels_dn: Pixels) -> Shot:
 
 
 def _scaled(size_px: Size, scale: float) -> Size:
-    scale = max(scale, min(1.0, _LEAST_SIDE_PX / min(size_px)))
-    return round(size_px[0] * scale), round(size_px[1] * scale)
+    return scaled_size(size_px, max(scale, min(1.0, _LEAST_SIDE_PX / min(size_px))))
