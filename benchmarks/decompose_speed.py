@@ -18,7 +18,7 @@ import psutil
 
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.decompose.methods import decompose_pair
-from heatlight.decompose.settings import PaperSettings
+from heatlight.decompose.table import PaperSettings
 from heatlight.imaging.writing import write_png
 from heatlight.model.pair import AlignedPair
 

@@ -11,7 +11,7 @@ from .capture.sim.settings import SMALL as SMALL
 from .capture.sim.settings import SimSettings as SimSettings
 from .decompose.methods import decompose_pair as decompose_pair
 from .decompose.metrics import si_mse as si_mse
-from .decompose.paper.batches import ordinal_labels as ordinal_labels
+from .decompose.paper.labels import ordinal_labels as ordinal_labels
 from .decompose.paper.objective import edge_loss as edge_loss
 from .decompose.paper.objective import ordinal_loss as ordinal_loss
 from .decompose.paper.objective import reconstruction_loss as reconstruction_loss

@@ -11,7 +11,7 @@ from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SimSettings
 from heatlight.decompose.methods import decompose_pair
 from heatlight.decompose.metrics import si_mse
-from heatlight.decompose.settings import DdipSettings, PaperSettings
+from heatlight.decompose.table import DdipSettings, PaperSettings
 from heatlight.errors import InputError, UsageError
 from heatlight.model.pair import AlignedPair
 from heatlight.workflows.evaluating.evaluate import evaluate_scenes

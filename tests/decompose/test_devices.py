@@ -12,7 +12,7 @@ from heatlight import decompose_frames
 from heatlight.decompose import methods
 from heatlight.decompose.default import model
 from heatlight.decompose.devices import choose_device, using
-from heatlight.decompose.settings import DdipSettings, PaperSettings
+from heatlight.decompose.table import DdipSettings, PaperSettings
 from heatlight.errors import HeatlightError
 from heatlight.workflows.video import watching
 from tests.decompose.scenes import spotted_wall

@@ -2,18 +2,17 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from heatlight.decompose.paper.labels import (
-    ALBEDO_EDGE,
-    SHADING_EDGE,
-    edge_labels,
-    point_pair_labels,
-)
+from heatlight.decompose.paper.labels import ALBEDO_EDGE, SHADING_EDGE, Labeller, edge_labels
 from heatlight.decompose.sampling import partners, poisson_disk
 from tests.decompose.scenes import discs, ideal, spotted_wall
 
 LIGHTS = pytest.mark.parametrize("beta", [1.0, 1.4, 2.5], ids=["led", "sun", "incandescent"])
 SPOTS = discs(0, 0.1, 0.3, background=0.7)
 EVEN = np.full_like(SPOTS, 0.5)
+
+
+def point_pairs(pair):
+    return Labeller(pair).point_pairs(np.random.default_rng(0))
 
 
 @LIGHTS
@@ -33,27 +32,28 @@ def test_point_pairs_are_in_the_true_order_where_both_layers_vary(beta):
     y, x = np.mgrid[:192, :256] / 2
     albedo = 0.45 + 0.35 * np.sin(x / 9 + rng.random()) * np.cos(y / 13)
     shading = 0.6 + 0.35 * np.sin(y / 8 + x / 23)
-    pairs = point_pair_labels(ideal(albedo, shading, beta=beta).pair)
-    brighter, darker = (tuple(points.T[::-1]) for points in (pairs.brighter_xy, pairs.darker_xy))
-    assert min(pairs.is_shading.sum(), (~pairs.is_shading).sum()) > 200
-    assert (shading[brighter] > shading[darker])[pairs.is_shading].all()
-    assert (albedo[brighter] > albedo[darker])[~pairs.is_shading].all()
+    points, labels = point_pairs(ideal(albedo, shading, beta=beta).pair)
+    for layer, label in ((shading, SHADING_EDGE), (albedo, ALBEDO_EDGE)):
+        x, y = points[labels == label].T
+        brighter, darker = layer[y, x]
+        assert len(brighter) > 200
+        assert (brighter > darker).all()
 
 
 def test_flat_heat_gives_no_labels():
     flat = spotted_wall().changed(thermal=np.full((96, 128), 300, np.float32))
     assert not edge_labels(flat).any()
-    assert len(point_pair_labels(flat).is_shading) == 0
+    assert len(point_pairs(flat)[0]) == 0
 
 
 @pytest.mark.parametrize("field", ["seen", "clipped", "ignored"])
 def test_pixels_without_a_reading_get_no_labels(field):
     left = np.indices((96, 128))[1] < 64
     pair = spotted_wall().changed(**{field: ~left if field == "seen" else left})
-    labels, pairs = edge_labels(pair), point_pair_labels(pair)
+    labels, points = edge_labels(pair), point_pairs(pair)[0]
     assert labels[~left].any()
     assert not labels[left].any()
-    assert min(pairs.brighter_xy[:, 0].min(), pairs.darker_xy[:, 0].min()) >= 64
+    assert points[..., 0].min() >= 64
 
 
 def test_poisson_disk_points_keep_apart_and_leave_no_large_hole():

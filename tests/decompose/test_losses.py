@@ -7,6 +7,7 @@ from heatlight import edge_loss, ordinal_labels, ordinal_loss, reconstruction_lo
 from heatlight.decompose.default import double_dip
 from heatlight.errors import InputError
 from tests.decompose.scenes import spotted_wall
+from tests.refusals import refused
 
 pytestmark = pytest.mark.slow
 
@@ -109,11 +110,11 @@ def test_labels_of_other_pixels_are_refused():
     visible, thermal, albedo, shading = batch()
     labels = ordinal_labels(visible.numpy(), thermal[:, 0].numpy())
     crops = albedo[..., :64], shading[..., :64]
-    with pytest.raises(InputError, match="after any crop"):
+    with refused(InputError, "labels_mismatch"):
         edge_loss(*crops, labels["edge_labels"])
-    with pytest.raises(InputError, match="after any crop"):
+    with refused(InputError, "labels_mismatch"):
         ordinal_loss(*crops, labels["point_pairs"], labels["point_pair_labels"])
-    with pytest.raises(InputError, match="2 photographs"):
+    with refused(InputError, "batch_mismatch"):
         ordinal_labels(visible, thermal[:1])
 
 

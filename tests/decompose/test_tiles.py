@@ -74,7 +74,7 @@ def test_a_shadow_that_is_wider_than_a_tile_is_tied_to_the_light_beside_it():
         planes = truth[window_of(box)].copy()
         planes[..., 0] -= planes[..., 0].max()
         tiles[box] = Tile(planes, 1.0)
-    offsets = tie_tiles(cut, tiles, tiles.get).offsets
+    offsets = tie_tiles(cut, list(tiles), tiles.get).offsets
     assert offsets[350, 0, 100, 100][0] == pytest.approx(-1.5, abs=0.15)
     assert offsets[0, 0, 100, 100][0] == pytest.approx(0, abs=0.1)
 

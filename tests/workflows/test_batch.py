@@ -24,6 +24,7 @@ from heatlight.workflows.decomposing.batch import decompose_session, decompose_s
 from heatlight.workflows.decomposing.jobs import BatchJob
 from heatlight.workflows.decomposing.options import DecomposeOptions
 from tests.pairs import write_pair
+from tests.refusals import refused
 from tests.storage.shots import flip_byte
 
 pytestmark = pytest.mark.slow
@@ -112,7 +113,7 @@ def test_a_scheduler_that_dies_is_named(cluster, tmp_path):
         if done:
             processes["scheduler"].kill()
 
-    with pytest.raises(HeatlightError, match="scheduler went away"):
+    with refused(HeatlightError, "scheduler_lost"):
         decompose_session(session.path, DIRECT, kill_the_scheduler, scheduler=address)
 
 
@@ -249,17 +250,14 @@ def test_a_scheduler_that_does_not_answer_is_named(tmp_path, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
-        with pytest.raises(HeatlightError, match=f"No Dask scheduler answered at {address}"):
+        with refused(HeatlightError, "no_scheduler"):
             decompose_session(make_session(tmp_path / "day", 1).path, DIRECT, scheduler=address)
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "http://127.0.0.1:1"])
 def test_an_address_that_is_no_schedulers_makes_no_client(address, monkeypatch):
     monkeypatch.setattr("distributed.Client", None)
-    with (
-        pytest.raises(HeatlightError, match="such as tcp:"),
-        workers.cluster_workers(address),
-    ):
+    with refused(HeatlightError, "no_scheduler"), workers.cluster_workers(address):
         pass
 
 
@@ -275,7 +273,7 @@ def test_a_wrong_option_or_a_shared_failure_is_told_once(cli, tmp_path):
 def test_workers_that_cannot_start_are_explained(tmp_path, monkeypatch):
     session = make_session(tmp_path / "day", 1)
     monkeypatch.setenv("PYTHONHASHSEED", "not a number")
-    with pytest.raises(HeatlightError, match="worker process cannot start"):
+    with refused(HeatlightError, "no_worker"):
         decompose_session(session.path, DIRECT, workers=1)
 
 

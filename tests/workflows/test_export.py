@@ -13,7 +13,7 @@ from heatlight.calibration.alignment import align_shot
 from heatlight.calibration.files import save_calibration
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SMALL
-from heatlight.decompose.paper.labels import ALBEDO_EDGE, SHADING_EDGE, edge_labels
+from heatlight.decompose.paper.labels import ALBEDO_EDGE, SHADING_EDGE
 from heatlight.errors import OutputError, SessionError
 from heatlight.imaging.colour import grey
 from heatlight.imaging.reading import read_pixels
@@ -25,7 +25,7 @@ from heatlight.workflows.decomposing.options import DecomposeOptions
 from heatlight.workflows.exporting import card
 from heatlight.workflows.exporting.dataset import SessionDataset
 from heatlight.workflows.exporting.export import export_session
-from heatlight.workflows.exporting.shot import for_labelling
+from heatlight.workflows.exporting.shot import confident_labeller
 from tests.storage.shots import flip_byte, snapshot
 
 FIRST, SECOND, THIRD = "shot-00001", "shot-00002", "shot-00003"
@@ -87,7 +87,7 @@ def test_images_temperatures_and_results(cli, scene, store, out):
 
 def test_labels_mean_what_the_card_says(scene, store, out):
     export_session(store(scene.shot).path, out)
-    edges = edge_labels(for_labelling(align_shot(scene.shot)[0], None))
+    edges = confident_labeller(align_shot(scene.shot)[0], None).edges()
     picture = read_pixels(out / FIRST / "edge_labels.png")
     for label, level in ((SHADING_EDGE, 255), (ALBEDO_EDGE, 128)):
         assert (edges == label).any()

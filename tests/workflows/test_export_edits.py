@@ -215,7 +215,7 @@ def test_exports_that_are_killed_end_as_an_undisturbed_one(day, old, images, mon
     for turn in range(10):
         day.annotate(FIRST, note=f"turn {turn}")
         day.annotate(SECOND, rejected=turn % 3 == 1)
-        moves_left[0] = rng.randrange(7 if images else 25)
+        moves_left[0] = rng.randrange(4 if images else 20)
         with pytest.raises(KeyboardInterrupt):
             export_session(day.path, outs[1], images=images, include_serials=bool(turn % 2))
         leftovers += any(outs[1].rglob("*.partial"))

@@ -11,8 +11,7 @@ from heatlight import DecomposeOptions, Hints, Session, align_shot, decompose_pa
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SMALL
 from heatlight.decompose import baselines
-from heatlight.decompose.settings import DdipSettings
-from heatlight.decompose.table import METHODS, Method
+from heatlight.decompose.table import METHODS, DdipSettings, Method
 from heatlight.errors import UsageError
 from heatlight.imaging.writing import write_png
 from heatlight.model.calibration import Calibration

@@ -14,8 +14,13 @@ from heatlight.decompose.default.trained import weights_hash
 from heatlight.decompose.devices import choose_device, using
 from heatlight.decompose.filters import resized
 from heatlight.decompose.inputs import checked_pair, unmeasured_pixels, usable_thermal
-from heatlight.decompose.solution import Solution
-from heatlight.decompose.table import DEFAULT_METHOD, find_method, load_function, refuse_unused
+from heatlight.decompose.table import (
+    DEFAULT_METHOD,
+    Solution,
+    find_method,
+    load_function,
+    refuse_unused,
+)
 from heatlight.decompose.tiles import Estimator, solve_in_tiles
 from heatlight.decompose.tiling import Tiling, shrunk_pair
 from heatlight.errors import InputError

@@ -1,15 +1,45 @@
-"""The table of methods. A new method is a file with its solver, and a line here.
+"""The table of methods, with their settings. A new method is a solver's file, and a line here.
 
 It imports no solver, so that the command line can list the methods at once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from heatlight.decompose.settings import DdipSettings, PaperSettings
 from heatlight.errors import UsageError
+from heatlight.model.arrays import FloatImage
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DdipSettings:
+    steps: int = 40
+    learning_rate: float = 0.012
+    reconstruction_weight: float = 3.0
+    edge_weight: float = 1.0
+    ordinal_weight: float = 0.6
+    # For ablations. With its network off, a layer stays as the ensemble gave it.
+    albedo_network: bool = True
+    shading_network: bool = True
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PaperSettings:
+    """The steps and rate are Double-DIP's. The paper does not give its weights or margin."""
+
+    steps: int = 4000
+    learning_rate: float = 1e-3
+    edge_weight: float = 20.0
+    ordinal_weight: float = 1.0
+    margin: float = 0.1
+
+
+class Solution(NamedTuple):
+    albedo: FloatImage  # (H, W, 3)
+    shading: FloatImage  # (H, W) or (H, W, 3)
+    confidence: FloatImage | None = None  # of any size; None: from agreement with our model
+    loss_history: Sequence[float] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ Only coarse shading is blended, so each pixel is refined once, and the layers ha
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
@@ -21,11 +21,11 @@ from heatlight.decompose.inputs import (
     unmeasured_pixels,
     usable_thermal,
 )
-from heatlight.decompose.solution import Solution
 from heatlight.decompose.stitching import without_steps
-from heatlight.decompose.tiling import TILE_THERMAL_PX, Tiling, cropped, shrunk_pair
+from heatlight.decompose.table import Solution
+from heatlight.decompose.tiling import TILE_THERMAL_PX, Tiling, cropped, resized_pair
 from heatlight.imaging.colour import grey
-from heatlight.model.arrays import Box, FloatImage, Points, Size, size_of, window_of
+from heatlight.model.arrays import Box, FloatImage, Points, Size, scaled_size, size_of, window_of
 from heatlight.model.pair import AlignedPair
 from heatlight.model.progress import Progress
 
@@ -56,12 +56,12 @@ class Ties(NamedTuple):
         """The photograph's typical brightness."""
         return self.floor / constants.FLOOR_SHARE
 
-    def around(self, block: Box) -> Box:
-        """The block with what its refinement sees, in step with the other blocks' pyramids."""
+    def around(self, block: Box) -> tuple[Box, tuple[slice, slice]]:
+        """What its refinement sees, in step with other blocks' pyramids, and its place there."""
         margin_px = max(_MARGIN_CELLS * self.cell_px, _LEAST_MARGIN_PX)
         x, y = (max(0, start - margin_px) for start in block[:2])
         right, bottom = np.minimum(np.add(block[:2], block[2:]) + margin_px, self.size_px).tolist()
-        return x, y, right - x, bottom - y
+        return (x, y, right - x, bottom - y), window_of((block[0] - x, block[1] - y, *block[2:]))
 
 
 class _Blended(NamedTuple):
@@ -73,30 +73,23 @@ def solve_in_tiles(
     pair: AlignedPair, tiling: Tiling, estimator: Estimator, progress: Progress
 ) -> Solution:
     """For a pair that is in memory."""
-    whole, tiles = (0, 0, *tiling.size_px), {}
-    boxes = [whole, *tiling.tiles()]
+    boxes, tiles = [(0, 0, *tiling.size_px), *tiling.tiles()], {}
     for done, box in enumerate(boxes):
         progress("Solving tiles", done, len(boxes))
-        part = shrunk_pair(cropped(pair, box), max(working_size(box)))
-        tiles[box] = solve_tile(part, estimator)
-    ties = tie_tiles(tiling, tiles, tiles.__getitem__)
-    layers = (
-        np.empty_like(pair.visible),
-        np.empty_like(pair.visible),
-        np.empty_like(pair.thermal, "f4"),
-    )
-    for done, block in enumerate(blocks := tiling.blocks()):
+        tiles[box] = solve_tile(resized_pair(cropped(pair, box), working_size(box)), estimator)
+    ties, blocks = tie_tiles(tiling, list(tiles), tiles.__getitem__), tiling.blocks()
+    layers = [np.empty_like(like, "f4") for like in (pair.visible, pair.visible, pair.thermal)]
+    for done, block in enumerate(blocks):
         progress("Refining", done, len(blocks))
-        pieces = finish_block(cropped(pair, ties.around(block)), block, ties, tiles.__getitem__)
+        pieces = finish_block(cropped(pair, ties.around(block)[0]), block, ties, tiles.__getitem__)
         for layer, piece in zip(layers, pieces, strict=True):
             layer[window_of(block)] = piece
-    return Solution(*layers)
+    return Solution(layers[0], layers[1], layers[2])
 
 
 def working_size(box: Box) -> Size:
     """The size to which this part of the picture may be shrunk for `solve_tile`."""
-    scale = min(1.0, _WORKING_PX / math.sqrt(box[2] * box[3]))
-    return max(1, round(box[2] * scale)), max(1, round(box[3] * scale))
+    return scaled_size(box[2:], min(1.0, _WORKING_PX / math.sqrt(box[2] * box[3])))
 
 
 def solve_tile(pair: AlignedPair, estimator: Estimator) -> Tile:
@@ -111,26 +104,25 @@ def solve_tile(pair: AlignedPair, estimator: Estimator) -> Tile:
     return Tile(np.dstack(planes).astype(np.float16), estimate.floor.item())
 
 
-def tie_tiles(tiling: Tiling, solved: Iterable[Box], load: Callable[[Box], Tile]) -> Ties:
+def tie_tiles(tiling: Tiling, boxes: list[Box], load: Callable[[Box], Tile]) -> Ties:
     """The offsets with which the tiles agree best where they overlap, by least squares.
 
-    `solved` starts with the whole picture: the coarse pass. Over long distances and across gaps
+    `boxes` starts with the whole picture: the coarse pass. Over long distances and across gaps
     the tiles follow it, and the assumption that each has some full light, in equal parts.
     """
     spacing_px = tiling.side_px / _POINTS_ACROSS
     axes = [
         np.arange(0.5, max(1, side / spacing_px)) * min(side, spacing_px) for side in tiling.size_px
     ]
-    boxes, found, floors, cells_px = list(solved), [], [], []
+    found, floors, cells_px = [], [], []
     for number, box in enumerate(boxes):
         planes, floor = load(box)
         x, y = ((axes[k] - box[k]) / box[2 + k] for k in (0, 1))
         columns, rows = (np.flatnonzero((at > 0) & (at < 1)) for at in (x, y))
         x, y = x[columns], y[rows, None]
-        values = planes[(y * len(planes)).astype(int), (x * planes.shape[1]).astype(int)].astype(
-            float
-        )
-        weights = (values[..., 4] + _LEAST_WEIGHT) * (_feather(x, y) if number else _ANCHOR_WEIGHT)
+        values = planes[(y * len(planes)).astype(int), (x * planes.shape[1]).astype(int)]
+        weights = values[..., 4].astype(float) + _LEAST_WEIGHT
+        weights *= _feather(x, y) if number else _ANCHOR_WEIGHT
         points = rows[:, None] * len(axes[0]) + columns
         found.append(np.dstack([np.full_like(points, number), points, weights, values[..., :3]]))
         floors.append(floor)
@@ -162,14 +154,11 @@ def finish_block(
     pair: AlignedPair, block: Box, ties: Ties, load: Callable[[Box], Tile]
 ) -> tuple[FloatImage, FloatImage, FloatImage]:
     """Its albedo, shading and confidence. `pair` needs only the photograph of `ties.around` it."""
-    outer = ties.around(block)
+    outer, inner = ties.around(block)
     planes = _blend(outer, ties, load)
-    shading = _Blended(
-        np.moveaxis(planes[..., :3], 2, 0), np.full((1, 1, 1), ties.floor, np.float32)
-    )
+    shading = _Blended(np.moveaxis(planes[..., :3], 2, 0), np.full((1, 1, 1), ties.floor, "f4"))
     albedo, light = full_size_layers(prepare_photograph(pair), shading)
     confidence = resized(planes[..., 3], outer[2:]) * ~unmeasured_pixels(pair)
-    inner = window_of((block[0] - outer[0], block[1] - outer[1], *block[2:]))
     return albedo[inner], light[inner], confidence[inner]
 
 

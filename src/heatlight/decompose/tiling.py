@@ -11,10 +11,19 @@ from itertools import product
 
 import numpy as np
 
+from heatlight.decompose.filters import resized
 from heatlight.decompose.inputs import usable_thermal
 from heatlight.imaging.agreement import thermal_level
-from heatlight.imaging.sheets import shrink_to_fit
-from heatlight.model.arrays import Box, FloatImage, Mask, Pixels, Size, size_of, window_of
+from heatlight.model.arrays import (
+    Box,
+    FloatImage,
+    Mask,
+    Pixels,
+    Size,
+    scaled_size,
+    size_of,
+    window_of,
+)
 from heatlight.model.decomposition import Verdict
 from heatlight.model.hints import Hints
 from heatlight.model.pair import AlignedPair
@@ -155,20 +164,26 @@ def cropped(pair: AlignedPair, box: Box) -> AlignedPair:
 
 
 def shrunk_pair(pair: AlignedPair, longest_side_px: int) -> AlignedPair:
-    visible = shrink_to_fit(pair.visible, longest_side_px)
-    full_px, small_px = size_of(pair.visible), size_of(visible)
+    scale = min(1, longest_side_px / max(pair.thermal.shape))
+    return resized_pair(pair, scaled_size(size_of(pair.thermal), scale))
+
+
+def resized_pair(pair: AlignedPair, size_px: Size) -> AlignedPair:
+    """What a solver needs of the pair, at another size."""
+    if size_px == (full_px := size_of(pair.visible)):
+        return pair
 
     def covering(mask: Mask | None, least: float) -> Mask | None:
-        return None if mask is None else shrink_to_fit(mask.astype("f4"), longest_side_px) > least
+        return None if mask is None else resized(mask.astype("f4"), size_px) > least
 
     return AlignedPair(
-        visible=visible,
-        thermal=shrink_to_fit(pair.thermal, longest_side_px),
+        visible=resized(pair.visible, size_px),
+        thermal=resized(pair.thermal, size_px),
         seen=covering(pair.seen, 0.99),
         clipped=covering(pair.clipped, 0.25),
         ignored=covering(pair.ignored, 0.25),
-        thermal_pixel_px=pair.thermal_pixel_px * small_px[0] / full_px[0],
-        hints=pair.hints.scaled(full_px, small_px) if pair.hints else None,
+        thermal_pixel_px=pair.thermal_pixel_px * size_px[0] / full_px[0],
+        hints=pair.hints.scaled(full_px, size_px) if pair.hints else None,
         tone_curved=pair.tone_curved,
     )
 

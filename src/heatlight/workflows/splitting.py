@@ -12,7 +12,7 @@ from heatlight.decompose.tensors import as_image, as_tensor, is_tensor, stack
 from heatlight.errors import HeatlightError, InputError
 from heatlight.imaging.colour import percentiles
 from heatlight.imaging.reading import read_pair, shot_from_arrays
-from heatlight.model.arrays import Pixels
+from heatlight.model.arrays import Pixels, as_rgb
 from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import ReadingOptions
 from heatlight.model.corrections import References
@@ -88,9 +88,9 @@ def split(
         reference=reference,
         force=force,
     )
-    per_pixel = {"mask": mask, "nir": nir, "depth": depth}
+    images = {"visible": visible, "thermal": thermal, "mask": mask, "nir": nir, "depth": depth}
     if getattr(visible, "ndim", 0) != 4:
-        return _split_pair(visible, thermal, per_pixel, options, reading, progress)
+        return _split_pair(images, options, reading, progress)
     count, pairs = len(visible), []
     if not count or (count > 1 and not _is_batch(thermal, count)):
         raise InputError(
@@ -99,16 +99,12 @@ def split(
             code="batch_mismatch",
         )
     for index in range(count):
-        own = {
-            name: given[index] if _is_batch(given, count) else given
-            for name, given in {"thermal": thermal, **per_pixel}.items()
-        }
+        own = {name: x[index] if _is_batch(x, count) else x for name, x in images.items()}
         try:
-            pair = _split_pair(visible[index], own.pop("thermal"), own, options, reading, progress)
+            pairs.append(_split_pair(own, options, reading, progress))
         except HeatlightError as error:
             error.args, error.fields["pair"] = (f"Pair {index} of the batch: {error}",), index
             raise
-        pairs.append(pair)
     return _stacked(pairs)
 
 
@@ -133,15 +129,11 @@ def _stacked(pairs: list[Split]) -> Split:
 
 
 def _split_pair(
-    visible: Any,
-    thermal: Any,
-    per_pixel: dict[str, Any],
-    options: DecomposeOptions,
-    reading: ReadingOptions,
-    progress: Progress,
+    given: dict[str, Any], options: DecomposeOptions, reading: ReadingOptions, progress: Progress
 ) -> Split:
-    options = replace(options, **{name: _path_or_image(x, name) for name, x in per_pixel.items()})
-    first, second = _path_or_image(visible, "photograph"), _path_or_image(thermal, "thermal image")
+    first = _path_or_image(given["visible"], "photograph")
+    second = _path_or_image(given["thermal"], "thermal image")
+    per_pixel = {name: _path_or_image(given[name], name) for name in ("mask", "nir", "depth")}
     if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
         _check_not_centred(first)
         shot = shot_from_arrays(first, second, reading)
@@ -149,16 +141,16 @@ def _split_pair(
         shot = read_pair(first, second, **reading)
     else:
         raise InputError("Give the photograph and the thermal image as two arrays, or two paths.")
-    solved = solve_shot(shot, options.loaded(), progress)
+    solved = solve_shot(shot, replace(options, **per_pixel).loaded(), progress)
     result = solved.result
     images: dict[str, Any] = {
         "albedo": result.albedo,
-        "shading": result.shading if result.shading.ndim == 3 else np.dstack([result.shading] * 3),
+        "shading": as_rgb(result.shading),
         "confidence": result.confidence,
         "seen": thermal_view(solved.pair),
     }
-    if is_tensor(visible):
-        images = {name: as_tensor(image, visible) for name, image in images.items()}
+    if is_tensor(given["visible"]):
+        images = {name: as_tensor(image, given["visible"]) for name, image in images.items()}
     concerns = (concern.message for concern in solved.concerns)
     return Split(
         **images,

@@ -29,8 +29,7 @@ from heatlight.decompose.default.model import runner_on
 from heatlight.decompose.default.trained import Estimate, predict
 from heatlight.decompose.filters import blur, resized_planes
 from heatlight.decompose.inputs import Photograph, prepare_photograph
-from heatlight.decompose.settings import DdipSettings
-from heatlight.decompose.solution import Solution
+from heatlight.decompose.table import DdipSettings, Solution
 from heatlight.model.arrays import size_of
 from heatlight.model.pair import AlignedPair
 from heatlight.model.progress import Progress

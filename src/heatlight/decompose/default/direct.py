@@ -13,7 +13,7 @@ from heatlight.decompose.default.grid import working_grid
 from heatlight.decompose.default.hints import with_hints
 from heatlight.decompose.filters import resized
 from heatlight.decompose.inputs import Photograph, prepare_photograph
-from heatlight.decompose.solution import Solution
+from heatlight.decompose.table import Solution
 from heatlight.imaging.colour import grey
 from heatlight.model.arrays import FloatImage, size_of
 from heatlight.model.pair import AlignedPair

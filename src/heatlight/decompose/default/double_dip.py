@@ -27,7 +27,7 @@ from heatlight.decompose.default.model import (
 from heatlight.decompose.default.operators import blur, box_blur, enlarged, gradients, resized
 from heatlight.decompose.devices import seeded
 from heatlight.decompose.sampling import partners, poisson_disk
-from heatlight.decompose.settings import DdipSettings
+from heatlight.decompose.table import DdipSettings
 from heatlight.model.arrays import FloatImage
 from heatlight.model.progress import Progress
 

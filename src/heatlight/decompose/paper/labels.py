@@ -5,17 +5,19 @@ Where they change in opposite directions, the albedo did. The paper gives no thr
 are ours.
 """
 
-from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from heatlight.decompose.filters import blur, filled
-from heatlight.decompose.inputs import prepare_photograph, usable_thermal
+from heatlight.decompose.inputs import checked_pair, prepare_photograph, usable_thermal
 from heatlight.decompose.sampling import PixelPoints, partners, poisson_disk
+from heatlight.decompose.tensors import as_image, is_tensor
+from heatlight.errors import InputError
 from heatlight.imaging.colour import grey, percentiles
-from heatlight.model.arrays import FloatImage, Mask, size_of
+from heatlight.model.arrays import FloatImage, Mask, Pixels, size_of
 from heatlight.model.pair import AlignedPair
 
 SHADING_EDGE = 1
@@ -27,31 +29,43 @@ _POINTS_ALONG_SIDE = 70
 _REACH = (0.01, 0.25)  # of a pair, as shares of the longer side
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class PointPairs:
-    """In each pair the visibly brighter point has the higher shading, or else the higher albedo."""
+def ordinal_labels(
+    visible: Any, thermal: Any, seen: Any = None, *, point_pairs: int = 1024, seed: int = 0
+) -> dict[str, Any]:
+    """Label images that are already on the same pixels, as `SessionDataset` labels shots.
 
-    brighter_xy: PixelPoints
-    darker_xy: PixelPoints
-    is_shading: Mask  # (N,)
+    `visible` is (B, 3, H, W) or (B, H, W, 3), linear or uint8 sRGB. `thermal` is (B, 1, H, W) or
+    (B, H, W), in any units, higher for hotter. Pixels where `seen` is false get no label. The
+    result has `edge_labels` (B, H, W), `point_pairs` (B, N, 2, 2) and `point_pair_labels` (B, N):
+    tensors on `visible`'s device if that is a tensor. One image with no B gives labels with none.
+    """
+    is_batch, rng = np.ndim(visible) == 4, np.random.default_rng(seed)
+    seen = [None] * len(visible) if is_batch and seen is None else seen
+    images = (visible, thermal, seen) if is_batch else ([visible], [thermal], [seen])
+    if len(set(map(len, images))) > 1 or not len(images[0]):
+        raise InputError(
+            f"The batch has {len(visible)} photographs. Give a thermal image for each.",
+            code="batch_mismatch",
+        )
+    rows = []
+    for photograph, temperatures, mask in zip(*images, strict=True):
+        pair = AlignedPair(
+            visible=as_image(photograph, "visible image"),
+            thermal=as_image(temperatures, "thermal image"),
+            seen=None if mask is None else as_image(mask, "mask"),
+        )
+        rows.append(Labeller(checked_pair(pair)).for_batching(point_pairs, rng))
+    labels = {key: np.stack([row[key] for row in rows]) for key in rows[0]} if is_batch else rows[0]
+    if not is_tensor(visible):
+        return labels
+    import torch
 
-    def rows(self, count: int, rng: np.random.Generator) -> tuple[PixelPoints, NDArray[np.int8]]:
-        """A fixed number, for batching: (count, 2, 2) points, and labels, 0 for the spare rows."""
-        points, labels = np.zeros((count, 2, 2), np.int64), np.zeros(count, np.int8)
-        chosen = rng.permutation(len(self.is_shading))[:count]
-        points[: len(chosen)] = np.stack([self.brighter_xy, self.darker_xy], axis=1)[chosen]
-        labels[: len(chosen)] = np.where(self.is_shading[chosen], SHADING_EDGE, ALBEDO_EDGE)
-        return points, labels
+    return {name: torch.from_numpy(array).to(visible.device) for name, array in labels.items()}
 
 
 def edge_labels(pair: AlignedPair) -> NDArray[np.int8]:
     """`SHADING_EDGE`, `ALBEDO_EDGE` or 0 for each pixel."""
     return Labeller(pair).edges()
-
-
-def point_pair_labels(pair: AlignedPair, *, seed: int = 0) -> PointPairs:
-    """A few thousand pairs of points whose order the two images settle."""
-    return Labeller(pair).point_pairs(np.random.default_rng(seed))
 
 
 class Labeller:
@@ -77,8 +91,12 @@ class Labeller:
         is_edge = visible_slope > _LEAST_SLOPE * self._brightness
         return (np.sign(product) * (is_edge & is_clear & self._usable)).astype(np.int8)
 
-    def point_pairs(self, rng: np.random.Generator) -> PointPairs:
-        """Eq. 18, on a fresh Poisson-disk sample."""
+    def point_pairs(self, rng: np.random.Generator) -> tuple[PixelPoints, NDArray[np.int8]]:
+        """Eq. 18, on a fresh Poisson-disk sample: a few thousand pairs, in random order.
+
+        The (N, 2, 2) points have the visibly brighter first. Each of the (N,) labels names the
+        layer that is higher there.
+        """
         size_px = size_of(self._visible)
         side_px = max(size_px)
         first = poisson_disk(size_px, max(3.0, side_px / _POINTS_ALONG_SIDE), rng)
@@ -88,12 +106,19 @@ class Labeller:
         hotter_by = self._thermal[at_first] - self._thermal[at_second]
         is_clear = np.minimum(np.abs(brighter_by), np.abs(hotter_by)) > _LEAST_DIFFERENCE
         kept = is_clear & self._usable[at_first] & self._usable[at_second]
-        is_first = (brighter_by > 0)[:, None]
-        return PointPairs(
-            brighter_xy=np.where(is_first, first, second)[kept],
-            darker_xy=np.where(is_first, second, first)[kept],
-            is_shading=(brighter_by * hotter_by > 0)[kept],
-        )
+        points = np.stack([first, second], axis=1)
+        points[brighter_by < 0] = points[brighter_by < 0, ::-1]
+        return points[kept], np.sign(brighter_by * hotter_by)[kept].astype(np.int8)
+
+    def for_batching(self, count: int, rng: np.random.Generator) -> dict[str, Pixels]:
+        """The edges, and just `count` point pairs. Rows that are left over have the label 0."""
+        points, labels = (array[:count] for array in self.point_pairs(rng))
+        spare = (0, count - len(labels))
+        return {
+            "edge_labels": self.edges(),
+            "point_pairs": np.pad(points, [spare, (0, 0), (0, 0)]),
+            "point_pair_labels": np.pad(labels, spare),
+        }
 
 
 def _slopes(image: FloatImage) -> list[FloatImage]:

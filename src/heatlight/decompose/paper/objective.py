@@ -35,9 +35,8 @@ def reconstruction_loss(
     if not visible.is_floating_point():
         raise InputError(f"The photograph is {visible.dtype}. Give it as linear floats.")
     residual = albedo * shading - visible
-    residual = residual.to(
-        torch.promote_types(residual.dtype, torch.float32)
-    )  # 16 bits lose a small square
+    # 16 bits lose a small square.
+    residual = residual.to(torch.promote_types(residual.dtype, torch.float32))
     if measured is not None:
         counts = torch.as_tensor(measured, device=albedo.device).bool()
         residual = torch.where(
@@ -102,5 +101,6 @@ def _grey_layers(albedo: Tensor, shading: Tensor, batch: tuple[int, ...]) -> Ten
 def _misfit(albedo: Tensor, shading: Tensor, labels: str) -> InputError:
     return InputError(
         f"An albedo of {tuple(albedo.shape)} and a shading of {tuple(shading.shape)} do not fit "
-        f"{labels}. Give (B, C, H, W), and make the labels after any crop or resize."
+        f"{labels}. Give (B, C, H, W), and make the labels after any crop or resize.",
+        code="labels_mismatch",
     )

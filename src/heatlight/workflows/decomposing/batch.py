@@ -3,38 +3,25 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from typing_extensions import Unpack
 
-from heatlight.errors import (
-    HeatlightError,
-    InputError,
-    OutputError,
-    SessionError,
-    UnusablePairError,
-    UsageError,
-)
+from heatlight.errors import HeatlightError, InputError, OutputError, SessionError, UsageError
 from heatlight.imaging.pairing.by_name import Unmatched, match_folders
 from heatlight.imaging.pairing.shot_files import find_shot_files
 from heatlight.model.camera_info import ReadingOptions
 from heatlight.model.corrections import Corrections
 from heatlight.model.progress import Progress, no_progress
-from heatlight.storage import layout
+from heatlight.storage import layout, result
 from heatlight.storage.freshness import Freshness
-from heatlight.storage.result import (
-    DEPTH_NAME,
-    OPTIONAL_NAMES,
-    RESULT_NAMES,
-    remove_leftovers,
-    whole_record_in,
-)
 from heatlight.storage.session import Session
 from heatlight.workflows.decomposing.consistent import ConsistencyReport, make_consistent
 from heatlight.workflows.decomposing.jobs import BatchJob, file_jobs, set_apart
 from heatlight.workflows.decomposing.one_pair import check_destination
 from heatlight.workflows.decomposing.options import DEFAULT_OPTIONS, DecomposeOptions
-from heatlight.workflows.decomposing.workers import run_jobs
+from heatlight.workflows.decomposing.workers import Workers
 
 _UNTIED = "It was tied, and now has its own scale. A run with --consistent ties it again."
 _DEPTH_LEFT_OUT = "Its last result used a depth map, and this one did not. Give --shot and --depth."
@@ -60,6 +47,10 @@ class BatchReport:
     remarks: dict[str, list[str]] = field(default_factory=dict)  # on the newly decomposed
     consistency: ConsistencyReport | None = None
 
+    def remark(self, name: str, *texts: str) -> None:
+        for text in texts:
+            self.remarks.setdefault(name, []).append(text)
+
 
 def decompose_session(
     session_path: str | Path,
@@ -78,30 +69,28 @@ def decompose_session(
     session, options = Session.open(session_path), options.loaded()
     if options.hints or options.reference:
         raise UsageError("--hints and --reference are points of one shot. Name it with --shot ID.")
-    _check_batch(options, workers, scheduler)
+    _refuse_inputs_of_one(options)
     key, shot_ids, freshness = options.key(), session.saved_shot_ids(), Freshness(session)
     if not shot_ids:
         raise InputError(f"{session_path} holds no shots. Capture or import some first.")
-    jobs = {name: BatchJob.for_shot(freshness, name, key) for name in session.kept_shot_ids()}
-    report = BatchReport(
-        results=session.result_folder(shot_ids[0], key).parent,
-        rejected=[name for name in shot_ids if name not in jobs],
-    )
+    kept, folder = session.kept_shot_ids(), session.result_folder(shot_ids[0], key).parent
+    jobs = [BatchJob.for_shot(freshness, name, key) for name in kept]
+    report = BatchReport(results=folder, rejected=[name for name in shot_ids if name not in kept])
     try:
         session.notes.check()
     except SessionError as error:
-        report.remarks[layout.NOTES] = [str(error)]
+        report.remark(layout.NOTES, str(error))
 
     def use(job: BatchJob) -> None:
         earlier = freshness.in_use(job.name)
         if earlier and earlier.options.depth:
-            report.remarks.setdefault(job.name, []).append(_DEPTH_LEFT_OUT)
+            report.remark(job.name, _DEPTH_LEFT_OUT)
         if not consistent:  # or an interrupted run would leave the session untied
             session.mark_latest(job.name, key)
             if earlier and earlier.consistency and earlier.consistency.tied_to:
-                report.remarks.setdefault(job.name, []).append(_UNTIED)
+                report.remark(job.name, _UNTIED)
 
-    finished = _run_batch(list(jobs.values()), report, options, progress, workers, scheduler, use)
+    finished = _run(jobs, report, options, Workers(workers, scheduler, progress), use)
     if consistent and finished:
         report.results = finished[0].tied_folder.parent
         _tie(finished, report, progress)
@@ -126,7 +115,7 @@ def correct_shot(
     stored, for a `decompose_session` with the same options that follows.
     """
     session, shot_id = Session.open(session_path), str(shot_id)
-    _check_batch(replace(options, depth=None) if tie else options)
+    _refuse_inputs_of_one(replace(options, depth=None) if tie else options)
     shot_id = layout.numbered("shot", int(shot_id)) if shot_id.isdecimal() else shot_id
     session.shot_path(shot_id)
     given = options.read_corrections()
@@ -145,11 +134,10 @@ def correct_shot(
     report = BatchReport(results=job.folder.parent)
     (report.skipped if job.finished(force=options.force) else report.decomposed).append(shot_id)
     try:
-        remarks = job.run(options, progress).remarks()
+        report.remark(shot_id, *job.run(options, progress).remarks())
     except InputError:  # such as a clipped reference, which would fail every later batch
         session.use_corrections(shot_id, earlier)
         raise
-    report.remarks = {shot_id: remarks} if remarks else {}
     if tie:
         _make_latest(session, job, options, report, progress)
     return report
@@ -187,7 +175,7 @@ def decompose_folder(
 ) -> BatchReport:
     """Decompose a folder's pairs and FLIR JPEGs, or two folders' pairs, into `out`/NAME."""
     folder, out, options = Path(folder), Path(out), options.loaded()
-    _check_batch(options, workers, scheduler)
+    _refuse_inputs_of_one(options)
     if thermal_folder is None or pairs is not None:
         folders = [folder] if thermal_folder is None else [folder, Path(thermal_folder)]
         sources, unmatched = find_shot_files(folders, pairs)
@@ -200,24 +188,20 @@ def decompose_folder(
             "Name the files alike, such as a_visible.png and a_thermal.png."
         )
     jobs = file_jobs(sources, out, options.key(), reading)
-    unmatched = [item for item in unmatched if item.path.name not in RESULT_NAMES + OPTIONAL_NAMES]
-    report = BatchReport(results=out, unmatched=unmatched)
+    ours = result.RESULT_NAMES + result.OPTIONAL_NAMES
+    report = BatchReport(results=out, unmatched=[x for x in unmatched if x.path.name not in ours])
     for source, job in zip(sources, jobs, strict=True):
         if job.name != source.name:
-            report.remarks[job.name] = [f"This is {source.files[0]}: another pair has its name."]
+            report.remark(job.name, f"This is {source.files[0]}: another pair has its name.")
     if consistent:
         jobs = [set_apart(job, force=options.force) for job in jobs]
-    finished = _run_batch(jobs, report, options, progress, workers, scheduler, lambda _: None)
+    finished = _run(jobs, report, options, Workers(workers, scheduler, progress))
     if consistent:
         _tie(finished, report, progress)
     return report
 
 
-def _check_batch(
-    options: DecomposeOptions, workers: int | None = None, scheduler: str | None = None
-) -> None:
-    if workers is not None and (scheduler is not None or workers < 1):
-        raise UsageError("Give either --workers, with 1 or more, or --scheduler.")
+def _refuse_inputs_of_one(options: DecomposeOptions) -> None:
     if options.nir is not None:
         raise UsageError("--nir is for one pair of files. Leave it out, or give the files.")
     if options.depth is not None:
@@ -229,49 +213,47 @@ def _aligned_as_latest(
 ) -> DecomposeOptions:
     """Reuse the latest result's alignment options, so that adding a hint does not lose them."""
     folder = session.latest_result(shot_id)
-    if not folder or not (record := whole_record_in(folder)):
+    if not folder or not (record := result.whole_record_in(folder)):
         return options
     used = record.options
     return replace(
         options,
         calibration=options.calibration or used.calibration,
         distance_m=options.distance_m or used.distance_m,
-        depth=folder / DEPTH_NAME if used.depth and options.depth is None else options.depth,
+        depth=folder / result.DEPTH_NAME if used.depth and options.depth is None else options.depth,
     )
 
 
-def _run_batch(
+def _run(
     jobs: Sequence[BatchJob],
     report: BatchReport,
     options: DecomposeOptions,
-    progress: Progress,
-    workers: int | None,
-    scheduler: str | None,
-    on_finished: Callable[[BatchJob], None],
+    workers: Workers,
+    use: Callable[[BatchJob], None] = lambda job: None,
 ) -> list[BatchJob]:
-    """Fill in the report, and return the jobs that are finished."""
-    pending, outcomes = [], {}
+    """Fill in the report, and return the finished jobs. Each is given to `use` at once."""
+    tasks, outcomes = {}, {}
     for job in jobs:
         if job.finished(force=options.force):
             report.skipped.append(job.name)
-            on_finished(job)
+            use(job)
         else:
-            pending.append(job)
-    if pending:
+            tasks[job] = partial(job.run_for_remarks, options)
+    if tasks:
         check_destination(report.results, names=())
-        with closing(run_jobs(pending, options, progress, workers, scheduler)) as running:
-            for job, outcomes[job.name] in running:
-                if isinstance(outcomes[job.name], list):
-                    on_finished(job)
-    for job in pending:
-        if isinstance(outcome := outcomes[job.name], HeatlightError):
+    with closing(workers.run("Decomposing", tasks, options)) as running:
+        for job, outcome in running:
+            outcomes[job] = outcome
+            if not isinstance(outcome, HeatlightError):
+                use(job)
+    for job in tasks:  # in their own order, and not as they ended
+        if isinstance(outcome := outcomes[job], HeatlightError):
             report.failed.append(BatchFailure(job.name, str(outcome), outcome.code))
         else:
             report.decomposed.append(job.name)
-            if outcome:
-                report.remarks.setdefault(job.name, []).extend(outcome)
-    finished = [job for job in jobs if isinstance(outcomes.get(job.name, []), list)]
-    remove_leftovers({job.folder for job in finished})
+            report.remark(job.name, *outcome)
+    finished = [job for job in jobs if not isinstance(outcomes.get(job), HeatlightError)]
+    result.remove_leftovers({job.folder for job in finished})
     return finished
 
 
@@ -288,7 +270,7 @@ def _make_latest(
     if not keys:
         session.mark_latest(job.name, key)
         return
-    report.results, tied = job.tied_folder.parent, whole_record_in(job.tied_folder)
+    report.results, tied = job.tied_folder.parent, result.whole_record_in(job.tied_folder)
     if tied and tied == freshness.in_use(job.name) and not any(map(freshness.why_outdated, keys)):
         return
     members = []
@@ -296,7 +278,7 @@ def _make_latest(
     for name in sorted(keys, key=layout.number_of):
         member = BatchJob.for_shot(freshness, name, keys[name])
         if keys[name] == key:  # with other settings it cannot be made here, and stays outdated
-            with suppress(InputError, OutputError, SessionError, UnusablePairError):
+            with suppress(HeatlightError):
                 member.run(options, progress)
         if member.finished(force=True):
             members.append(member)

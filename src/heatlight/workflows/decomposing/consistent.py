@@ -1,34 +1,25 @@
 """Making the finished results of overlapping shots agree with each other."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import count
 
 from heatlight.decompose.consistency.joint import Group, solve_groups
 from heatlight.decompose.consistency.matching import find_overlaps
 from heatlight.decompose.consistency.views import ViewStore, make_view
 from heatlight.imaging.reading import read_pixels
 from heatlight.model.corrections import parse_references
-from heatlight.model.decomposition import Decomposition
 from heatlight.model.progress import Progress
-from heatlight.model.shot import Shot
+from heatlight.storage import result as stored
 from heatlight.storage.freshness import TIED_SUFFIX
-from heatlight.storage.result import (
-    DEPTH_NAME,
-    Consistency,
-    ResultRecord,
-    read_record,
-    read_result,
-    remove_leftovers,
-    whole_record_in,
-)
+from heatlight.storage.result import Consistency, ResultRecord, read_record, read_result
 from heatlight.workflows.decomposing.jobs import BatchJob
 from heatlight.workflows.decomposing.one_pair import aligned_as, write_result
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class TiedShots:
     shots: list[str]  # on one scale
     is_absolute: bool
@@ -45,75 +36,60 @@ class ConsistencyReport:
 
 def make_consistent(finished: Sequence[BatchJob], progress: Progress) -> ConsistencyReport:
     """Give each job, from its separate result, a tied one. In a session it becomes the latest."""
-    jobs = {job.name: job for job in finished}
-    records = {name: read_record(job.folder) for name, job in jobs.items()}
+    records = {job: read_record(job.folder) for job in finished}
     # The albedo of a refused pair would spoil its neighbours'.
-    shot_ids = [shot_id for shot_id, record in records.items() if not record.forced]
-    neighbours: dict[str, list[str]] = {shot_id: [] for shot_id in jobs}
-    report = ConsistencyReport()
-    written: set[Path] = set()
+    jobs = [job for job in finished if not records[job].forced]
+    neighbours: dict[BatchJob, list[str]] = {job: [] for job in finished}
+    report, written = ConsistencyReport(), count()
 
-    def write(members: Mapping[str, int], group: Group | None) -> bool:
-        """Returns whether the group's references give reflectance."""
-        made_from = [(n, records[n].identity().model_dump(), neighbours[n]) for n in members]
+    def write(members: list[BatchJob], group: Group | None = None) -> None:
+        """A result that was already made from just the same group is left as it is."""
+        made_from = [(x.name, records[x].identity().model_dump(), neighbours[x]) for x in members]
         digest = hashlib.sha256(repr(made_from).encode()).hexdigest()[:12]
-        anchors = [name for name in members if records[name].options.reference]
-        is_absolute = (group.is_absolute if group else bool(anchors)) and all(
-            records[name].scale == "absolute" and _is_linear(jobs[name].read(), records[name])
-            for name in anchors
-        )
-        for name, index in members.items():
-            progress("Writing", len(written), len(jobs))
-            job, tied = jobs[name], Consistency(group=digest, tied_to=tuple(neighbours[name]))
-            earlier = whole_record_in(job.tied_folder)
+        for number, job in enumerate(members):
+            progress("Writing", next(written), len(finished))
+            tied = Consistency(group=digest, tied_to=tuple(neighbours[job]))
+            changes = {"key": f"{records[job].key}{TIED_SUFFIX}", "consistency": tied}
+            record = records[job].model_copy(update=changes)
+            earlier = stored.whole_record_in(job.tied_folder)
             if not (earlier and earlier.consistency == tied):
-                result = read_result(job.folder)
-                result = group.corrected(index, result) if group else result
-                _write_tied(job, result, records[name], tied, is_absolute=is_absolute)
+                if group:
+                    _write_tied(job, record, group, group.members[number])
+                else:
+                    stored.copy_result(job.folder, job.tied_folder, record)
             if job.session:
-                job.session.mark_latest(name, job.tied_folder.parent.name)
-            written.add(job.tied_folder)
-        return is_absolute
+                job.session.mark_latest(job.name, job.tied_folder.parent.name)
 
     with closing(ViewStore(finished[0].folder.parent)) as views:
-        for done, shot_id in enumerate(shot_ids):
-            progress("Finding features", done, len(shot_ids))
-            patches = parse_references(records[shot_id].options.reference)
-            views.append(make_view(read_result(jobs[shot_id].folder), next(iter(patches), None)))
+        for done, job in enumerate(jobs):
+            progress("Finding features", done, len(jobs))
+            patches = parse_references(records[job].options.reference)
+            views.append(make_view(read_result(job.folder), next(iter(patches), None)))
         overlaps = find_overlaps(views, progress)
         for first, second in sorted(overlaps):
-            neighbours[shot_ids[first]].append(shot_ids[second])
-            neighbours[shot_ids[second]].append(shot_ids[first])
+            neighbours[jobs[first]].append(jobs[second].name)
+            neighbours[jobs[second]].append(jobs[first].name)
         for group in solve_groups(views, overlaps):
-            members = {shot_ids[index]: index for index in group.members}
-            report.groups.append(
-                TiedShots(
-                    shots=list(members),
-                    is_absolute=write(members, group),
-                    difference_before=group.difference_before,
-                    difference=group.difference,
-                    reference_spread=group.reference_spread,
-                )
-            )
-    report.untied.extend(shot_id for shot_id in jobs if not neighbours[shot_id])
-    for shot_id in report.untied:
-        write({shot_id: 0}, None)
-    remove_leftovers(written)
+            members = [jobs[index] for index in group.members]
+            anchors = (records[job] for job in members if records[job].options.reference)
+            group.is_absolute &= all(anchor.scale == "absolute" for anchor in anchors)
+            write(members, group)
+            figures = group.difference_before, group.difference, group.reference_spread
+            report.groups.append(TiedShots([x.name for x in members], group.is_absolute, *figures))
+    for job in finished:
+        if not neighbours[job]:
+            report.untied.append(job.name)
+            write([job])
+    stored.remove_leftovers({job.tied_folder for job in finished})
     return report
 
 
-def _write_tied(
-    job: BatchJob, result: Decomposition, own: ResultRecord, tied: Consistency, *, is_absolute: bool
-) -> None:
-    shot = job.read()
-    scale = "absolute" if is_absolute and _is_linear(shot, own) else "relative"
-    changes = {"key": f"{own.key}{TIED_SUFFIX}", "consistency": tied, "scale": scale}
-    pair = aligned_as(shot, job.folder, own.options)[0]
-    depth = read_pixels(job.folder / DEPTH_NAME) if own.options.depth else None
-    write_result(job.tied_folder, pair, result, own.model_copy(update=changes), depth)
-
-
-def _is_linear(shot: Shot, record: ResultRecord) -> bool:
-    """Whether it is raw, or linearised by its own patches. Tone curves are never shared."""
-    is_fitted = record.scale == "absolute" and len(parse_references(record.options.reference)) > 1
-    return is_fitted or not shot.visible_camera.tone_curved
+def _write_tied(job: BatchJob, record: ResultRecord, group: Group, index: int) -> None:
+    shot, used = job.read(), record.options
+    # Tone curves are never shared: a shot is linear if it is raw, or by its own patches.
+    is_linear = record.scale == "absolute" or not shot.visible_camera.tone_curved
+    scale = "absolute" if group.is_absolute and is_linear else "relative"
+    pair = aligned_as(shot, job.folder, used)[0]
+    result = group.corrected(index, read_result(job.folder))
+    depth = read_pixels(job.folder / stored.DEPTH_NAME) if used.depth else None
+    write_result(job.tied_folder, pair, result, record.model_copy(update={"scale": scale}), depth)

@@ -18,6 +18,7 @@ from heatlight.storage.result import ResultJson
 from heatlight.workflows.decomposing.one_pair import check_destination, decompose_shot
 from heatlight.workflows.decomposing.options import DEFAULT_OPTIONS, DecomposeOptions
 from heatlight.workflows.decomposing.survey import decompose_survey
+from heatlight.workflows.decomposing.workers import Workers
 
 _MOST_PIXELS_WHOLE = 16_000_000  # about 2 GiB
 _SAMPLED_ROWS = 24
@@ -48,10 +49,8 @@ def decompose_files(
         unfit = [name for name in _ONLY_WHOLE if getattr(options, name) is not None]
         unfit += [] if METHODS[options.method].estimator else ["method"]
         if not unfit:
-            where = workers, scheduler
-            return ResultJson(
-                decompose_survey(mosaic, tiling, Path(out), options, progress, *where).plain()
-            )
+            where = Workers(workers, scheduler, progress)
+            return ResultJson(decompose_survey(mosaic, tiling, Path(out), options, where).plain())
         if asked or math.prod(tiling.size_px) > MAX_PIXELS:
             raise UsageError(
                 f"This `{unfit[0]}` needs the whole mosaic in one process, which holds up to "

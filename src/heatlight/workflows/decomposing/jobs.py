@@ -19,15 +19,9 @@ from heatlight.model.camera_info import ReadingOptions
 from heatlight.model.corrections import Corrections
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Concern, Shot
+from heatlight.storage import result
 from heatlight.storage.freshness import TIED_SUFFIX, Freshness
-from heatlight.storage.result import (
-    ResultIdentity,
-    ResultRecord,
-    copy_result,
-    is_result_of,
-    record_in,
-    whole_record_in,
-)
+from heatlight.storage.result import ResultIdentity, ResultRecord
 from heatlight.storage.session import Session
 from heatlight.workflows.decomposing.one_pair import check_destination, decompose_into
 from heatlight.workflows.decomposing.options import DecomposeOptions
@@ -39,7 +33,7 @@ _HINTS_UNUSED = Concern(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class BatchJob:
     """It holds absolute paths and no pixels, so it is cheap to send to a worker."""
 
@@ -58,7 +52,7 @@ class BatchJob:
 
     def finished(self, *, force: bool) -> ResultRecord | None:
         """The record of a whole result of just this job. None if there is none."""
-        record = whole_record_in(self.folder)
+        record = result.whole_record_in(self.folder)
         is_current = record and record.identity() == self.identity and (force or not record.forced)
         return record if is_current else None
 
@@ -75,6 +69,10 @@ class BatchJob:
             if record := self.finished(force=options.force):
                 return record
             raise
+
+    def run_for_remarks(self, options: DecomposeOptions) -> list[str]:
+        """For a worker: a record can hold a whole calibration, too much to send for each shot."""
+        return self.run(options).remarks()
 
     def _corrected(self, shot: Shot, options: DecomposeOptions) -> tuple[Shot, DecomposeOptions]:
         """With the session's corrections. A mask for the whole run adds to the shot's own."""
@@ -123,18 +121,18 @@ def set_apart(job: BatchJob, *, force: bool) -> BatchJob:
     """A pair's job whose result is kept apart, so that the tied one can have its place."""
     apart = replace(job, folder=job.folder.parent / _SEPARATE / job.name)
     if record := job.finished(force=force):
-        copy_result(job.folder, apart.folder, record)
+        result.copy_result(job.folder, apart.folder, record)
     return apart
 
 
 def _holds_another_pair(job: BatchJob) -> bool:
     """A pair stays the same pair while one of its files is unchanged."""
-    if not (record := record_in(job.folder)):
+    if not (record := result.record_in(job.folder)):
         return False
     if record.files_sha256:
         return not set(record.files_sha256) & set(job.identity.files_sha256)
     with suppress(HeatlightError):
-        return not is_result_of(job.folder, job.read())
+        return not result.is_result_of(job.folder, job.read())
     return True
 
 

@@ -1,38 +1,24 @@
-"""Running jobs here, in worker processes or on a Dask cluster. One's failure costs no other."""
+"""Running tasks here, in worker processes or on a Dask cluster. One's failure costs no other."""
 
 import logging
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from heatlight.decompose.devices import choose_device, gpu_count, require_torch
 from heatlight.decompose.table import METHODS
 from heatlight.errors import DiskFullError, HeatlightError, UsageError
 from heatlight.model.progress import Progress
-from heatlight.storage.result import ResultRecord
 from heatlight.workflows.decomposing.options import DecomposeOptions
-from heatlight.workflows.supervisor import (
-    POLL_S,
-    WorkerDiedError,
-    WorkerError,
-    WorkerPool,
-)
+from heatlight.workflows.supervisor import POLL_S, WorkerDiedError, WorkerError, WorkerPool
 
-
-class Job(Protocol):
-    """A shot, or a part of a mosaic. It keeps its own result, and must be cheap to send."""
-
-    def run(self, options: DecomposeOptions) -> ResultRecord | None: ...
-
-
-_Job = TypeVar("_Job", bound=Job)
-Outcome = list[str] | HeatlightError  # a job's remarks, or why it failed
-_Attempts = Generator[tuple[_Job, list[str] | BaseException], None, None]
+_Key = TypeVar("_Key")
+_Result = TypeVar("_Result")
 
 _MOST_WITHOUT_WORKERS = 3  # starting one takes as long as a few shots
 _CONNECT_S = 15
@@ -43,56 +29,73 @@ _THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "OPENCV_FOR_THREADS_NUM",
 )
-_MOST_DEATHS = 2
 _DEADLY = (
     "Its worker process died each time that it was tried, perhaps for lack of memory. "
     "Try again with one worker (--workers 1)."
 )
 
 
+class _Pool(NamedTuple):
+    submit: Callable[..., Future[Any]]
+    capacity: Callable[[], int]  # how many tasks can run now
+    death: type[Exception] = WorkerDiedError  # what a task's future holds if its worker died
+
+
 @dataclass(frozen=True, slots=True)
 class Workers:
-    submit: Callable[..., Future[Any]]
-    capacity: Callable[[], int]  # how many shots can run now
-    death: type[Exception]  # what a job's future holds if its worker died
+    """`count` processes on this computer, the cluster at `scheduler`, or else whatever suits."""
 
+    count: int | None
+    scheduler: str | None
+    progress: Progress
 
-def run_jobs(
-    jobs: Sequence[_Job],
-    options: DecomposeOptions,
-    progress: Progress,
-    count: int | None,
-    scheduler: str | None,
-    stage: str = "Decomposing",
-) -> Generator[tuple[_Job, Outcome], None, None]:
-    """Yield each job as it ends, on `count` local workers or on the cluster at `scheduler`."""
-    if count is not None and (scheduler is not None or count < 1):
-        raise UsageError("Give either --workers, with 1 or more, or --scheduler.")
-    if not jobs:
-        return
-    done = 0
+    def __post_init__(self) -> None:
+        if self.count is not None and (self.scheduler is not None or self.count < 1):
+            raise UsageError("Give either --workers, with 1 or more, or --scheduler.")
 
-    def announce(has_workers: bool = True) -> None:
-        progress(stage if has_workers else "Waiting for a worker", done, len(jobs))
+    def run(
+        self, stage: str, tasks: Mapping[_Key, Callable[[], _Result]], options: DecomposeOptions
+    ) -> Generator[tuple[_Key, _Result | HeatlightError], None, None]:
+        """Yield each task's result or failure as it ends. One whose worker dies gets a second try.
 
-    is_brief = len(jobs) <= _MOST_WITHOUT_WORKERS and METHODS[options.method].ignores_threads
-    with ExitStack() as stack:
-        if is_brief and count is None and scheduler is None:
-            announce()
-            attempts = _in_this_process(jobs, options)
-        else:
-            workers = stack.enter_context(
-                _local_workers(options, count, len(jobs))
-                if scheduler is None
-                else cluster_workers(scheduler)
-            )
-            attempts = _on_workers(workers, jobs, options, announce)
-        for job, outcome in attempts:
-            if isinstance(outcome, DiskFullError | UsageError):  # every other would fail too
-                raise outcome
-            yield job, _explained(outcome) if isinstance(outcome, BaseException) else outcome
-            done += 1
-            announce()
+        No more are sent than can run at once: Dask blames a worker's death on all that it held.
+        """
+        if not tasks:
+            return
+        waiting, retried, told = deque(tasks), set(), None
+        running: dict[Future[_Result], _Key] = {}
+        with self._pool(len(tasks), options) as pool:
+            while waiting or running:
+                capacity, done = pool.capacity(), len(tasks) - len(waiting) - len(running)
+                state = stage if capacity else "Waiting for a worker", done, len(tasks)
+                if state != told:
+                    self.progress(*state)
+                    told = state
+                while waiting and len(running) < capacity:
+                    key = waiting.popleft()
+                    running[pool.submit(tasks[key])] = key
+                if not running:
+                    time.sleep(POLL_S)
+                for future in wait(running, POLL_S, FIRST_COMPLETED).done:
+                    key, error = running.pop(future), future.exception()
+                    if not isinstance(error, pool.death):
+                        yield key, _explained(error) if error else future.result()
+                    elif key in retried:
+                        yield key, HeatlightError(_DEADLY, code="worker_died")
+                    else:
+                        retried.add(key)
+                        waiting.append(key)
+        self.progress(stage, len(tasks), len(tasks))
+
+    def _pool(self, tasks: int, options: DecomposeOptions) -> AbstractContextManager[_Pool]:
+        method = METHODS[options.method]
+        if self.scheduler is not None:
+            return cluster_workers(self.scheduler)
+        if self.count or tasks > _MOST_WITHOUT_WORKERS or not method.ignores_threads:
+            return _local_workers(self.count, tasks, options)
+        if method.uses_torch:
+            require_torch()
+        return nullcontext(_Pool(_run_here, lambda: 1))
 
 
 def default_worker_count(gpus: int) -> int:
@@ -114,7 +117,7 @@ def worker_variables(index: int, gpus: int) -> dict[str, str]:
 
 
 @contextmanager
-def cluster_workers(address: str) -> Iterator[Workers]:
+def cluster_workers(address: str) -> Iterator[_Pool]:
     """Join a running scheduler, and leave it running."""
     from distributed import Client, KilledWorker  # Dask takes a second to import
     from distributed.comm import get_address_host_port
@@ -126,7 +129,8 @@ def cluster_workers(address: str) -> Iterator[Workers]:
     except (OSError, ValueError) as error:
         raise HeatlightError(
             f"No Dask scheduler answered at {address} ({error}). "
-            "Give the address that `dask scheduler` prints, such as tcp://10.0.0.1:8786."
+            "Give the address that `dask scheduler` prints, such as tcp://10.0.0.1:8786.",
+            code="no_scheduler",
         ) from error
 
     def capacity() -> int:
@@ -138,16 +142,16 @@ def cluster_workers(address: str) -> Iterator[Workers]:
     # On losing the scheduler, Dask logs tracebacks beside our own message.
     with silence_logging_cmgr(logging.CRITICAL), client:
         try:
-            yield Workers(client.get_executor(pure=False).submit, capacity, KilledWorker)
+            yield _Pool(client.get_executor(pure=False).submit, capacity, KilledWorker)
         except CancelledError as error:
             raise HeatlightError(
-                "The Dask scheduler went away. What is finished is kept: run the command again to "
-                "go on."
+                "The Dask scheduler went away. What is finished is kept, so run the command again.",
+                code="scheduler_lost",
             ) from error
 
 
 @contextmanager
-def _local_workers(options: DecomposeOptions, wanted: int | None, most: int) -> Iterator[Workers]:
+def _local_workers(wanted: int | None, most: int, options: DecomposeOptions) -> Iterator[_Pool]:
     """Processes on this computer. They are reached by pipes, so no port is opened."""
     gpus = 0
     if METHODS[options.method].uses_torch and choose_device(options.device).type != "cpu":
@@ -159,60 +163,24 @@ def _local_workers(options: DecomposeOptions, wanted: int | None, most: int) -> 
     with closing(WorkerPool([worker_variables(index, gpus) for index in range(count)])) as pool:
         if error := pool.submit(os.getpid).exception():
             raise HeatlightError(
-                f"A worker process cannot start: it {error}. Check Python's environment variables."
+                f"A worker process cannot start: it {error}. Check Python's environment variables.",
+                code="no_worker",
             ) from error
-        yield Workers(pool.submit, lambda: count, WorkerDiedError)
+        yield _Pool(pool.submit, lambda: count)
 
 
-def _on_workers(
-    workers: Workers,
-    jobs: Sequence[_Job],
-    options: DecomposeOptions,
-    on_workers: Callable[[bool], None],
-) -> _Attempts[_Job]:
-    """`on_workers` hears whether there are any workers, at first and whenever that changes.
-
-    No more are sent than can run at once: Dask blames a worker's death on all that it held.
-    """
-    waiting = deque((job, 0) for job in jobs)
-    running: dict[Future[list[str]], tuple[_Job, int]] = {}
-    had_workers = None
-    while waiting or running:
-        capacity = workers.capacity()
-        while waiting and len(running) < capacity:
-            job, deaths = waiting.popleft()
-            running[workers.submit(_work, job, options)] = job, deaths
-        if had_workers != bool(capacity):
-            on_workers(had_workers := bool(capacity))
-        if not running:
-            time.sleep(POLL_S)
-        for future in wait(running, POLL_S, FIRST_COMPLETED).done:
-            job, deaths = running.pop(future)
-            if not isinstance(error := future.exception(), workers.death):
-                yield job, error or future.result()
-            elif deaths + 1 < _MOST_DEATHS:
-                waiting.append((job, deaths + 1))
-            else:
-                yield job, HeatlightError(_DEADLY, code="worker_died")
-
-
-def _in_this_process(jobs: Sequence[_Job], options: DecomposeOptions) -> _Attempts[_Job]:
-    if METHODS[options.method].uses_torch:
-        require_torch()
-    for job in jobs:
-        outcome: list[str] | BaseException
-        try:
-            outcome = _work(job, options)
-        except Exception as error:  # whatever one shot raised must not stop the rest
-            outcome = error
-        yield job, outcome
-
-
-def _work(job: Job, options: DecomposeOptions) -> list[str]:
-    return record.remarks() if (record := job.run(options)) else []
+def _run_here(task: Callable[[], _Result]) -> Future[_Result]:
+    future: Future[_Result] = Future()
+    try:
+        future.set_result(task())
+    except Exception as error:  # whatever one task raised must not stop the rest
+        future.set_exception(error)
+    return future
 
 
 def _explained(error: BaseException) -> HeatlightError:
+    if isinstance(error, DiskFullError | UsageError):  # every other task would fail too
+        raise error
     if isinstance(error, WorkerError):
         return HeatlightError(f"Its worker {error}.", code="worker_failed")
     return error if isinstance(error, HeatlightError) else HeatlightError(repr(error), code="bug")

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -10,12 +11,12 @@ from heatlight.imaging.colour import srgb_preview, thermal_preview
 from heatlight.imaging.reading import read_pixels
 from heatlight.imaging.sheets import labelled_sheet, shrink_to_fit
 from heatlight.imaging.writing import write_png
-from heatlight.model.arrays import ByteImage
+from heatlight.model.arrays import ByteImage, as_rgb
 from heatlight.version import __version__
 from heatlight.workflows.exporting.folder import ExportFolder
 from heatlight.workflows.exporting.manifest import Row
 from heatlight.workflows.exporting.privacy import Privacy
-from heatlight.workflows.exporting.shot import ALBEDO_EDGE_GREY, SHADING_EDGE_GREY, PreparedShot
+from heatlight.workflows.exporting.shot import PreparedShot
 
 SHOTS_PER_SHEET = 40
 _THUMBNAIL_PX = 240
@@ -49,7 +50,7 @@ Exported by heatlight {version}.
 | `depth.tiff` | If a depth map was given: metres, or millimetres in 16 bits. |
 | `clipped.png` | White where the photograph saturated. |
 | `ignored.png` | If a mask was given: white where warmth is not from light. No labels there. |
-| `edge_labels.png` | {shading} on a shading edge, {albedo} on an albedo edge, 0 unlabelled. |
+| `edge_labels.png` | 255 on a shading edge, 128 on an albedo edge, 0 unlabelled. |
 | `point_pairs.csv` | Pairs of pixels. The brighter is the higher in shading, or in albedo. |
 | `shot.json` | Cameras, exposures, calibration, alignment, verdict, note and tags. |
 | `albedo.tiff`, `shading.tiff` | Linear float32. Their product is the photograph. |
@@ -70,7 +71,7 @@ The last three rows exist for decomposed shots. Pixel (0, 0) is the top-left one
 """
 
 
-def data_set_card(rows: Sequence[Row], privacy: Privacy, scales: int) -> str:
+def data_set_card(rows: Sequence[Row], privacy: Privacy, scales: int) -> bytes:
     days = sorted(row["taken_at"][:10] for row in rows if row["taken_at"])
 
     def tally(values: list[str]) -> str:
@@ -92,12 +93,8 @@ def data_set_card(rows: Sequence[Row], privacy: Privacy, scales: int) -> str:
         "Location": "included where known" if privacy.include_location else "left out",
         "Serial numbers": "included" if privacy.include_serials else "left out",
     }
-    return _CARD.format(
-        version=__version__,
-        facts="\n".join(f"| {name} | {value} |" for name, value in facts.items()),
-        shading=SHADING_EDGE_GREY,
-        albedo=ALBEDO_EDGE_GREY,
-    )
+    table = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
+    return _CARD.format(version=__version__, facts=table).encode()
 
 
 def _as_text(value: str) -> str:
@@ -105,47 +102,34 @@ def _as_text(value: str) -> str:
     return "`" + " ".join(value.replace("`", "'").replace("|", "/").split()) + "`"
 
 
-def thumbnail_strip(prepared: PreparedShot) -> ByteImage:
-    """The photograph and the thermal image, then the albedo and shading if there are any."""
-    pair, seen = prepared.pair, None
-    if pair.seen is not None:
-        seen = shrink_to_fit(pair.seen.astype(np.float32), _THUMBNAIL_PX) > 0.5
-    pictures = [
-        srgb_preview(shrink_to_fit(pair.visible, _THUMBNAIL_PX)),
-        thermal_preview(shrink_to_fit(pair.thermal, _THUMBNAIL_PX), seen),
-    ]
-    if prepared.result:
-        for name in ("albedo.png", "shading.png"):
-            picture = shrink_to_fit(read_pixels(prepared.result / name), _THUMBNAIL_PX)
-            pictures.append(picture if picture.ndim == 3 else np.dstack([picture] * 3))
-    return np.hstack(pictures)
-
-
 class ContactSheets:
     """Written a page at a time, so that memory does not grow with the data set."""
 
     def __init__(self, folder: ExportFolder) -> None:
-        self._folder = folder
+        """Withdraw the old pages, which may show shots that are now left out."""
+        self._folder, self._pages = folder, 0
         self._panels: list[tuple[str, ByteImage]] = []
-        self._names: list[str] = []
+        for file in sorted(folder.path.iterdir()):
+            if re.fullmatch(r"contact_sheet(_\d+)?\.png", file.name):
+                folder.remove(file.name)
 
-    def add(self, row: Row, strip: ByteImage) -> None:
-        self._panels.append((f"{row['shot_id']} ({row['verdict']}) {row['source']}", strip))
+    def add(self, row: Row, prepared: PreparedShot) -> None:
+        """The photograph and the thermal image, then the albedo and shading if there are any."""
+        pair, shrunk = prepared.pair, partial(shrink_to_fit, longest_side_px=_THUMBNAIL_PX)
+        seen = None if pair.seen is None else shrunk(pair.seen.astype(np.float32)) > 0.5
+        strip = [srgb_preview(shrunk(pair.visible)), thermal_preview(shrunk(pair.thermal), seen)]
+        if prepared.result:
+            previews = (prepared.result / name for name in ("albedo.png", "shading.png"))
+            strip += [as_rgb(shrunk(read_pixels(file))) for file in previews]
+        label = f"{row['shot_id']} ({row['verdict']}) {row['source']}"
+        self._panels.append((label, np.hstack(strip)))
         if len(self._panels) == SHOTS_PER_SHEET:
-            self._write_page()
+            self.write_page()
 
-    def finish(self) -> None:
-        if self._panels:
-            self._write_page()
-        for file in list(self._folder.path.glob("contact_sheet*.png")):
-            if re.fullmatch(r"contact_sheet(_\d+)?", file.stem) and file.name not in self._names:
-                self._folder.remove(file.name)
-
-    def _write_page(self) -> None:
-        number = f"_{len(self._names) + 1}" if self._names else ""
-        self._names.append(f"contact_sheet{number}.png")
-        columns = min(len(self._panels), 2)
-        sheet = labelled_sheet(self._panels, columns=columns, panel_px=4 * _THUMBNAIL_PX)
-        with self._folder.writing() as staging:
-            write_png(staging / self._names[-1], sheet)
-        self._panels = []
+    def write_page(self) -> None:
+        if panels := self._panels:
+            self._panels, self._pages = [], self._pages + 1
+            number = f"_{self._pages}" if self._pages > 1 else ""
+            sheet = labelled_sheet(panels, columns=min(len(panels), 2), panel_px=4 * _THUMBNAIL_PX)
+            with self._folder.writing(f"contact_sheet{number}.png") as file:
+                write_png(file, sheet)

@@ -5,22 +5,31 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import tifffile
 
-from heatlight.decompose.paper.labels import edge_labels, point_pair_labels
+from heatlight.decompose.filters import resized
+from heatlight.decompose.tiling import cropped, resized_pair
 from heatlight.errors import InputError, UsageError
 from heatlight.imaging.reading import read_pixels
-from heatlight.model.arrays import FloatImage, Mask, Pixels, Size, size_of
+from heatlight.model.arrays import (
+    Box,
+    FloatImage,
+    Pixels,
+    Size,
+    as_rgb,
+    scaled_size,
+    size_of,
+    window_of,
+)
 from heatlight.model.pair import AlignedPair
 from heatlight.storage.freshness import Freshness
 from heatlight.storage.layout import SHOT_ID
-from heatlight.storage.result import MASK_NAME, RECORD_NAME, read_result
+from heatlight.storage.result import LAYERS, MASK_NAME, RECORD_NAME, read_result
 from heatlight.storage.session import Session
 from heatlight.workflows.exporting.folder import DESCRIPTION_NAME, INDEX_NAME
 from heatlight.workflows.exporting.manifest import MANIFEST_NAME, read_table
-from heatlight.workflows.exporting.shot import for_labelling, prepare_shot
+from heatlight.workflows.exporting.shot import confident_labeller, prepare_shot, seen_and_clipped
 
 
 class SessionDataset:
@@ -59,64 +68,26 @@ class SessionDataset:
             prepared = prepare_shot(self._session, shot_id)
             pair, has_labels, folder = prepared.pair, prepared.has_labels, prepared.result
         else:
-            here = self._path / shot_id
-            pair, has_labels = _read_exported(here)
-            folder = here if (here / RECORD_NAME).exists() else None
-        result = read_result(folder) if folder else None
-        pair = self._fitted_pair(pair)
-        if has_labels:
-            pair = for_labelling(pair, self._fitted(result.confidence) if result else None)
-        shape = pair.thermal.shape
-        item = {
-            "shot_id": shot_id,
-            "visible": _channels_first(pair.visible),
-            "thermal": _channels_first(pair.thermal),
-            "seen": np.ones(shape, bool) if pair.seen is None else pair.seen,
-            "clipped": np.zeros(shape, bool) if pair.clipped is None else pair.clipped,
-            "edge_labels": edge_labels(pair) if has_labels else np.zeros(shape, np.int8),
-            **self._point_pair_arrays(pair if has_labels else None),
-        }
+            pair, has_labels, folder = _read_exported(self._path / shot_id)
+        if self._results and not folder:
+            raise InputError(f"The result of {shot_id} is another shot's. Decompose it again.")
+        size_px = self._size_px or size_of(pair.visible)
+        box = _middle(size_of(pair.visible), size_px)
+        pair, layers = resized_pair(cropped(pair, box), size_px), {}
+        if folder:
+            result = read_result(folder)
+            layers = {x: resized(getattr(result, x)[window_of(box)], size_px) for x in LAYERS}
+        confidence = layers.get("confidence") if has_labels else np.zeros(pair.thermal.shape)
+        labeller = confident_labeller(pair, confidence)
+        images = {"visible": pair.visible, "thermal": pair.thermal}
         if self._results:
-            if result is None:
-                raise InputError(f"The result of {shot_id} is another shot's. Decompose it again.")
-            shading = np.broadcast_to(np.atleast_3d(result.shading), result.albedo.shape)
-            images = {"albedo": result.albedo, "shading": shading, "confidence": result.confidence}
-            item |= {name: _channels_first(self._fitted(image)) for name, image in images.items()}
-        return item
-
-    def _point_pair_arrays(self, pair: AlignedPair | None) -> dict[str, Pixels]:
-        """A fixed number of rows, for batching. Those left over have the label 0."""
-        points = np.zeros((self._point_pairs, 2, 2), np.int64)
-        labels = np.zeros(self._point_pairs, np.int8)
-        if pair is not None and self._point_pairs:
-            points, labels = point_pair_labels(pair).rows(len(labels), np.random.default_rng(0))
-        return {"point_pairs": points, "point_pair_labels": labels}
-
-    def _fitted_pair(self, pair: AlignedPair) -> AlignedPair:
-        if not self._size_px:
-            return pair
-
-        def touched(mask: Mask) -> Mask:
-            return self._fitted(mask) > 0
-
-        return AlignedPair(
-            visible=self._fitted(pair.visible),
-            thermal=self._fitted(pair.thermal),
-            seen=None if pair.seen is None else ~touched(~pair.seen),
-            clipped=None if pair.clipped is None else touched(pair.clipped),
-            ignored=None if pair.ignored is None else touched(pair.ignored),
-            thermal_pixel_px=pair.thermal_pixel_px * _scale(pair.thermal, self._size_px),
-        )
-
-    def _fitted(self, image: Pixels) -> FloatImage:
-        if not self._size_px:
-            return image
-        scale = _scale(image, self._size_px)
-        width, height = (max(round(side / scale), 1) for side in self._size_px)
-        top, left = (image.shape[0] - height) // 2, (image.shape[1] - width) // 2
-        middle = np.ascontiguousarray(image[top : top + height, left : left + width], np.float32)
-        how = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-        return cv2.resize(middle, self._size_px, interpolation=how)
+            images |= layers | {"shading": as_rgb(layers["shading"])}
+        return {
+            "shot_id": shot_id,
+            **{name: _channels_first(image) for name, image in images.items()},
+            **seen_and_clipped(pair),
+            **labeller.for_batching(self._point_pairs, np.random.default_rng(0)),
+        }
 
 
 def _kept_shots(session: Session, *, decomposed: bool) -> list[str]:
@@ -142,8 +113,8 @@ def _exported_shots(path: Path, *, decomposed: bool) -> list[str]:
     return [i for i in shot_ids if not decomposed or (path / i / RECORD_NAME).exists()]
 
 
-def _read_exported(folder: Path) -> tuple[AlignedPair, bool]:
-    """A shot's images, and whether it has labels."""
+def _read_exported(folder: Path) -> tuple[AlignedPair, bool, Path | None]:
+    """A shot's images, whether it has labels, and the folder if it has a result."""
     try:
         described = json.loads((folder / DESCRIPTION_NAME).read_bytes())
         visible = tifffile.imread(folder / "visible.tiff")
@@ -157,14 +128,15 @@ def _read_exported(folder: Path) -> tuple[AlignedPair, bool]:
             ignored=read_pixels(folder / MASK_NAME) > 0 if (folder / MASK_NAME).exists() else None,
             thermal_pixel_px=described.get("thermal_pixel_px", ratio),
         )
-        return pair, described["has_labels"]
+        return pair, described["has_labels"], folder if (folder / RECORD_NAME).exists() else None
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"{folder} cannot be read ({error}). Export it again.") from error
 
 
-def _scale(image: Pixels, size_px: Size) -> float:
-    """The factor at which the image just covers `size_px`."""
-    return float(np.divide(size_px, size_of(image)).max())
+def _middle(whole_px: Size, shape_px: Size) -> Box:
+    """The largest centred box with the proportions of `shape_px`."""
+    width, height = scaled_size(shape_px, np.divide(whole_px, shape_px).min())
+    return (whole_px[0] - width) // 2, (whole_px[1] - height) // 2, width, height
 
 
 def _channels_first(image: Pixels) -> FloatImage:

@@ -12,38 +12,19 @@ from tifffile import TiffFileError, imread
 
 from heatlight.calibration.files import load_calibration
 from heatlight.decompose.table import find_method
-from heatlight.errors import (
-    DamagedShotError,
-    HeatlightError,
-    InputError,
-    OutputError,
-    SessionError,
-    UsageError,
-)
+from heatlight.errors import DamagedShotError, HeatlightError, InputError, OutputError, SessionError
 from heatlight.model.calibration import Calibration
 from heatlight.model.progress import Progress, no_progress
 from heatlight.storage.freshness import Freshness
 from heatlight.storage.layout import shot_name
-from heatlight.storage.result import (
-    RECORD_NAME,
-    RESULT_NAMES,
-    ResultRecord,
-    read_result,
-    record_in,
-)
+from heatlight.storage.result import RECORD_NAME, RESULT_NAMES, record_in
 from heatlight.storage.session import Annotation, Session
-from heatlight.workflows.exporting.card import ContactSheets, data_set_card, thumbnail_strip
+from heatlight.workflows.exporting.card import ContactSheets, data_set_card
 from heatlight.workflows.exporting.folder import CARD_NAME, DESCRIPTION_NAME, ExportFolder
-from heatlight.workflows.exporting.images import ImageExport, kind_of_images
+from heatlight.workflows.exporting.images import ImageExport, kind_of_export
 from heatlight.workflows.exporting.manifest import Manifest
 from heatlight.workflows.exporting.privacy import Privacy
-from heatlight.workflows.exporting.shot import (
-    SHOT_FILE_NAMES,
-    PreparedShot,
-    describe_shot,
-    prepare_shot,
-    write_shot,
-)
+from heatlight.workflows.exporting.shot import SHOT_FILE_NAMES, PreparedShot, prepare_shot
 
 
 @dataclass(slots=True, kw_only=True)
@@ -92,26 +73,13 @@ def export_session(
     """
     if method:
         find_method(method)
-    kind = kind_of_images(image_format, layout)
-    if kind != "images" and not images:
-        raise UsageError("--format and --layout are for --images. Add it.", code="option_unused")
-    if include_location and image_format != "8-bit":
-        raise UsageError(
-            f"{image_format} images have no EXIF to hold a position. Leave out --include-location.",
-            code="option_unused",
-        )
-    opened = Session.open(session)
-    export = _Export(
-        opened,
-        ExportFolder(Path(out), opened, kind if images else "data set"),
-        method,
-        load_calibration(calibration) if calibration else None,
-        Privacy(include_location, include_serials),
-        progress,
-    )
+    privacy, opened = Privacy(include_location, include_serials), Session.open(session)
+    folder = ExportFolder(Path(out), opened, kind_of_export(images, image_format, layout, privacy))
+    geometry = load_calibration(calibration) if calibration else None
+    export = _Export(opened, folder, method, geometry, privacy, progress)
     export.choose_shots([tags] if isinstance(tags, str) else list(tags))
     if images:
-        export.write_images(ImageExport(export.folder, export.privacy, image_format, layout))
+        export.write_images(ImageExport(folder, privacy, image_format, layout))
     else:
         export.write_data_set()
     return export.report
@@ -157,32 +125,30 @@ class _Export:
         folder, report = self.folder, self.report
         if not self._shot_ids and not folder.shot_ids():
             raise self._nothing_to_export()
-        if self.method and self._shot_ids and not self._has_results():
-            earlier = filter(None, map(self._exported_result, self._shot_ids))
-            if all(record.method != self.method for record in earlier):
-                raise self._nothing_to_export()
+        if self.method and self._shot_ids and not any(map(self._results, self._shot_ids)):
+            raise self._nothing_to_export()
         with folder.locked():
             for shot_id in folder.shot_ids():
                 self._require_same_shot(shot_id)
             manifest, sheets = Manifest(folder), ContactSheets(folder)
-            for shot_id in report.rejected:
-                folder.remove(shot_id)
-            for shot_id in filter(set(folder.shot_ids()).__contains__, report.without_tag):
-                self._attempt(self._withdraw_untagged, shot_id)
+            for shot_id in folder.shot_ids():
+                if shot_id in report.rejected:
+                    folder.remove(shot_id)
+                elif shot_id in report.without_tag:
+                    self._attempt(self._withdraw_untagged, shot_id)
             self._export_each(partial(self._write_shot, manifest, sheets))
             for shot_id in sorted(set(folder.shot_ids()) - set(report.shots)):
                 self._leave_unlisted(shot_id)
-            sheets.finish()
+            sheets.write_page()
             report.card_kept = folder.is_edited(CARD_NAME)
             if not report.card_kept:
-                with folder.writing() as staging:
-                    card = data_set_card(manifest.rows, self.privacy, report.scales)
-                    (staging / CARD_NAME).write_bytes(card.encode())
+                with folder.writing(CARD_NAME) as file:
+                    file.write_bytes(data_set_card(manifest.rows, self.privacy, report.scales))
             report.rows_set_aside = manifest.write()
 
     def write_images(self, images: ImageExport) -> None:
         folder, report, session = self.folder, self.report, self.session
-        if not folder.index.images and not self._has_results():
+        if not folder.index.images and not any(map(self._results, self._shot_ids)):
             raise self._nothing_to_export()
         with folder.locked():
             # An image stays if it could not be made again, unless its shot is rejected.
@@ -198,10 +164,9 @@ class _Export:
 
     def _write_image(self, images: ImageExport, shot_id: str) -> None:
         self.session.shot_path(shot_id)
-        results = list(self.session.results(shot_id, self.method))
-        prepared = self._prepare(shot_id, results) if results else None
+        prepared = self._prepare(shot_id) if self._results(shot_id) else None
         if prepared and prepared.result:
-            self.report.images[shot_id] = images.write(prepared, read_result(prepared.result))
+            self.report.images[shot_id] = images.write(prepared, prepared.result)
             self._count(prepared)
         elif self._checksum(shot_id) in self.folder.index.images.values():
             self.report.results_kept.append(shot_id)
@@ -209,28 +174,24 @@ class _Export:
             self.report.without_result.append(shot_id)
 
     def _write_shot(self, manifest: Manifest, sheets: ContactSheets, shot_id: str) -> None:
-        folder = self.folder
-        here, earlier = folder.path / shot_id, self._exported_result(shot_id)
-        results = list(self.session.results(shot_id, self.method))
-        if earlier and self.method in (None, earlier.method):
-            results.append(here)
-        elif not results:
+        folder, here = self.folder, self.folder.path / shot_id
+        if not self._results(shot_id):
             self._require_replaceable(shot_id)
-        prepared = self._prepare(shot_id, results)
-        description = describe_shot(prepared, self._annotations[shot_id], self.privacy)
-        row, strip = manifest.row_for(description), thumbnail_strip(prepared)
+        prepared, had_result = self._prepare(shot_id), bool(record_in(here))
+        description = prepared.description(self._annotations[shot_id], self.privacy)
+        row = manifest.row_for(description)
         with folder.writing(shot_id) as staging:
-            write_shot(staging, prepared, description, self.privacy)
+            prepared.write(staging, description, self.privacy)
+            sheets.add(row, prepared)
             left_over = {name for name in SHOT_FILE_NAMES if not (staging / name).exists()}
             if prepared.result == here:  # set edits aside, or the copy would record them as ours
                 self.report.results_kept.append(shot_id)
                 for name in filter(folder.is_edited, (f"{shot_id}/{n}" for n in RESULT_NAMES)):
                     folder.set_aside(name)
         # An albedo that has lost its record is still this shot's, and may be the only one.
-        for name in sorted(left_over if earlier else left_over - set(RESULT_NAMES)):
+        for name in sorted(left_over if had_result else left_over - set(RESULT_NAMES)):
             folder.remove(f"{shot_id}/{name}")
         manifest.rows.append(row)
-        sheets.add(row, strip)
         self._count(prepared)
         if not prepared.has_labels:
             self.report.without_labels.append(shot_id)
@@ -271,24 +232,25 @@ class _Export:
 
     def _require_replaceable(self, shot_id: str) -> None:
         """Raise before an exported result goes that the session could not supply again."""
-        earlier = self._exported_result(shot_id)
+        earlier = record_in(self.folder.path / shot_id)
         if earlier and not any(self.session.results(shot_id, earlier.method)):
             raise InputError(
                 f"{self.folder.path / shot_id} holds a result by {earlier.method} that the session "
                 "does not have, so it is left as it is. Delete it, or choose another --out."
             )
 
-    def _exported_result(self, shot_id: str) -> ResultRecord | None:
-        return record_in(self.folder.path / shot_id)
+    def _results(self, shot_id: str) -> list[Path]:
+        """Those that may be exported: the session's, the latest first, then the export's own."""
+        results, here = list(self.session.results(shot_id, self.method)), self.folder.path / shot_id
+        earlier = record_in(here)
+        return [*results, here] if earlier and self.method in (None, earlier.method) else results
 
     def _checksum(self, shot_id: str) -> str | None:
         return self.session.shot_checksum(shot_id) or self._recorded.get(shot_name(shot_id))
 
-    def _prepare(self, shot_id: str, results: list[Path]) -> PreparedShot:
+    def _prepare(self, shot_id: str) -> PreparedShot:
+        results = self._results(shot_id)
         return prepare_shot(self.session, shot_id, calibration=self.calibration, results=results)
-
-    def _has_results(self) -> bool:
-        return any(any(self.session.results(i, self.method)) for i in self._shot_ids)
 
     def _nothing_to_export(self) -> SessionError:
         if not self._shot_ids:

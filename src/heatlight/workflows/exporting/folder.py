@@ -11,7 +11,7 @@ import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from pathlib import Path, PurePath
 from typing import Any, Literal
@@ -19,7 +19,8 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from heatlight.atomic import PARTIAL_SUFFIX, explained_write_errors, staged_directory, write_whole
+from heatlight import atomic
+from heatlight.atomic import explained_write_errors
 from heatlight.errors import OutputError
 from heatlight.storage.layout import SHOT_ID, ids_in
 from heatlight.storage.session import Session
@@ -29,7 +30,7 @@ CARD_NAME = "README.md"
 DESCRIPTION_NAME = "shot.json"
 _LOCK_NAME = ".export.lock"
 _JOURNAL_NAME = ".export.journal"  # files written since the index was saved, in case of a kill
-_TEMPORARY = f".*.{'[0-9a-f]' * 8}{PARTIAL_SUFFIX}"
+_TEMPORARY = f".*.{'[0-9a-f]' * 8}{atomic.PARTIAL_SUFFIX}"
 _DATA_SET_NAMES = rf"manifest\.csv|README\.md|contact_sheet(_\d+)?\.png|{SHOT_ID.pattern}"
 
 
@@ -86,30 +87,22 @@ class ExportFolder:
                 lock.release()
 
     def save_index(self) -> None:
-        content = self.index.model_dump(exclude_defaults=True)
-        write_whole(self.path / INDEX_NAME, json.dumps(content, indent=1, sort_keys=True) + "\n")
+        text = json.dumps(self.index.model_dump(exclude_defaults=True), indent=1, sort_keys=True)
+        atomic.write_whole(self.path / INDEX_NAME, text + "\n")
         (self.path / _JOURNAL_NAME).unlink(missing_ok=True)
 
     @contextmanager
-    def writing(self, subfolder: str = "", *, edits_stay: bool = False) -> Iterator[Path]:
-        """Yield an empty folder, whose files then replace those of the same names in `subfolder`.
-
-        `edits_stay` is for files that are meant to be edited: the user's version stays in use.
-        """
-        written, last = {}, DESCRIPTION_NAME if subfolder else None
-        with staged_directory(self.path / subfolder, last=last) as staging:
-            yield staging
-            for file in sorted(filter(Path.is_file, staging.rglob("*"))):
-                name = PurePath(subfolder, file.relative_to(staging)).as_posix()
-                checksum = crc32(file.read_bytes())
-                if not self.is_edited(name) or self._checksum(name) == checksum:
-                    written[name] = checksum
-                elif edits_stay:
-                    self.edits_kept.append(name)
-                    file.unlink()
-                else:
-                    self.set_aside(name)
-                    written[name] = checksum
+    def writing(self, name: str) -> Iterator[Path]:
+        """Yield a path to write, or for a shot a folder to fill. It then replaces `name`."""
+        target, is_shot = self.path / name, SHOT_ID.fullmatch(name)
+        stage = partial(atomic.staged_directory, last=DESCRIPTION_NAME)
+        with stage(target) if is_shot else atomic.atomic_file(target) as path:
+            yield path
+            files = {f"{name}/{x.name}": x for x in path.iterdir()} if is_shot else {name: path}
+            written = {each: crc32(file.read_bytes()) for each, file in sorted(files.items())}
+            for each in filter(self.is_edited, written):
+                if self._checksum(each) != written[each]:
+                    self.set_aside(each)
             with (self.path / _JOURNAL_NAME).open("a", encoding="utf-8") as journal:
                 print(json.dumps(written), file=journal)
         self.index.files_crc32 |= written
@@ -166,37 +159,31 @@ class ExportFolder:
 
     def _read_index(self) -> Index:
         with explained_write_errors(self.path):
-            entries = sorted(self.path.iterdir()) if self.path.exists() else []
             try:
                 index = Index.model_validate_json((self.path / INDEX_NAME).read_bytes())
             except (FileNotFoundError, ValidationError):
-                names = _DATA_SET_NAMES if self._kind == "data set" else "images|masks"
-                ours = re.compile(f"{names}|{INDEX_NAME}", re.IGNORECASE)
-                if taken := next((entry for entry in entries if ours.fullmatch(entry.name)), None):
-                    raise OutputError(
-                        f"{taken} is not from an export that can be updated, and would be "
-                        "replaced. Choose a new or an empty folder for --out.",
-                        code="not_an_export",
-                    ) from None
-                return Index(
-                    format="heatlight-export",
-                    format_version=2,
-                    session_id=self._session_id,
-                    kind=self._kind,
-                )
-        if index.session_id != self._session_id:
+                return self._new_index()
+        if (index.session_id, index.kind) != (self._session_id, self._kind):
+            differs = "kind" if index.session_id == self._session_id else "session"
             raise OutputError(
-                f"{self.path} holds another session's export. Choose another --out.",
-                code="other_session",
-            )
-        if index.kind != self._kind:
-            raise OutputError(
-                f"{self.path} holds an export of another kind ({index.kind}). "
+                f"{self.path} holds an export ({index.kind}) of another {differs}. "
                 "Choose another --out.",
-                code="other_kind",
+                code=f"other_{differs}",
             )
         index.images = {n: shot for n, shot in index.images.items() if PurePath(n).name == n}
         return index
+
+    def _new_index(self) -> Index:
+        names = _DATA_SET_NAMES if self._kind == "data set" else "images|masks"
+        for entry in sorted(self.path.iterdir()) if self.path.exists() else ():
+            if re.fullmatch(f"{names}|{INDEX_NAME}", entry.name, re.IGNORECASE):
+                raise OutputError(
+                    f"{entry} is not from an export that can be updated, and would be replaced. "
+                    "Choose a new or an empty folder for --out.",
+                    code="not_an_export",
+                )
+        ours = {"format": "heatlight-export", "format_version": 2, "kind": self._kind}
+        return Index.model_validate({"session_id": self._session_id, **ours})
 
     def _recover(self) -> None:
         subfolders = (self.path / name for name in ("images", "masks", *self.shot_ids()))
@@ -217,7 +204,7 @@ class ExportFolder:
         index, card = self.index, self.path / CARD_NAME
         for shot_id in self.shot_ids():
             files = self.description(shot_id).get("files_crc32", {})
-            index.files_crc32 |= {f"{shot_id}/{name}": crc for name, crc in files.items()}
+            index.files_crc32 |= {f"{shot_id}/{name}": crc for name, crc in sorted(files.items())}
         if card.is_file() and hashlib.sha256(card.read_bytes()).hexdigest() == index.card_sha256:
             index.files_crc32[CARD_NAME] = crc32(card.read_bytes())
         index.format_version, index.card_sha256 = 2, ""

@@ -3,12 +3,12 @@
 import io
 import math
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import chain, count
 from pathlib import Path, PurePath
+from typing import Any
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
@@ -23,7 +23,7 @@ from heatlight.imaging.colour import linear_to_srgb, percentiles, srgb_preview
 from heatlight.imaging.formats.exif import exif_for, upright
 from heatlight.imaging.writing import encode_picture, write_png
 from heatlight.model.arrays import FloatImage, Pixels, size_of
-from heatlight.model.decomposition import Decomposition
+from heatlight.storage.result import read_result
 from heatlight.workflows.decomposing.solving import thermal_view
 from heatlight.workflows.exporting.folder import ExportFolder
 from heatlight.workflows.exporting.privacy import Privacy
@@ -56,9 +56,9 @@ class ImageExport:
     image_format: str
     layout: str
 
-    def write(self, prepared: PreparedShot, result: Decomposition) -> str:
+    def write(self, prepared: PreparedShot, result_folder: Path) -> str:
         """Write a shot's albedo and its mask, and return the photograph's name for them."""
-        pair, shot = prepared.pair, prepared.shot
+        pair, shot, result = prepared.pair, prepared.shot, read_result(result_folder)
         orientation = int(shot.visible_camera.exif.get("Orientation", 1))
         # Specks of clipped paint have no confidence either, but must not leave holes in a texture.
         speck_px = 2 * round(_SPECK * max(pair.thermal.shape) / 2) + 1
@@ -73,18 +73,13 @@ class ImageExport:
         # White is 1 in every image. Only the earliest results go higher, and are scaled.
         albedo = albedo / np.float32(max(percentiles(albedo, [99.5])[0], 1))
         name = self._reserve(self._file_name(prepared), prepared.checksum)
-        with self.folder.writing(edits_stay=True) as staging:
-            image, mask = (staging / file for file in self._files_of(name))
-            for file in (image, mask):
-                file.parent.mkdir(exist_ok=True)
-            if self.image_format in _DEEP_FORMATS:
-                _DEEP_FORMATS[self.image_format][1](image, np.ascontiguousarray(albedo))
-            else:
-                picture = Image.fromarray(srgb_preview(albedo, white=1))
-                exif = _exif(prepared, self.privacy)
-                xmp = _dji_xmp(shot.location) if self.privacy.include_location else b""
-                picture.save(image, exif=exif, xmp=xmp, quality=97, subsampling=0)
-            write_png(mask, usable * np.uint8(255))
+        image, mask = self._files_of(name)
+        if self._may_replace(image):
+            with self.folder.writing(image) as file:
+                self._save(file, PurePath(image).suffix, np.ascontiguousarray(albedo), prepared)
+        if self._may_replace(mask):
+            with self.folder.writing(mask) as file:
+                write_png(file, usable * np.uint8(255))
         self.withdraw(prepared.checksum, keeping=name)
         return name
 
@@ -104,14 +99,25 @@ class ImageExport:
                 exif, xmp = picture.getexif(), picture.info.pop("xmp", b"")
                 if exif.pop(IFD.GPSInfo, None) is None and _DJI.encode() not in xmp:
                     continue
-                if folder.is_edited(name):  # it stays the user's, who also keeps the original
+                is_users = folder.is_edited(name)
+                if is_users:  # it stays theirs, and they also keep the original
                     folder.set_aside(name)
-                    with atomic_file(folder.path / name) as temporary:
-                        picture.save(temporary, picture.format, exif=exif, quality="keep")
-                else:
-                    with folder.writing() as staging:
-                        (staging / name).parent.mkdir()
-                        picture.save(staging / name, picture.format, exif=exif, quality="keep")
+                with atomic_file(folder.path / name) if is_users else folder.writing(name) as file:
+                    picture.save(file, picture.format, exif=exif, quality="keep")
+
+    def _save(self, file: Path, suffix: str, albedo: FloatImage, prepared: PreparedShot) -> None:
+        if self.image_format in _DEEP_FORMATS:
+            _DEEP_FORMATS[self.image_format][1](file, albedo)
+        else:
+            picture = Image.fromarray(srgb_preview(albedo, white=1))
+            kind = "PNG" if suffix.lower() == ".png" else "JPEG"
+            picture.save(file, kind, **_tags(prepared, self.privacy), quality=97, subsampling=0)
+
+    def _may_replace(self, name: str) -> bool:
+        """Images and masks are meant to be retouched, so the user's version stays in use."""
+        if is_edited := self.folder.is_edited(name):
+            self.folder.edits_kept.append(name)
+        return not is_edited
 
     def _files_of(self, name: str) -> tuple[str, str]:
         if self.layout == "realitycapture":
@@ -144,22 +150,29 @@ class ImageExport:
         shot = prepared.shot
         reading = shot.visible_camera.read_from
         name = reading.file if reading else f"{shot.source_name or prepared.shot_id}.jpg"
-        name = _NOT_IN_NAMES.sub("_", self.privacy.without_serials(name, shot))
+        name = _NOT_IN_NAMES.sub("_", self.privacy.text(name, shot))
         stem = PurePath(name).stem.strip(". ").encode()[:_LONGEST_STEM_BYTES]
         # A layer is named after the original, whatever its own format.
         suffix = PurePath(name).suffix if self.layout == "realitycapture" else self._suffix(name)
         return PurePath((stem.decode(errors="ignore") or prepared.shot_id) + suffix)
 
 
-def kind_of_images(image_format: str, layout: str) -> str:
+def kind_of_export(images: bool, image_format: str, layout: str, privacy: Privacy) -> str:
     """What export.json calls such a folder. Raises if it cannot be written."""
     for given, known in ((image_format, ("8-bit", *_DEEP_FORMATS)), (layout, _LAYOUTS)):
         if given not in known:
             raise UsageError(f"{given!r} is not one of {', '.join(known)}.", code="unknown_choice")
+    unusual = [choice for choice in (image_format, layout) if choice not in ("8-bit", "colmap")]
+    if unusual and not images:
+        raise UsageError("--format and --layout are for --images. Add it.", code="option_unused")
+    if privacy.include_location and image_format != "8-bit":
+        raise UsageError(
+            f"{image_format} images have no EXIF to hold a position. Leave out --include-location.",
+            code="option_unused",
+        )
     if image_format == "exr" and not find_spec("OpenEXR"):
         raise MissingDependencyError("EXR files need OpenEXR. Run `pip install heatlight[exr]`.")
-    unusual = (choice for choice in (image_format, layout) if choice not in ("8-bit", "colmap"))
-    return ", ".join(["images", *unusual])
+    return ", ".join(["images", *unusual]) if images else "data set"
 
 
 def _srgb_16_bit(albedo: FloatImage) -> Pixels:
@@ -197,21 +210,18 @@ _DEEP_FORMATS = {
 }
 
 
-def _dji_xmp(location: Mapping[str, object]) -> bytes:
-    """A drone's gimbal angles and RTK fix, which photogrammetry tools read from XMP."""
-    names = filter(re.compile(rf"{_DJI}:\w+", re.ASCII).fullmatch, location)
-    attributes = " ".join(f"{name}={quoteattr(str(location[name]))}" for name in names)
-    return _XMP.format(attributes).encode() if attributes else b""
-
-
-def _exif(prepared: PreparedShot, privacy: Privacy) -> Image.Exif:
-    shot = prepared.shot
-    camera = shot.visible_camera
+def _tags(prepared: PreparedShot, privacy: Privacy) -> dict[str, Any]:
+    """EXIF, and a drone's gimbal angles and RTK fix, which photogrammetry tools read from XMP."""
+    shot, camera = prepared.shot, prepared.shot.visible_camera
     texts = {name: getattr(camera, name) for name in ("vendor", "model", "exif")}
-    camera = replace(camera, **privacy.without_serials(texts, shot))
+    camera = replace(camera, **privacy.record(texts, shot))
     lens = prepared.calibration and prepared.calibration.visible_lens
     if lens and "FocalLengthIn35mmFilm" not in camera.exif:  # as from a rig, which writes no EXIF
         per_px = _FILM_DIAGONAL_MM / math.hypot(*size_of(prepared.pair.visible))
         focal = {"FocalLengthIn35mmFilm": round(abs(lens.focal_px[0]) * per_px)}
         camera = replace(camera, exif=camera.exif | focal)
-    return exif_for(camera, shot.location if privacy.include_location else None)
+    location = shot.location if privacy.include_location else {}
+    names = filter(re.compile(rf"{_DJI}:\w+", re.ASCII).fullmatch, location)
+    attributes = " ".join(f"{name}={quoteattr(str(location[name]))}" for name in names)
+    xmp = _XMP.format(attributes) if attributes else ""
+    return {"exif": exif_for(camera, location), "xmp": xmp.encode()}

@@ -9,7 +9,7 @@ from itertools import chain, count, zip_longest
 from pathlib import Path
 from typing import Any
 
-from heatlight.atomic import atomic_file
+from heatlight.atomic import write_whole
 from heatlight.errors import OutputError
 from heatlight.storage.layout import SHOT_ID
 from heatlight.workflows.exporting.folder import DESCRIPTION_NAME, ExportFolder, crc32
@@ -76,9 +76,9 @@ class Manifest:
     def write(self) -> int:
         """Returns how many of the user's rows wait beside the export for their shot's return."""
         if self._replaced:
-            _write_table(self._folder.place_for_edit("replaced_cells.csv"), self._replaced)
-        with self._folder.writing() as staging:
-            _write_table(staging / MANIFEST_NAME, self.rows, COLUMNS)
+            write_whole(self._folder.place_for_edit("replaced_cells.csv"), _table(self._replaced))
+        with self._folder.writing(MANIFEST_NAME) as file:
+            file.write_bytes(_table(self.rows, COLUMNS))
         listed = {row["shot_id"] for row in self.rows}
         self._written |= {shot_id: self._ours[shot_id] for shot_id in listed}
         waiting = [row for shot_id, row in self._earlier.items() if shot_id not in listed]
@@ -100,7 +100,7 @@ class Manifest:
 
     def _keep_waiting(self, rows: Iterable[Row]) -> None:
         if rows := list(rows):
-            _write_table(self._waiting, rows)
+            write_whole(self._waiting, _table(rows))
         elif self._waiting.exists():
             self._waiting.unlink()
             with suppress(OSError):  # it stays if it holds anything else
@@ -142,12 +142,12 @@ def _by_shot(path: Path) -> dict[str, Row]:
     return {row["shot_id"]: row for row in rows if SHOT_ID.fullmatch(row["shot_id"])}
 
 
-def _write_table(path: Path, rows: list[Row], columns: Iterable[str] = ()) -> None:
-    # Without the byte-order mark, Excel garbles every accented letter.
-    with atomic_file(path) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as f:
-        writer = csv.DictWriter(f, list(dict.fromkeys(chain(columns, *rows))))
-        writer.writeheader()
-        writer.writerows(rows)
+def _table(rows: list[Row], columns: Iterable[str] = ()) -> bytes:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(chain(columns, *rows))))
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode("utf-8-sig")  # without that mark, Excel garbles accented letters
 
 
 def _checksums(row: Row) -> Row:

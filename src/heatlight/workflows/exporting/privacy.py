@@ -7,7 +7,6 @@ from typing import Any
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.shot import Shot
 
-REDACTED = "[serial]"
 _SHORTEST_SERIAL = 4  # a shorter one identifies nothing, and would match all over a note
 _IDENTIFYING_WORDS = {
     *("serial", "serialnumber", "sn", "id", "uid", "uuid", "guid", "mac", "ip", "address"),
@@ -15,7 +14,8 @@ _IDENTIFYING_WORDS = {
 }
 _LOCATING_WORDS = {"gps", "latitude", "longitude", "altitude", "lat", "lon", "location", "place"}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_PATH = re.compile(r"(?<![\w.])(?:[A-Za-z]:[\\/]|\\\\|~?/)(?!\s)(?:[^\\/\"'\n]+[\\/])+")
+_FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:[\\/]|\\\\|~?/)(?!\s)(?:[^\\/\"'\n]+[\\/])+")
+_CALIBRATION_DETAILS = ("views", "rejected", "quality")  # board points, file names and advice
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,38 +29,33 @@ class Privacy:
         """A camera's description, less the settings whose names mark them as private."""
         private = set() if self.include_serials else _IDENTIFYING_WORDS
         private = private if self.include_location else private | _LOCATING_WORDS
-        kept = {key: value for key, value in camera.settings.items() if not _words(key) & private}
-        described = asdict(camera) | {"settings": kept}
+        described = asdict(camera)
+        for name in camera.settings:
+            if not private.isdisjoint(map(str.lower, _WORD.findall(name))):
+                del described["settings"][name]
         if not self.include_serials:
             del described["serial"]
         return described
 
-    def without_serials(self, value: Any, shot: Shot) -> Any:
+    def text(self, text: str, shot: Shot) -> str:
         """A shot's serial numbers also turn up in file names, rig names, model names and notes."""
         serials = {
-            str(text).strip()
+            str(value).strip()
             for camera in (shot.visible_camera, shot.thermal_camera)
-            for key, text in [("serial", camera.serial), *camera.settings.items()]
+            for key, value in [("serial", camera.serial), *camera.settings.items()]
             if "serial" in key.lower() and "port" not in key.lower()
         }
         hidden = sorted((s for s in serials if len(s) >= _SHORTEST_SERIAL), key=len, reverse=True)
         if self.include_serials or not hidden:
-            return value
+            return text
         pattern = rf"(?<!\d)(?:{'|'.join(map(re.escape, hidden))})(?!\d)"
-        return _replaced(value, re.compile(pattern, re.IGNORECASE), REDACTED)
+        return re.sub(pattern, "[serial]", text, flags=re.IGNORECASE)
 
-
-def without_folders(value: Any) -> Any:
-    return _replaced(value, _PATH, "")
-
-
-def _replaced(value: Any, pattern: re.Pattern[str], replacement: str) -> Any:
-    if isinstance(value, dict):
-        return {key: _replaced(item, pattern, replacement) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_replaced(item, pattern, replacement) for item in value]
-    return pattern.sub(replacement, value) if isinstance(value, str) else value
-
-
-def _words(name: str) -> set[str]:
-    return {word.lower() for word in _WORD.findall(name)}
+    def record(self, value: Any, shot: Shot) -> Any:
+        """JSON values with no serials or folders, and with only the geometry of a calibration."""
+        if isinstance(value, dict):
+            left_out = _CALIBRATION_DETAILS if "visible_from_thermal" in value else ()
+            return {key: self.record(x, shot) for key, x in value.items() if key not in left_out}
+        if isinstance(value, list):
+            return [self.record(item, shot) for item in value]
+        return self.text(_FOLDERS.sub("", value), shot) if isinstance(value, str) else value
