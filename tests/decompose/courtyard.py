@@ -4,8 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
-from heatlight.capture.sim.canvas import Canvas
 from heatlight.capture.sim.scene import Scene
+from heatlight.capture.sim.surfaces import Canvas
 from heatlight.imaging.writing import write_png, write_tiff
 from heatlight.model.pair import AlignedPair
 

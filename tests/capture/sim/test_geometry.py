@@ -6,11 +6,11 @@ import pytest
 
 from heatlight.calibration.mapping import thermal_from_visible
 from heatlight.capture.sim.boards import HeldBoard, cropped_pose, numbered_pose
-from heatlight.capture.sim.canvas import FLOOR_Y
 from heatlight.capture.sim.optics import Optics
 from heatlight.capture.sim.rendering import render_board_pair, render_scene
 from heatlight.capture.sim.settings import SMALL, SimSettings
 from heatlight.capture.sim.stage import Projection, scene_seen_by
+from heatlight.capture.sim.surfaces import FLOOR_Y
 from heatlight.imaging.colour import grey
 from heatlight.model.board import Board
 

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
-from heatlight.capture.sim.canvas import Canvas
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.scene import Scene
 from heatlight.capture.sim.settings import SMALL
+from heatlight.capture.sim.surfaces import Canvas
 from heatlight.imaging.colour import grey
 from heatlight.imaging.develop import develop_visible
 

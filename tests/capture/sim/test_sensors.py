@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from heatlight.capture.sim.sensors import ColourSensor, Microbolometer
+from heatlight.capture.sim.cameras import ColourSensor, Microbolometer
 from heatlight.capture.sim.settings import SMALL
 from heatlight.imaging.develop import develop_visible
 from heatlight.imaging.radiometry import to_kelvin
@@ -10,22 +10,21 @@ from heatlight.model.shot import Take
 WALL_K = np.full((64, 80), 300, np.float32)
 
 
-def lit_sensor(radiance, **changes):
-    sensor = ColourSensor(SMALL.model_copy(update=changes))
-    sensor.light(np.full((120, 160, 3), radiance, np.float32))
-    return sensor
+def read(sensor, radiance, exposure_s):
+    return sensor.expose(np.full((120, 160, 3), radiance, np.float32), exposure_s)()
 
 
 @pytest.mark.parametrize("pattern", ["RGGB", "GRBG", "GBRG", "BGGR"])
 def test_each_mosaic_develops_to_the_colour_that_lit_it(pattern):
-    sensor = lit_sensor([0.8, 0.4, 0.1], bayer_pattern=pattern)
-    colour = develop_visible([Take(sensor.read(0.003))], sensor.info)[0].mean(axis=(0, 1))
+    sensor = ColourSensor(SMALL.model_copy(update={"bayer_pattern": pattern}))
+    take = Take(read(sensor, [0.8, 0.4, 0.1], 0.003))
+    colour = develop_visible([take], sensor.info)[0].mean(axis=(0, 1))
     np.testing.assert_allclose(colour / colour[1], [2, 1, 0.25], rtol=0.01)
 
 
 def test_counts_rise_from_the_black_level_with_shot_noise_and_then_clip():
-    sensor = lit_sensor(1.0)
-    dark, dim, bright, clipped = (sensor.read(s)[::2, 1::2] for s in (0, 5e-4, 2e-3, 0.01))
+    sensor = ColourSensor(SMALL)
+    dark, dim, bright, clipped = (read(sensor, 1, s)[::2, 1::2] for s in (0, 5e-4, 2e-3, 0.01))
     black_dn = sensor.info.black_level_dn
     assert dark.mean() == pytest.approx(black_dn, abs=0.1)
     assert dark.std() == pytest.approx(1.5, abs=0.1)

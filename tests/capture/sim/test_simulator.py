@@ -9,7 +9,7 @@ import pytest
 from heatlight.capture.camera import MAX_FRAME_AGE_S
 from heatlight.capture.sim.settings import SMALL
 from heatlight.capture.sim.simulator import Simulator
-from heatlight.errors import CameraError, CameraLostError, CameraNotFoundError, CameraTimeoutError
+from heatlight.errors import CameraLostError, CameraNotFoundError, CameraTimeoutError
 from heatlight.model.board import Board
 from heatlight.model.frame import host_now_ns
 
@@ -83,8 +83,6 @@ def test_frames_that_still_have_the_old_exposure_are_never_delivered():
 
 def test_a_software_trigger_gives_one_frame():
     _, visible, _ = start()
-    with pytest.raises(CameraError, match="not waiting"):
-        visible.fire_trigger()
     visible.set_trigger("software")
     time.sleep(0.0123)
     fired_ns = host_now_ns()

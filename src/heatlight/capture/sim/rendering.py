@@ -1,15 +1,17 @@
 """The simulator's pictures with no cameras and no waiting, for tests and evaluation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import cv2
 import numpy as np
 
 from heatlight.capture.sim.boards import BoardPose, HeldBoard, numbered_pose
+from heatlight.capture.sim.cameras import USUAL_EXPOSURE_S, ColourSensor, Microbolometer
 from heatlight.capture.sim.optics import Optics
-from heatlight.capture.sim.sensors import USUAL_EXPOSURE_S, ColourSensor, Microbolometer
 from heatlight.capture.sim.settings import SimSettings
-from heatlight.capture.sim.stage import Projection, ScheduledLight, Stage, scene_seen_by
+from heatlight.capture.sim.stage import LightStep, Moment, Projection, Stage, scene_seen_by
 from heatlight.model.arrays import FloatImage, Pixels, Points
 from heatlight.model.board import Board
 from heatlight.model.pair import AlignedPair
@@ -17,7 +19,6 @@ from heatlight.model.shot import Shot, Take, Transient
 
 _FRAMES_AVERAGED = 5
 _TRANSIENT_TIME_CONSTANTS = np.linspace(-0.25, 2.0, 28)
-
 _SHOT_NOISE = 0.005  # of a white surface in the sun
 
 
@@ -59,27 +60,21 @@ def render_scene(
     colour, bolometer = ColourSensor(settings), Microbolometer(settings)
     bolometer.corrected_at_s = settings.powered_on_s
 
-    def thermal_dn(scene_k: FloatImage) -> FloatImage:
-        return _mean(
-            [bolometer.read(scene_k, settings.powered_on_s) for _ in range(_FRAMES_AVERAGED)]
-        )
+    def thermal_dn(seen: Moment) -> FloatImage:
+        return _average(partial(bolometer.read, seen.temperature_k(), settings.powered_on_s))
 
     transient = None
     if settings.light == "lamp":
         times_s = tuple((_TRANSIENT_TIME_CONSTANTS * settings.time_constant_s).tolist())
-        warming = replace(stage, changes=(ScheduledLight(0, "lamp", 1.0),))
-        frames = [thermal_dn(warming.moment(round(t * 1e9)).temperature_k()) for t in times_s]
+        warming = replace(stage, changes=(LightStep(0, "lamp", 1.0),))
+        frames = [thermal_dn(warming.moment(round(t * 1e9))) for t in times_s]
         transient = Transient(np.stack(frames), times_s)
 
     radiance = moment.radiance()
-    colour.light(radiance)
-    bracket = (
-        Take(_mean([colour.read(exposure_s) for _ in range(_FRAMES_AVERAGED)]), exposure_s)
-        for exposure_s in (USUAL_EXPOSURE_S, 4 * USUAL_EXPOSURE_S)
-    )
+    bracket_s = (USUAL_EXPOSURE_S, 4 * USUAL_EXPOSURE_S)
     shot = Shot(
-        visible=tuple(bracket),
-        thermal=Take(thermal_dn(moment.temperature_k())),
+        visible=tuple(Take(_average(colour.expose(radiance, each)), each) for each in bracket_s),
+        thermal=Take(thermal_dn(moment)),
         visible_camera=colour.info,
         thermal_camera=bolometer.info,
         rig_name="sim",
@@ -113,8 +108,8 @@ def render_board_pair(
     )
 
 
-def _mean(frames: list[Pixels]) -> FloatImage:
-    return np.mean(frames, axis=0, dtype=np.float32)
+def _average(read: Callable[[], Pixels]) -> FloatImage:
+    return np.mean([read() for _ in range(_FRAMES_AVERAGED)], axis=0, dtype=np.float32)
 
 
 def _onto_visible(thermal: FloatImage, optics: Optics) -> FloatImage:

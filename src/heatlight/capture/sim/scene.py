@@ -1,15 +1,12 @@
 """One physical scene, drawn from a seed: the light on its surfaces, and the heat it leaves."""
 
-from functools import cached_property
-
 import cv2
 import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
-from heatlight.capture.sim.canvas import FLOOR_Y, Canvas, Painter
 from heatlight.capture.sim.settings import Lighting
-from heatlight.capture.sim.surfaces import Surfaces, build_surfaces
+from heatlight.capture.sim.surfaces import FLOOR_Y, Canvas, Painter, Surfaces, build_surfaces
 from heatlight.imaging.colour import grey
 from heatlight.model.arrays import FloatImage, Points
 
@@ -31,17 +28,28 @@ class Scene:
         self.seed = seed
         self.canvas = canvas
         self.surfaces: Surfaces = build_surfaces(self._rng(0), canvas)
-        self._shading: dict[Lighting, FloatImage] = {}
+        # The temperature with no light: near the air's, but not the same everywhere.
+        self.unlit_k = AIR_K + 0.12 * canvas.mottle(self._rng(3), 5)
+        self.slowness = 1.4 - 0.8 * self.surfaces.insulation  # time constants over the wall's
+        self._shadings: dict[Lighting, FloatImage] = {}
 
     def shading(self, light: Lighting) -> FloatImage:
-        """(H, W, 3) irradiance."""
-        if light not in self._shading:
-            self._shading[light] = (
-                daylight(self._rng(1), self.surfaces)
-                if light == "sun"
-                else np.dstack([lamplight(self._rng(2), self.surfaces)] * 3)
-            )
-        return self._shading[light]
+        if light not in self._shadings:
+            self._shadings[light] = self._irradiance(light)
+        return self._shadings[light]
+
+    def _irradiance(self, light: Lighting) -> FloatImage:
+        """(H, W, 3), and about 1 on the sunlit wall."""
+        rng = self._rng(1 if light == "sun" else 2)
+        direct, diffuse = _direct_light(rng, self.surfaces), _open_sky(self.surfaces)
+        if light == "sun":  # which is warm, under a blue sky
+            sky = rng.uniform(0.17, 0.25) * diffuse
+            return direct[..., None] * _SUN_RGB + sky[..., None] * _SKY_RGB
+        # A white floodlight, and what the room throws back of it.
+        x, y = self.canvas.rays()
+        aim_x, aim_y = rng.uniform(-0.15, 0.15, 2).tolist()
+        beam = 1.25 / (1 + ((x - aim_x) ** 2 + (y - aim_y) ** 2) / 0.4) ** 2
+        return np.dstack([direct * beam + 0.16 * diffuse] * 3)
 
     def warming_k(self, light: Lighting) -> FloatImage:
         """The rise in temperature once this light has been on for long.
@@ -56,16 +64,6 @@ class Scene:
         length_px = _CONDUCTION_LENGTH * self.canvas.px_per_unit
         return _conduct(heat * _KELVIN_PER_HEAT * (0.75 + 0.5 * surfaces.insulation), length_px)
 
-    @cached_property
-    def unlit_k(self) -> FloatImage:
-        """The temperature with no light: near the air's, but not the same everywhere."""
-        return AIR_K + 0.12 * self.canvas.mottle(self._rng(3), 5)
-
-    @property
-    def slowness(self) -> FloatImage:
-        """Each surface's time constant over the wall's."""
-        return 1.4 - 0.8 * self.surfaces.insulation
-
     def _rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, stream])
 
@@ -75,22 +73,6 @@ def _conduct(heat: FloatImage, length_px: float) -> FloatImage:
         2 - 2 * np.cos(np.pi * np.arange(count, dtype=np.float32) / count) for count in heat.shape
     )
     return fft.idctn(fft.dctn(heat) / (1 + length_px**2 * (rows[:, None] + columns)))
-
-
-def daylight(rng: Generator, surfaces: Surfaces) -> FloatImage:
-    """(H, W, 3) irradiance from a warm sun and a blue sky; about 1 on the sunlit wall."""
-    direct = _direct_light(rng, surfaces)
-    sky = rng.uniform(0.17, 0.25) * _open_sky(surfaces)
-    return direct[..., None] * _SUN_RGB + sky[..., None] * _SKY_RGB
-
-
-def lamplight(rng: Generator, surfaces: Surfaces) -> FloatImage:
-    """(H, W) irradiance from a white floodlight, and what the room throws back of it."""
-    direct = _direct_light(rng, surfaces)
-    x, y = surfaces.canvas.rays()
-    aim_x, aim_y = rng.uniform(-0.15, 0.15, 2).tolist()
-    beam = 1.25 / (1 + ((x - aim_x) ** 2 + (y - aim_y) ** 2) / 0.4) ** 2
-    return direct * beam + 0.16 * _open_sky(surfaces)
 
 
 def _direct_light(rng: Generator, surfaces: Surfaces) -> FloatImage:
@@ -151,11 +133,8 @@ def _shadows_on_wall(rng: Generator, canvas: Canvas) -> FloatImage:
     for x, y in crown + rng.normal(0, [0.09, 0.055], (16, 2)):
         tree.disc(x, y, rng.uniform(0.025, 0.055), _BLOCKED)
     passed = np.ones(canvas.size_px[::-1], np.float32)
-    for painter, penumbra in (
-        (railing, 0.0009),
-        (branch, 0.002),
-        (tree, rng.uniform(0.008, 0.016)),
-    ):
+    penumbrae = {railing: 0.0009, branch: 0.002, tree: rng.uniform(0.008, 0.016)}
+    for painter, penumbra in penumbrae.items():
         passed *= canvas.blur(cv2.extractChannel(painter.layers()[0], 0), penumbra)
     return passed
 
@@ -197,15 +176,13 @@ def _leaf(painter: Painter, stalk: Points, angle: float, length: float) -> None:
     turn = np.linspace(0, 2 * np.pi, 20)[:, None]
     along, across = (1 - np.cos(turn)) / 2, 0.22 * np.sin(turn) * np.abs(np.sin(turn)) ** 0.6
     outline = stalk + length * (along * _heading(angle) + across * _heading(angle + np.pi / 2))
-    painter.polygon(outline.tolist(), _BLOCKED)
+    painter.polygon(outline, _BLOCKED)
 
 
 def _stroke(painter: Painter, start: Points, end: Points, width: float) -> None:
     run = end - start
     half = width / 2 * np.array([-run[1], run[0]]) / np.linalg.norm(run)
-    painter.polygon(
-        np.array([start + half, end + half, end - half, start - half]).tolist(), _BLOCKED
-    )
+    painter.polygon([start + half, end + half, end - half, start - half], _BLOCKED)
 
 
 def _heading(angle: float) -> Points:

@@ -12,7 +12,7 @@ from heatlight.capture.sim.boards import BoardPose, HeldBoard, cropped_pose, num
 from heatlight.capture.sim.cameras import SimulatedColourCamera, SimulatedThermalCamera
 from heatlight.capture.sim.optics import Optics
 from heatlight.capture.sim.settings import Lighting, SimSettings
-from heatlight.capture.sim.stage import ScheduledLight, Stage, WavedBoard
+from heatlight.capture.sim.stage import LightStep, Stage, WavedBoard
 from heatlight.model.arrays import FloatImage, Points
 from heatlight.model.board import Board
 from heatlight.model.calibration import Calibration
@@ -40,10 +40,10 @@ class Simulator:
         strengths = {settings.light: 1.0 if settings.light == "sun" else 0.0}
         stage = Stage(settings.seed, Optics(settings), strengths)
         self._stages = [(host_now_ns(), stage)]  # the recent ones, each with its start
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
         self.thermal_ticks = Ticks.from_now(settings.thermal_rate_hz)
         self.cables = {band: object() for band in BANDS}  # `plug` brings a new one
-        self.delivered: deque[tuple[Band, int, int]] = deque(maxlen=_FRAMES_REMEMBERED)
+        self.delivered: deque[tuple[tuple[Band, int], int]] = deque(maxlen=_FRAMES_REMEMBERED)
 
     def open_camera(self, band: Band) -> SimulatedColourCamera | SimulatedThermalCamera:
         return SimulatedColourCamera(self) if band == "visible" else SimulatedThermalCamera(self)
@@ -53,36 +53,33 @@ class Simulator:
         begun = (stage for since_ns, stage in reversed(self._stages) if since_ns <= time_ns)
         return next(begun, self._stages[0][1])
 
-    # The truth
-
     @property
-    def optics(self) -> Optics:
-        return self._stages[-1][1].optics
+    def _stage(self) -> Stage:
+        return self._stages[-1][1]
+
+    # The truth
 
     def calibration(self) -> Calibration:
         """Exact for the rig as it stands now, knocks included."""
-        return self.optics.calibration()
+        return self._stage.optics.calibration()
 
     def thermal_from_visible(self, points_xy: Points, *, distance_m: float | None = None) -> Points:
-        return self.optics.thermal_from_visible(points_xy, distance_m)
+        return self._stage.optics.thermal_from_visible(points_xy, distance_m)
 
     def truth(self) -> Truth:
-        moment = self._stages[-1][1].moment(host_now_ns())
+        moment = self._stage.moment(host_now_ns())
         albedo = moment.stage.view.albedo.copy()
         return Truth(albedo, moment.stage.shading(), moment.radiance(), moment.temperature_k())
 
     def true_time_ns(self, band: Band, frame_id: int) -> int:
         """When the middle of a delivered frame's exposure really was."""
-        return next(
-            row[2] for row in reversed(self.delivered.copy()) if row[:2] == (band, frame_id)
-        )
+        return dict(self.delivered.copy())[band, frame_id]
 
     # What the rig looks at
 
     def next_scene(self) -> None:
         """Move to the next seed's scene, whose heat has settled in the present light."""
-        with self._lock:
-            self._change(seed=self._stages[-1][1].seed + 1, changes=())
+        self._change(seed=self._stage.seed + 1, changes=())
 
     def show_board(self, board: Board, pose: BoardPose) -> None:
         self._change(board=HeldBoard(board, pose))
@@ -97,7 +94,7 @@ class Simulator:
             return self.hide_board()
         board = Board(*settings.board_points, settings.board_pattern, square_mm)
         place = cropped_pose if settings.board_held == "cropped" else numbered_pose
-        return self.show_board(board, place(board, self.optics, pose_number))
+        return self.show_board(board, place(board, self._stage.optics, pose_number))
 
     def wave_board(self, board: Board, *, hold_s: float = 0.8) -> None:
         """Hold the board still at one new pose after another."""
@@ -141,9 +138,8 @@ class Simulator:
 
     def knock(self, dx_px: float, dy_px: float) -> None:
         """Turn the thermal camera so that its picture moves by this many of its own pixels."""
-        with self._lock:
-            old_x, old_y = self.optics.knock_px
-            self._change(optics=Optics(self.settings, (old_x + dx_px, old_y + dy_px)))
+        old_x, old_y = self._stage.optics.knock_px
+        self._change(optics=Optics(self.settings, (old_x + dx_px, old_y + dy_px)))
 
     def move(self, speed_px_s: float) -> None:
         """Sway the whole rig from side to side, in visible pixels a second; 0 stops it."""
@@ -161,19 +157,15 @@ class Simulator:
         self.cables.setdefault(band, object())
 
     def _set_light(self, light: Lighting, strength: float, settled: bool) -> int:
-        with self._lock:
-            old = self._stages[-1][1]
-            lit = replace(old, strengths={**old.strengths, light: strength})
-            change = ScheduledLight(host_now_ns(), light, strength - old.strengths.get(light, 0.0))
-            changes = () if settled else (*old.unsettled_changes(change.time_ns), change)
-            self._begin(replace(lit, changes=changes), change.time_ns)
-            return change.time_ns
+        old, now_ns = self._stage, host_now_ns()
+        change = LightStep(now_ns, light, strength - old.strengths.get(light, 0.0))
+        changes = () if settled else (*old.unsettled_changes(now_ns), change)
+        self._change(now_ns, strengths=old.strengths | {light: strength}, changes=changes)
+        return now_ns
 
-    def _change(self, **fields: Any) -> None:
-        with self._lock:
-            self._begin(replace(self._stages[-1][1], **fields), host_now_ns())
-
-    def _begin(self, stage: Stage, time_ns: int) -> None:
+    def _change(self, time_ns: int | None = None, **fields: Any) -> None:
         """The list is replaced whole, so that the cameras need no lock."""
-        old = sum(since_ns < time_ns - _HISTORY_NS for since_ns, _ in self._stages[1:])
-        self._stages = [*self._stages[old:], (time_ns, stage)]
+        with self._lock:
+            stage, time_ns = replace(self._stage, **fields), time_ns or host_now_ns()
+            old = sum(since_ns < time_ns - _HISTORY_NS for since_ns, _ in self._stages[1:])
+            self._stages = [*self._stages[old:], (time_ns, stage)]

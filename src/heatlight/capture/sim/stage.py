@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from heatlight.capture.sim.boards import HeldBoard, numbered_pose
-from heatlight.capture.sim.canvas import Canvas
 from heatlight.capture.sim.optics import Optics
 from heatlight.capture.sim.scene import Scene
 from heatlight.capture.sim.settings import Lighting
+from heatlight.capture.sim.surfaces import Canvas
 from heatlight.model.arrays import FloatImage
 from heatlight.model.board import Board
 from heatlight.model.frame import Band
@@ -84,7 +84,7 @@ class View:
         self.time_constant_s = thermal(scene.slowness) * np.float32(optics.settings.time_constant_s)
 
 
-class ScheduledLight(NamedTuple):
+class LightStep(NamedTuple):
     time_ns: int
     light: Lighting
     step: float
@@ -105,7 +105,7 @@ class Stage:
     seed: int
     optics: Optics
     strengths: dict[Lighting, float]
-    changes: tuple[ScheduledLight, ...] = ()  # those that the heat may still be following
+    changes: tuple[LightStep, ...] = ()  # those that the heat may still be following
     board: HeldBoard | WavedBoard | None = None
     card: Card | None = None  # fills the colour camera's view; "blank" fills both
     hand_since_ns: int | None = None
@@ -131,7 +131,7 @@ class Stage:
         warming_at_ns = time_ns if self.unsettled_changes(time_ns) else None
         return Moment(self, board, shift_px, warming_at_ns, hand_m)
 
-    def unsettled_changes(self, time_ns: int) -> tuple[ScheduledLight, ...]:
+    def unsettled_changes(self, time_ns: int) -> tuple[LightStep, ...]:
         settled_ns = _SETTLED_TIME_CONSTANTS * self.optics.settings.time_constant_s * 1e9
         return tuple(change for change in self.changes if time_ns - change.time_ns < settled_ns)
 

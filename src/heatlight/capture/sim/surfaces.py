@@ -1,24 +1,32 @@
-"""A courtyard's surfaces: a decorated wall, paving, and the round things that stand on it."""
+"""A courtyard's surfaces, painted on a canvas: a decorated wall, paving, and round things on it.
 
+Scene units: the colour camera is at the origin and looks along +z, with x to the right and y
+down, at a wall that stands at z = 1. Canvas point (x, y) is whatever the ray (x, y, 1) meets.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
 
-from heatlight.capture.sim.canvas import (
-    FLOOR_Y,
-    HALF_HEIGHT,
-    HALF_WIDTH,
-    Canvas,
-    Colour,
-    Finish,
-    Painter,
-    pick,
-    vary,
-)
 from heatlight.imaging.colour import srgb_to_linear
-from heatlight.model.arrays import FloatImage
+from heatlight.model.arrays import FloatImage, Pixels, Size
+
+HALF_WIDTH = 0.5
+HALF_HEIGHT = 0.4
+FLOOR_Y = 0.225
+
+Window = tuple[slice, slice]
+Colour = tuple[int, ...]  # sRGB, 0 to 255
+Box = tuple[float, float, float, float]  # left, top, right, bottom
+
+_OVERSAMPLING = 2
+_LINEAR = srgb_to_linear(np.arange(256) / 255)
 
 _RELIEF_DEPTH = 0.005
 
@@ -34,6 +42,111 @@ _CHART = [
     (54, 62, 148), (70, 148, 74), (176, 54, 60), (232, 198, 40), (186, 84, 148), (40, 134, 162),
     (240, 240, 238), (200, 200, 200), (160, 160, 160), (122, 122, 122), (86, 86, 86), (54, 54, 54),
 ]  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class Canvas:
+    px_per_unit: int
+
+    @property
+    def size_px(self) -> Size:
+        return round(2 * HALF_WIDTH * self.px_per_unit), round(2 * HALF_HEIGHT * self.px_per_unit)
+
+    def rays(self) -> tuple[FloatImage, FloatImage]:
+        """Each pixel's x as a row and y as a column, which broadcast to the whole canvas."""
+        x, y = ((np.arange(count) + 0.5) / self.px_per_unit for count in self.size_px)
+        return (x - HALF_WIDTH).astype("f4")[None], (y - HALF_HEIGHT).astype("f4")[:, None]
+
+    def window(self, left: float, top: float, right: float, bottom: float) -> Window:
+        """The rows and columns that cover a box."""
+        rows, columns = (
+            slice(*(max(0, round((edge + half) * self.px_per_unit) + pad) for edge, pad in ends))
+            for half, ends in (
+                (HALF_HEIGHT, ((top, -1), (bottom, 1))),
+                (HALF_WIDTH, ((left, -1), (right, 1))),
+            )
+        )
+        return rows, columns
+
+    def sample(self, layer: Pixels, x: FloatImage, y: FloatImage) -> FloatImage:
+        """A layer's values at scene positions, mirrored beyond the canvas."""
+        columns = (x + HALF_WIDTH) * self.px_per_unit - 0.5
+        rows = (y + HALF_HEIGHT) * self.px_per_unit - 0.5
+        return cv2.remap(layer, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+
+    def blur(self, layer: FloatImage, sigma: float) -> FloatImage:
+        """A Gaussian blur whose width is in scene units."""
+        return cv2.GaussianBlur(layer, (0, 0), max(sigma * self.px_per_unit, 0.3))
+
+    def mottle(self, rng: np.random.Generator, cells: int) -> FloatImage:
+        """Smooth noise of about unit strength, the same for any resolution."""
+        lattice = rng.standard_normal((round(cells * HALF_HEIGHT / HALF_WIDTH), cells), np.float32)
+        method = cv2.INTER_CUBIC if cells < self.size_px[0] else cv2.INTER_AREA
+        return cv2.resize(lattice, self.size_px, interpolation=method)
+
+
+class Finish(NamedTuple):
+    """What a surface is made of. Each value runs from 0 to 1, and 0.5 is the wall's."""
+
+    relief: float = 0.5  # how far it stands out
+    infrared: float = 0.5  # how much of the light's infrared it absorbs
+    insulation: float = 0.5  # how hot, and how quickly, a given heat makes it
+
+    def as_colour(self) -> Colour:
+        return tuple(round(255 * part) for part in self)
+
+
+class Painter:
+    def __init__(self, canvas: Canvas, background: Colour) -> None:
+        self._scale = canvas.px_per_unit * _OVERSAMPLING
+        size = (canvas.size_px[0] * _OVERSAMPLING, canvas.size_px[1] * _OVERSAMPLING)
+        self._colour = Image.new("RGB", size, background)
+        self._finish = Image.new("RGB", size, Finish().as_colour())
+        self._pens = ImageDraw.Draw(self._colour), ImageDraw.Draw(self._finish)
+
+    def polygon(self, points: Iterable[Any], colour: Colour, finish: Finish | None = None) -> None:
+        """With no finish, this is a coat of paint on whatever is there."""
+        corners = [self._pixel(x, y) for x, y in points]
+        self._pens[0].polygon(corners, fill=colour)
+        if finish is not None:
+            self._pens[1].polygon(corners, fill=finish.as_colour())
+
+    def box(self, box: Box, colour: Colour, finish: Finish | None = None) -> None:
+        left, top, right, bottom = box
+        self.polygon([(left, top), (right, top), (right, bottom), (left, bottom)], colour, finish)
+
+    def disc(
+        self, x: float, y: float, radius: float, colour: Colour, finish: Finish | None = None
+    ) -> None:
+        self.polygon(arc(x, y, radius, 2 * np.pi), colour, finish)
+
+    def text(self, x: float, y: float, words: str, height: float, colour: Colour) -> None:
+        font = ImageFont.load_default(size=max(1.0, height * self._scale))
+        weight = round(0.025 * height * self._scale)
+        self._pens[0].text(self._pixel(x, y), words, colour, font, "mm", stroke_width=weight)
+
+    def layers(self) -> tuple[FloatImage, FloatImage]:
+        """Linear RGB albedo, and the three values of the finish."""
+        albedo = cv2.LUT(np.asarray(self._colour.reduce(_OVERSAMPLING)), _LINEAR)
+        return albedo, np.asarray(self._finish.reduce(_OVERSAMPLING), np.float32) / np.float32(255)
+
+    def _pixel(self, x: float, y: float) -> tuple[float, float]:
+        return (x + HALF_WIDTH) * self._scale, (y + HALF_HEIGHT) * self._scale
+
+
+def arc(x: float, y: float, radius: float, angle: float) -> Iterable[tuple[float, float]]:
+    angles = np.linspace(0, angle, 48)
+    return zip(x + radius * np.cos(angles), y - radius * np.sin(angles), strict=True)
+
+
+def vary(rng: np.random.Generator, colour: Colour, amount: float) -> Colour:
+    """The colour made a little lighter or darker, and tinted less than that."""
+    factors = 1 + amount * (rng.uniform(-1, 1) + 0.25 * rng.uniform(-1, 1, 3))
+    return tuple(np.clip(np.multiply(colour, factors), 30, 242).astype(int).tolist())
+
+
+def pick(rng: np.random.Generator, colours: Sequence[Colour]) -> Colour:
+    return colours[int(rng.integers(len(colours)))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,24 +198,18 @@ def build_surfaces(rng: Generator, canvas: Canvas) -> Surfaces:
 
 def _props(rng: Generator) -> list[Ball]:
     """A clipped shrub in a round pot, a stone ball and a child's ball."""
-    pot_x, stone_x, toy_x = rng.permutation([-0.28, -0.11, 0.12, 0.29])[:3] + rng.uniform(
-        -0.025, 0.025, 3
-    )
+    places = rng.permutation([-0.28, -0.11, 0.12, 0.29])[:3]
+    pot_x, stone_x, toy_x = places + rng.uniform(-0.025, 0.025, 3)
     pot, shrub, stone, toy = rng.uniform([0.042, 0.052, 0.04, 0.03], [0.05, 0.064, 0.052, 0.038])
     tilt = rng.uniform(-0.9, 0.9)
     clay, green, white = (192, 112, 74), (92, 134, 62), (234, 232, 226)
+    toy_axis = (np.sin(tilt), 0.9 * np.cos(tilt), 0.436 * np.cos(tilt))
+    toy_colours = (pick(rng, PAINTS), white)
     return [
         Ball((pot_x, FLOOR_Y - 0.8 * pot, 0.915), pot, (clay, clay, white), stripes=8),
         Ball((pot_x, FLOOR_Y - 1.4 * pot - 0.8 * shrub, 0.914), shrub, (green,), roughness=0.22),
         Ball((stone_x, FLOOR_Y - stone, 0.9), stone, ((208, 202, 190),), insulation=0.35),
-        Ball(
-            (toy_x, FLOOR_Y - toy, 0.84),
-            toy,
-            (pick(rng, PAINTS), white),
-            axis=(np.sin(tilt), 0.9 * np.cos(tilt), 0.436 * np.cos(tilt)),
-            stripes=5,
-            insulation=0.75,
-        ),
+        Ball((toy_x, FLOOR_Y - toy, 0.84), toy, toy_colours, toy_axis, stripes=5, insulation=0.75),
     ]
 
 
@@ -181,7 +288,7 @@ def _door(rng: Generator, painter: Painter, x: float) -> None:
         (0.0, _INK, Finish(relief=0.05, insulation=0.8)),
     ):
         painter.box((x - half - margin, top, x + half + margin, FLOOR_Y), paint, finish)
-        painter.disc(x, top, half + margin, paint, finish, upper_half=True)
+        painter.polygon(arc(x, top, half + margin, np.pi), paint, finish)
     wood, plank = Finish(relief=0.25, infrared=0.4, insulation=0.8), 2 * half / 6
     for left in x - half + plank * np.arange(6):
         across = np.linspace(left + 0.0008, left + plank - 0.0008, 8)
@@ -239,13 +346,13 @@ def _mural(rng: Generator, painter: Painter, x: float) -> None:
             angles = 2 * np.pi * (petal + np.array([-0.55, 0, 0.55])) / petals
             radii = np.array([0.068, 0.118 - 0.016 * (petal % 2), 0.068])
             tips = zip(x + radii * np.cos(angles), y + radii * np.sin(angles), strict=True)
-            painter.polygon(list(tips), PAINTS[petal % 2])
+            painter.polygon(tips, PAINTS[petal % 2])
         for radius, paint in zip((0.064, 0.046, 0.03), (paints[0], _WHITE, paints[1]), strict=True):
             painter.disc(x, y, radius, paint)
         return
     for radius, paint in zip(np.linspace(0.108, 0.028, 5), paints, strict=False):
         for band, colour in ((radius, paint), (radius - 0.016, _WHITE)):
-            painter.disc(x, y, band, colour, upper_half=True)
+            painter.polygon(arc(x, y, band, np.pi), colour)
             painter.box((x - band, y, x + band, 0.035), colour)
 
 
