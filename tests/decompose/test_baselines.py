@@ -12,6 +12,7 @@ from heatlight.imaging.colour import grey
 from heatlight.model.pair import AlignedPair
 from heatlight.model.shot import Transient
 from tests.decompose.scenes import spotted_wall
+from tests.refusals import refused
 
 PATCHES = np.random.default_rng(0).uniform(0.1, 0.9, (4, 5, 3))
 ALBEDO = np.kron(PATCHES, np.ones((20, 20, 1))).astype(np.float32)
@@ -69,14 +70,14 @@ def test_missing_pixels_of_the_photograph_are_filled_from_around_them(solve):
 
 
 @pytest.mark.parametrize(
-    ("transient", "cause"),
+    ("transient", "code"),
     [
-        (warming(-100 * PAIR.thermal), "does not warm up"),
-        (Transient(np.zeros((2, 80, 100)), (-1.0, 1.0)), "Record for longer"),
+        (warming(-100 * PAIR.thermal), "no_warming"),
+        (Transient(np.zeros((2, 80, 100)), (-1.0, 1.0)), "short_transient"),
     ],
 )
-def test_jolht_refuses_a_transient_that_shows_no_warming(transient, cause):
-    with pytest.raises(InputError, match=cause):
+def test_jolht_refuses_a_transient_that_shows_no_warming(transient, code):
+    with refused(InputError, code):
         solve_jolht(PAIR, transient)
 
 
@@ -91,9 +92,9 @@ def test_near_infrared_tells_grey_paint_from_shadow_where_retinex_cannot():
 
 
 @pytest.mark.parametrize(
-    ("nir", "cause"),
-    [(None, "--nir"), (np.ones((9, 9)), r"is \(9, 9\)"), (np.zeros((96, 128)), "black")],
+    ("nir", "code"),
+    [(None, "no_nir"), (np.ones((9, 9)), "nir_size"), (np.zeros((96, 128)), "nir_black")],
 )
-def test_nir_needs_its_image_on_the_photographs_pixels(nir, cause):
-    with pytest.raises(InputError, match=cause):
+def test_nir_needs_its_image_on_the_photographs_pixels(nir, code):
+    with refused(InputError, code):
         decompose_pair(spotted_wall().pair, method="nir", nir=nir)

@@ -124,9 +124,8 @@ def _by_hot_spot(
         for image in (visible_level(visible[window]), filled, usable[window])
     )
     low, high, peak = percentiles(celsius, [5, 90, 99.9], cover > 0.99)
-    if high - low > _WELL_WARMED_K or peak - high < max(
-        _SPOT_EXCESS_K, _SPOT_EXCESS_SHARE * (high - low)
-    ):
+    least_excess_k = max(_SPOT_EXCESS_K, _SPOT_EXCESS_SHARE * (high - low))
+    if high - low > _WELL_WARMED_K or peak - high < least_excess_k:
         return
     spot = (celsius > (high + peak) / 2).view(np.uint8)
     rim = (cv2.morphologyEx(spot, cv2.MORPH_GRADIENT, np.ones((3, 3))) > 0) & (cover > 0.99)

@@ -7,6 +7,7 @@ from numpy.polynomial import Polynomial
 
 from heatlight.decompose.filters import resized
 from heatlight.decompose.inputs import unmeasured_pixels
+from heatlight.decompose.tiling import cropped
 from heatlight.imaging.colour import grey, percentiles
 from heatlight.model.arrays import FloatImage, size_of
 from heatlight.model.corrections import Reference
@@ -34,18 +35,15 @@ def relative_gain(albedo: FloatImage, confidence: FloatImage) -> float:
 
 def check_patch(pair: AlignedPair, reference: Reference) -> None:
     """Refuse a patch whose albedo the pair cannot tell."""
-    window = reference.window(size_of(pair.visible))
-    patch = AlignedPair(
-        visible=pair.visible[window],
-        thermal=pair.thermal[window],
-        clipped=None if pair.clipped is None else pair.clipped[window],
-    )
-    if unmeasured_pixels(patch).mean() > 0.25 or _colours(pair.visible, [reference]).min() <= 0:
+    is_black = _colours(pair.visible, [reference]).min() <= 0
+    x, y, width, height = reference.box_px
+    patch = cropped(pair, (x, y, width, height))
+    if unmeasured_pixels(patch).mean() > 0.25 or is_black:
         raise reference.refusal(
             "is clipped or black in the photograph. Choose a greyer one, or a better exposed shot.",
             "reference_clipped",
         )
-    if pair.seen is not None and pair.seen[window].mean() < 0.5:
+    if patch.seen is not None and patch.seen.mean() < 0.5:
         raise reference.refusal(
             "is out of the thermal camera's view, so its shading is unknown. "
             "Choose one that both cameras saw.",

@@ -51,7 +51,8 @@ def solve_jolht(pair: AlignedPair, transient: Transient | None) -> tuple[FloatIm
     if not (known.any() and rise[known].mean() > 0 and reflected[known].mean() > 0):
         raise InputError(
             "The recorded scene does not warm up, or its photograph is black. "
-            "Switch the lamp on when asked, and leave it on for the photograph."
+            "Switch the lamp on when asked, and leave it on for the photograph.",
+            code="no_warming",
         )
     absorbed = np.maximum(rise, 0) * (reflected[known].mean() / rise[known].mean())
     pixel_px = pair.thermal_pixel_px
@@ -74,7 +75,8 @@ def final_rise(transient: Transient, *, pooling_px: float = 1.0) -> FloatImage:
     if np.count_nonzero(lit_s) < _LEAST_LIT_FRAMES:
         raise InputError(
             f"The transient has {np.count_nonzero(lit_s)} frames with the lamp on, and jolht "
-            f"needs {_LEAST_LIT_FRAMES}. Record for longer."
+            f"needs {_LEAST_LIT_FRAMES}. Record for longer.",
+            code="short_transient",
         )
     frames = np.nan_to_num(transient.pixels_dn.astype(np.float32), posinf=0, neginf=0, copy=False)
     frames -= frames.mean(axis=0)

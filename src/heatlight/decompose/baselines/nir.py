@@ -57,17 +57,21 @@ def _checked(nir: Pixels | None, pair: AlignedPair) -> FloatImage:
     if nir is None:
         raise InputError(
             "The nir method needs a near-infrared image on the photograph's pixels, and this "
-            "pair has none. Give it with --nir, or use another method."
+            "pair has none. Give it with --nir, or use another method.",
+            code="no_nir",
         )
     if np.shape(nir) not in (pair.thermal.shape, pair.visible.shape):
         raise InputError(
             f"The near-infrared image is {np.shape(nir)} and the photograph {pair.visible.shape}. "
-            "Resample it to the photograph's pixels."
+            "Resample it to the photograph's pixels.",
+            code="nir_size",
         )
     level = np.maximum(grey(linear_levels(np.asarray(nir))), 0)
     level = filled(level, np.isfinite(level))
     if not level.any():
-        raise InputError("The near-infrared image is black. Give one of the lit scene.")
+        raise InputError(
+            "The near-infrared image is black. Give one of the lit scene.", code="nir_black"
+        )
     return level
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, connected_components
-from scipy.sparse.linalg import LinearOperator, cg, spsolve
+from scipy.sparse.linalg import aslinearoperator, cg, spsolve
 
 from heatlight.decompose.consistency.matching import Overlap, Overlaps
 from heatlight.decompose.consistency.views import ShotView, Views, tone_of
@@ -70,7 +70,7 @@ class Group:
         self.members = list(self._fields)  # the views' indices
         # How far the field moved each reference. Steadying could hide a card that one frame shows.
         drifts = [
-            (views[index].at(anchor) - self._with_field(index).at(anchor))[0, :3]
+            (views[index].at(anchor) - self._finished(index, steadied=False).at(anchor))[0, :3]
             for index in self.members
             if (anchor := views[index].anchor_uv) is not None
         ]
@@ -80,7 +80,8 @@ class Group:
         self.reference_spread = float(np.expm1(np.ptp(drifts, axis=0).max())) if drifts else 0.0
         self.difference_before = self._difference(views[index] for index in self.members)
         self.difference = self._difference(map(self._finished, self.members))
-        gains = map(_relative_gain, map(self._finished, self.members))
+        finished = (self._finished(index).values for index in self.members)
+        gains = (relative_gain(np.exp(values[..., :3]), values[..., 3]) for values in finished)
         self._shift = np.mean(drifts, axis=0) if drifts else np.log(min(gains))
 
     def corrected(self, index: int, result: Decomposition) -> Decomposition:
@@ -97,13 +98,11 @@ class Group:
         view = self._views[index]
         return view.values[..., :3] + drawn_field(self._fields[index], view.tone.astype(np.float32))
 
-    def _with_field(self, index: int, extra: FloatImage | float = 0.0) -> ShotView:
-        view = self._views[index]
-        values = np.dstack([self._log_albedo(index) + extra, view.values[..., 3]])
-        return replace(view, values=values)
-
-    def _finished(self, index: int) -> ShotView:
-        return self._with_field(index, self._steadying(index) if index in self._fixed_views else 0)
+    def _finished(self, index: int, *, steadied: bool = True) -> ShotView:
+        view, log_albedo = self._views[index], self._log_albedo(index)
+        if steadied and index in self._fixed_views:
+            log_albedo += self._steadying(index)
+        return replace(view, values=np.dstack([log_albedo, view.values[..., 3]]))
 
     def _steadying(self, index: int) -> FloatImage:
         """A camera that stood still matches at every pixel, so each is pulled to its median.
@@ -144,10 +143,6 @@ def _fixed_views(overlaps: Overlaps) -> dict[int, list[int]]:
             frames[second] = frames.setdefault(first, [first])
             frames[first].append(second)
     return frames
-
-
-def _relative_gain(view: ShotView) -> float:
-    return relative_gain(np.exp(view.values[..., :3]), view.values[..., 3])
 
 
 def _solve_fields(views: Views, overlaps: Overlaps) -> dict[int, FloatImage]:
@@ -238,7 +233,9 @@ def _solve_window(
     for _ in range(_ROUNDS):
         error = np.square(gap - basis @ changes).mean(axis=1)
         robust = weight / (1 + error / _OUTLIER**2)
-        normal = _normal_equations(basis, robust, prior)
+        # The normal equations are never multiplied out, which would take several times the memory.
+        left, middle, right = map(aslinearoperator, (basis.T, sparse.diags(robust), basis))
+        normal = left @ middle @ right + aslinearoperator(prior)
         scaling = sparse.diags(1 / (basis.power(2).T @ robust + prior.diagonal()))
         for channel, wanted in enumerate((basis.T @ (robust[:, None] * gap)).T):
             start = changes[:, channel]
@@ -268,15 +265,6 @@ def _equations(
     return sparse.vstack(blocks, "csr"), np.vstack(gaps), np.concatenate(weights)
 
 
-def _normal_equations(
-    basis: sparse.csr_matrix, weight: FloatImage, prior: sparse.csr_matrix
-) -> LinearOperator:
-    """Never multiplied out, which would take several times the memory."""
-    return LinearOperator(
-        prior.shape, lambda x: basis.T @ (weight * (basis @ x)) + prior @ x, dtype=np.float32
-    )
-
-
 def _prior(view: ShotView) -> sparse.spmatrix:
     places = np.random.default_rng(0).random((_PROBES, 2))
     confidence = _LEAST_CONFIDENCE + view.at(places)[:, 3]
@@ -286,13 +274,10 @@ def _prior(view: ShotView) -> sparse.spmatrix:
 
 @cache
 def _field_roughness() -> sparse.spmatrix:
-    at_one_tone = _SMOOTHNESS * sparse.kronsum(_roughness(_NODES), _roughness(_NODES))
-    return sparse.kronsum(at_one_tone, _TONE_SMOOTHNESS * _roughness(_TONES)) / _FIELD_SIZE
-
-
-def _roughness(nodes: int) -> sparse.spmatrix:
-    across = sparse.diags([-1.0, 1.0], [0, 1], (nodes - 1, nodes))
-    return across.T @ across
+    steps = (sparse.diags([-1.0, 1.0], [0, 1], (n - 1, n)) for n in (_NODES, _TONES))
+    in_space, in_tone = (step.T @ step for step in steps)
+    at_one_tone = _SMOOTHNESS * sparse.kronsum(in_space, in_space)
+    return sparse.kronsum(at_one_tone, _TONE_SMOOTHNESS * in_tone) / _FIELD_SIZE
 
 
 def _basis(view: ShotView, points_uv: Points) -> sparse.csr_matrix:

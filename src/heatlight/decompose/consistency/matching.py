@@ -249,10 +249,8 @@ def _bent(first: ShotView, second: ShotView, match: _Match) -> list[_Match]:
     is_still = np.abs(match.xy - _pixels(first)).max() < _INLIER_PX  # flow would chase shadows
     if is_still or match.unlike.sum() < 0.1 * match.alike.sum():
         return [match]
-    ours, theirs = (
-        first.textures[0],
-        cv2.remap(second.textures[0], match.xy, None, cv2.INTER_LINEAR),
-    )
+    ours = first.textures[0]
+    theirs = cv2.remap(second.textures[0], match.xy, None, cv2.INTER_LINEAR)
     finder = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     flow = finder.calc(ours, np.where(match.inside, theirs, ours), None)
     return [match, _compare(first, second, match.plane, flow)]

@@ -111,6 +111,7 @@ def make_view(result: Decomposition, reference: Reference | None = None) -> Shot
     small = shrink_to_fit(albedo, _VALUE_SIDE_PX)
     log_albedo, anchor_uv, card = _log(small, _ALBEDO_FLOOR), None, None
     brightness = shrink_to_fit(levels[0], _VALUE_SIDE_PX)
+    confidence = resized(result.confidence, size_of(small))
     dark, light = np.percentile(brightness, [2, 98])
     limits = float(dark), float(max(light, dark + _LEAST_TONE_RANGE))
     if reference:
@@ -120,9 +121,7 @@ def make_view(result: Decomposition, reference: Reference | None = None) -> Shot
     return ShotView(
         textures=textures,
         features=_features(_texture(levels[0]), _texture(levels[1]), size_of(textures[0])),
-        values=np.dstack([log_albedo, resized(result.confidence, size_of(small))]).astype(
-            np.float16
-        ),
+        values=np.dstack([log_albedo, confidence]).astype(np.float16),
         tone=resized(_between(brightness, limits), size_of(small)).astype(np.float16),
         tone_limits=limits,
         anchor_uv=anchor_uv,

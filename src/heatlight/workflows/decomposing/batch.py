@@ -180,8 +180,7 @@ def decompose_folder(
         folders = [folder] if thermal_folder is None else [folder, Path(thermal_folder)]
         sources, unmatched = find_shot_files(folders, pairs)
     else:
-        found = match_folders(folder, Path(thermal_folder))
-        sources, unmatched = list(found.pairs), list(found.unmatched)
+        sources, unmatched = match_folders(folder, Path(thermal_folder))
     if not sources:
         raise InputError(
             f"{folder} is not a session, and holds no pairs of visible and thermal images. "
