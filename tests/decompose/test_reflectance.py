@@ -151,7 +151,8 @@ def test_the_command_takes_several_patches_and_says_why_one_is_not_enough(cli, t
 
 
 def test_corrections_that_an_earlier_release_stored_keep_their_stamp(tmp_path):
-    (tmp_path / "19e07ed07af68d3f.json").write_text(
+    (tmp_path / "corrections").mkdir()
+    (tmp_path / "corrections" / "19e07ed07af68d3f.json").write_text(
         '{"light":[[1,2,3,4]],"paint":[],"sky":[],"reference":"5,6,7,8=0.18","masked":false}'
     )
     assert read_corrections(tmp_path, "19e07ed07af68d3f").references == (
