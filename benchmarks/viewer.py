@@ -92,11 +92,11 @@ def shot_s(state):
     shutter, times_s = state.instrument.shutter, []
     for _ in range(REPEATS):
         start_s = time.perf_counter()
-        press = shutter.press(secrets.token_hex(8), shutter.log.run)
+        press = shutter.press(secrets.token_hex(8), state.presses.run)
         while shutter.taking():
             time.sleep(0.005)
         times_s.append(time.perf_counter() - start_s)
-        press = shutter.log.outcome(press.id)
+        press = state.presses.outcome(press.id)
         assert press.saved_id, press.reasons
         time.sleep(3)
     return statistics.median(times_s)

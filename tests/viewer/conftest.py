@@ -33,7 +33,7 @@ NO_PICTURES = """{
 @pytest.fixture(autouse=True)
 def _no_last_word(monkeypatch):
     """Only a `view` process waits, as it ends, for a window to hear of its press."""
-    monkeypatch.setattr("heatlight.viewer.presses._LAST_WORD_S", 0)
+    monkeypatch.setattr("heatlight.viewer.shutter._LAST_WORD_S", 0)
 
 
 @pytest.fixture

@@ -64,21 +64,21 @@ class Api(httpx.Client):
 
         return until(ended)
 
-    def write(self, shot_id, field, text):
+    def write(self, shot_id, field, value):
         version = self.read(f"shots/{shot_id}")[field]["version"]
-        return self.send_form(f"shots/{shot_id}/{field}", text=text, version=version).json()
+        return self.send_form(f"shots/{shot_id}/{field}", value=value, version=version).json()
 
-    def correct(self, version="", **step):
-        """The new version of the first shot's corrections, or the refusal."""
-        form = {"step": step | {"version": version}}
-        return self.post("shots/shot-00001/corrections", json=form).json()
+    def correct(self, **step):
+        """The first shot's details after this step, or the refusal."""
+        response = self.post("shots/shot-00001/corrections", json={"step": step})
+        return response.json()[1] if response.is_success else response.json()
 
     def calibrator(self):
         return self.rig()["calibrator"]
 
     def live(self, *layers, path="live", **params):
         params["layers"] = ",".join(layers)
-        return until(lambda: (got := self.read(path, **params))["number"] and got)
+        return until(lambda: (got := self.read(path, **params)).get("jpegs") and got)
 
 
 @contextmanager

@@ -39,7 +39,7 @@ def test_a_hint_evens_its_two_points_in_the_quick_result_and_the_full_one(tmp_pa
 
     def contrasts():
         quick = [
-            next(each for each in found if each["name"] == f"Quick {layer}")["value"].split()[1]
+            next(value for name, value, _ in found if name == f"Quick {layer}").split()[1]
             for found in (api.read(f"{SHOT}/pixel", x=x, y=y, quick=True) for x, y in points)
         ]
         decompose_stored(tmp_path, "shot-00001", DecomposeOptions(method="direct"))
@@ -63,10 +63,10 @@ def test_the_verdict_follows_the_mask(tmp_path):
     with serving(tmp_path) as (_, api):
         refused = api.read(f"{SHOT}/details")
         assert refused["is_refused"]
-        stroke = {"tool": "mask", "points": [(80, 45), (80, 75)], "radius_px": 38, "version": ""}
-        version = api.correct(**stroke)
+        stroke = {"tool": "mask", "points": [(80, 45), (80, 75)], "radius_px": 38}
+        version = api.correct(**stroke)["marks_version"]
         assert not api.read(f"{SHOT}/details")["is_refused"]
-        api.correct(tool="restore", version=version)
+        api.correct(tool="restore", replaced=version)
         assert api.read(f"{SHOT}/details")["reasons"] == refused["reasons"]
 
 
@@ -74,8 +74,7 @@ def test_each_mark_is_removed_alone_also_by_the_next_server(tmp_path):
     session = stored(tmp_path, render_scene(0, SMALL).shot)
 
     def correct(**step):
-        version = api.read(f"{SHOT}/details")["marks_version"]
-        api.correct(version=version, **step)
+        api.correct(**step)
         return api.read(f"{SHOT}/details")["marks"]
 
     with serving(tmp_path) as (_, api):
@@ -85,7 +84,7 @@ def test_each_mark_is_removed_alone_also_by_the_next_server(tmp_path):
         correct(tool="mask", points=[(30, 90)], radius_px=4)
         correct(tool="reference", points=[(149, 63), (152, 66)], albedo="0.18")
         marks = correct(tool="reference", points=[(152, 66), (150, 64)], albedo="20%")
-    assert [each["albedo"] for each in marks] == ["", "", "", "0.2", ""]
+    assert [each.get("albedo") for each in marks] == [None, None, None, "0.2", None]
     with serving(tmp_path) as (_, api):
         while marks:
             gone, *marks = marks

@@ -19,7 +19,7 @@ from heatlight.viewer.server import phone_address
 from tests.storage.shots import save_shots
 from tests.viewer.serving import raw_request, request_text, serving
 
-NOTE_PATH = "/api/shots/shot-00001/rejection"
+NOTE_PATH = "/api/shots/shot-00001/rejected"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="127.0.0.2 is loopback on Linux only")
 
 
@@ -105,7 +105,7 @@ def test_another_origin_is_refused_and_granted_nothing(page, client, origin):
     for method in ("OPTIONS", "POST"):
         headers = {"origin": origin, PAGE_HEADER: "1"}
         response = client.request(
-            method, urljoin(page.url, NOTE_PATH), headers=headers, json={"rejected": True}
+            method, urljoin(page.url, NOTE_PATH), headers=headers, json={"value": True}
         )
         assert response.status_code == 403
         assert not any(name.startswith("access-control") for name in response.headers)

@@ -4,7 +4,6 @@ import base64
 import json
 import math
 from contextlib import ExitStack
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -24,11 +23,11 @@ def test_a_shot_is_saved_labelled_and_mirrored(tmp_path):
         first = api.shoot(note="north wall", tags="sun, brick,")
         api.shoot(distance=" inf")
         for wrong in ("-1", "nan", "far", "1,000"):
-            assert "Distance" in api.read("distance", text=wrong)
+            assert "Distance" in api.read("distance", text=wrong)["problem"]
             refused = api.shoot(distance=wrong)
             assert (refused["state"], refused["saved_id"]) == ("failed", None)
         assert api.rig()["distance"] == "3"
-        api.send_form("shots/shot-00002/rejection", rejected=True)
+        api.write("shot-00002", "rejected", True)
         copy = Session.open(tmp_path / "copy")
         until(lambda: len(copy.shot_ids()) == len(copy.annotations()) == 2)
         assert first["saved_id"] == "shot-00001"
@@ -82,7 +81,7 @@ def test_during_a_shot_nothing_is_drawn_and_a_second_press_is_refused(served, ho
     assert served.api.press("second")["state"] == "failed"
     assert served.api.press("first")["state"] == "taking"  # the same press, sent twice
     assert served.api.read("live", layers="visible")["problem"] == "Taking a shot."
-    assert served.api.read("preview", layers="albedo")["jpegs"] == {}
+    assert served.api.read("preview", layers="albedo") == {"problem": "Taking a shot."}
     gate.release.set()
     served.api.outcome("first")
     assert served.api.press("second")["state"] == "failed"
@@ -117,17 +116,6 @@ def test_a_session_that_is_gone_is_not_made_again_by_a_press(served, tmp_path):
     assert served.api.shoot()["saved_id"] == "shot-00001"
 
 
-def test_a_magnified_thermal_picture_has_its_own_range(served):
-    pair = served.day.rig.live_pair(timeout_s=PATIENCE_S)
-    pixels = np.full((64, 80), 35_315, np.uint16)
-    pixels[16:48, 20:60] = 29_315
-    frame = live_frame.LiveFrame(
-        1, replace(pair, thermal=replace(pair.thermal, pixels_dn=pixels)), None
-    )
-    assert frame.meters(is_magnified=False)["thermal"].span.value == "20.0 to 80.0"
-    assert frame.meters(is_magnified=True)["thermal"].span.value == "20.0 to 20.0"
-
-
 def test_stalled_browsers_and_a_stuck_preview_hold_up_neither_stream_nor_shot(served, hold):
     gate = hold(live_frame.LiveLayers, "of")
     first = served.api.live("visible")
@@ -152,10 +140,11 @@ def test_stalled_browsers_and_a_stuck_preview_hold_up_neither_stream_nor_shot(se
 
 def test_only_what_is_asked_for_is_computed(served, monkeypatch):
     made = []
-    for name in ("quick_jpeg", "edge_labels", "edge_overlay", "visible_meter"):
-        original = getattr(live_frame, name)
+    costly = [(live_frame, name) for name in ("edge_labels", "edge_overlay", "meters")]
+    for owner, name in [*costly, (live_frame.quick, "quick_jpeg")]:
+        original = getattr(owner, name)
         monkeypatch.setattr(
-            live_frame, name, lambda *a, _f=original, **k: made.append(_f.__name__) or _f(*a, **k)
+            owner, name, lambda *a, _f=original, **k: made.append(_f.__name__) or _f(*a, **k)
         )
     layers = live_frame.LiveLayers.of
     monkeypatch.setattr(live_frame.LiveLayers, "of", lambda *a: made.append("layers") or layers(*a))
@@ -169,7 +158,7 @@ def test_only_what_is_asked_for_is_computed(served, monkeypatch):
 
 def test_pictures_are_no_larger_than_asked_for(served):
     for side_px, widths in ((128, [128, 128]), (640, [160, 160])):
-        jpegs = served.api.live("visible", "overlay-small", side_px=side_px)["jpegs"].values()
+        jpegs = served.api.live("visible", "overlay", side_px=side_px)["jpegs"].values()
         files = [np.frombuffer(base64.urlsafe_b64decode(jpeg), np.uint8) for jpeg in jpegs]
         assert [cv2.imdecode(file, cv2.IMREAD_COLOR).shape[1] for file in files] == widths
 
@@ -181,21 +170,26 @@ def test_a_lost_camera_gives_no_picture_until_it_is_back(served, band):
     served.simulator.unplug(band)
     until(lambda: api.rig()["cameras"][band]["state"] == "lost")
     answer = api.read("live", layers=band, after=last["number"])
-    assert answer["jpegs"] == {}
+    assert "jpegs" not in answer
     assert f"The {band} camera is lost" in answer["problem"]
     assert api.shoot()["state"] == "failed"
     served.simulator.plug(band)
     assert api.live(band)["number"] > last["number"]
 
 
-def test_the_overlay_and_labels_follow_the_calibration(served):
-    pair, exact = served.day.rig.live_pair(timeout_s=PATIENCE_S), served.day.rig.calibration
+def test_the_overlay_and_labels_follow_the_calibration(served, monkeypatch):
+    rig, view = served.day.rig, served.state.instrument.view
+    frame = live_frame.LiveFrame(1, rig.live_pair(timeout_s=PATIENCE_S), is_too_dark=False)
+    monkeypatch.setattr(view, "frame", lambda _: frame)
+    exact = rig.calibration
     served.simulator.knock(5, 0)
     knocked = served.simulator.calibration()
 
     def pictures(calibration):
-        frame = live_frame.LiveFrame(1, pair, calibration)
-        return frame.jpeg("overlay"), frame.jpeg("edges")
+        rig.calibration = calibration
+        return view.stream(["overlay"])["jpegs"]["overlay"], view.preview(["edges"])["jpegs"][
+            "edges"
+        ]
 
     assert pictures(exact) == pictures(exact.model_copy())
     for other in (knocked, None):
@@ -215,7 +209,7 @@ def test_a_burst_keeps_the_cameras_pictures_and_pauses_the_previews(served):
     until(lambda: api.rig()["presses"][0]["progress"][0] == "Burst")
     first = api.live("visible", "thermal")
     assert api.live("visible", after=first["number"])["number"] > first["number"]
-    assert api.read("preview", layers="albedo")["jpegs"] == {}
+    assert "jpegs" not in api.read("preview", layers="albedo")
     assert api.rig()["presses"][0]["state"] == "taking"
     api.send_form("presses/long/stop")
     assert api.outcome("long")["state"] == "done"
@@ -234,9 +228,9 @@ def test_a_burst_with_the_cap_on_is_a_retake_when_pressed_and_in_review(served):
 def test_a_grey_card_that_the_rig_file_cannot_keep_changes_no_shot(tmp_path):
     (rig_file := tmp_path / "mine.toml").write_text(SMALL_RIG)
     with serving(tmp_path / "day", rig_file) as (page, api):
-        before, gains = api.rig()["colour"], page.state.instrument.day.rig.info("visible")
+        before, gains = api.rig()["measured_at"], page.state.instrument.day.rig.info("visible")
         rig_file.write_text(SMALL_RIG + "\n[visibel")
         assert api.shoot(kind="grey-card")["state"] == "failed"
-        assert api.rig()["colour"] == before
+        assert api.rig()["measured_at"] == before
         shot = page.state.session.read_summary(api.shoot()["saved_id"])
     assert shot.visible_camera.white_balance == gains.white_balance

@@ -19,7 +19,9 @@ from heatlight.imaging.quick_look import (
     sharpness,
 )
 from heatlight.model.camera_info import BayerPattern
-from heatlight.viewer.readings import thermal_meter, visible_meter
+from heatlight.model.frame import Frame
+from heatlight.rigs.pairing import LivePair
+from heatlight.viewer.readings import meters
 from tests.storage.shots import make_shot
 
 SHOT = make_shot()
@@ -66,17 +68,28 @@ def test_noise_and_a_blank_wall_have_no_sharpness():
     assert sharpness(np.full((120, 160), 3000, np.uint16)) is None
 
 
+def meters_of(pixels, thermal_camera=SHOT.thermal_camera, share=1.0):
+    frame = Frame(pixels, 0)
+    return meters(LivePair(frame, frame, 0.0, SHOT.visible_camera, thermal_camera), share)
+
+
 def test_the_meter_counts_clipped_pixels():
     pixels = np.full((40, 40), 16, np.uint16)
     pixels[:10] = 4095
-    meter = visible_meter(pixels, SHOT.visible_camera)
-    assert meter.clipped_share == 0.25
-    assert (meter.histogram[0], meter.histogram[-1]) == (1200, 400)
+    meter = meters_of(pixels)["visible"]
+    assert meter["clipped"] == 0.25
+    assert (meter["histogram"][0], meter["histogram"][-1]) == (1200, 400)
 
 
 def test_the_thermal_range_is_in_degrees_only_if_radiometric():
     pixels = np.repeat([29_315, 31_315], 800).reshape(40, 40).astype(np.uint16)
-    span = thermal_meter(pixels, SHOT.thermal_camera).span
-    assert (span.value, span.unit) == ("20.0 to 40.0", "°C")
-    span = thermal_meter(pixels, replace(SHOT.thermal_camera, radiometry=None)).span
-    assert (span.value, span.unit) == ("29,315 to 31,315", "counts, scale unknown")
+    assert meters_of(pixels)["thermal"]["span"] == "20.0 to 40.0 °C"
+    plain = replace(SHOT.thermal_camera, radiometry=None)
+    assert meters_of(pixels, plain)["thermal"]["span"] == "29,315 to 31,315 counts, scale unknown"
+
+
+def test_a_magnified_thermal_picture_has_its_own_range():
+    pixels = np.full((64, 80), 35_315, np.uint16)
+    pixels[16:48, 20:60] = 29_315
+    assert meters_of(pixels)["thermal"]["span"] == "20.0 to 80.0 °C"
+    assert meters_of(pixels, share=1 / 3)["thermal"]["span"] == "20.0 to 20.0 °C"

@@ -92,7 +92,7 @@ def test_the_keyboard_alone_shoots_and_reviews(tmp_path, open_tab, expect):
         keys.press("Enter")
         keys.press("2")
         expect(tab.locator("#tiles figcaption b:visible")).to_have_text("Thermal")
-        with tab.expect_request(re.compile("layers=thermal-centre$")):
+        with tab.expect_request(re.compile("magnified=true.*layers=thermal$")):
             keys.press("m")
         for number in (1, 2):
             keys.press("Space")

@@ -223,7 +223,7 @@ def test_no_board_size_is_invented(tmp_path, monkeypatch, open_tab, expect, boar
         wait_for(tab, lambda: len(said) >= 3)
         expect(tab.locator("#guidance")).to_contain_text(advice)
         check_readable(tab)
-        assert api.calibrator()["pairs_taken"] == 0
+        assert api.calibrator()["taken"] == 0
         if "board_held" in board:
             expect(tab.locator("#use-other-board")).to_be_hidden()
         else:
@@ -258,7 +258,7 @@ def test_a_tap_during_a_measurement_and_its_refusal_are_both_told_in_live(
         raise ShotError("Light is getting in.")
 
     is_seen = threading.Event()
-    monkeypatch.setattr("heatlight.viewer.presses.keep_dark_frame", refuse)
+    monkeypatch.setattr("heatlight.viewer.shutter.keep_dark_frame", refuse)
     tab = open_tab(served.url + "#calibrate")
     try:
         tab.locator("#dark-frame").click()

@@ -23,11 +23,11 @@ from tests.viewer.serving import serving, until
 
 def readings(api, shot_id, x, y):
     found = api.read(f"shots/{shot_id}/pixel", x=x, y=y)
-    return {each["name"]: (each["value"], each["unit"]) for each in found}
+    return {name: (value, unit) for name, value, unit in found}
 
 
 def listed(api, **query):
-    return [int(card["shot_id"][5:]) for card in api.read("shots", **query)["cards"]]
+    return [int(card["id"][5:]) for card in api.read("shots", **query)["cards"]]
 
 
 def test_review_follows_a_capture_and_rejecting_deletes_nothing(tmp_path):
@@ -38,7 +38,7 @@ def test_review_follows_a_capture_and_rejecting_deletes_nothing(tmp_path):
         before = snapshot(tmp_path / "shots")
         api.write("shot-00001", "note", "Façade, north")
         api.write("shot-00001", "tags", "sun, wall")
-        api.send_form("shots/shot-00001/rejection", rejected=True)
+        api.write("shot-00001", "rejected", True)
         assert listed(api) == [3, 2, 1]
         assert listed(api, show="kept") == [3, 2]
         assert listed(api, show="rejected") == listed(api, search="FAÇADE sun") == [1]
@@ -51,14 +51,14 @@ def test_a_change_to_an_old_version_is_refused_and_one_sent_twice_is_not(tmp_pat
     with serving(tmp_path) as (_, api):
 
         def write(field, text):
-            return api.send_form(f"shots/shot-00001/{field}", text=text, version=empty).json()
+            return api.send_form(f"shots/shot-00001/{field}", value=text, version=empty).json()
 
         empty = api.read("shots/shot-00001")["note"]["version"]
         for _ in range(2):
             assert write("note", "first")["is_saved"]
-            assert write("tags", " a,b ,a,")["now"]["text"] == "a, b"
+            assert write("tags", " a,b ,a,")["now"]["value"] == "a, b"
         refused = write("note", "second")
-    assert (refused["is_saved"], refused["now"]["text"]) == (False, "first")
+    assert (refused["is_saved"], refused["now"]["value"]) == (False, "first")
     assert session.annotations() == {"shot-00001": Annotation("first", ("a", "b"))}
     assert len(session.notes.read()) == 2
 
@@ -107,9 +107,9 @@ def test_a_folder_name_in_another_encoding_breaks_no_answer(tmp_path):
 def test_the_longest_note_fits_a_request_and_a_longer_one_is_explained(tmp_path):
     session = save_shots(tmp_path, 1)
     with serving(tmp_path) as (_, api):
-        api.write("shot-00001", "note", "\x01" * MAX_NOTE_CHARACTERS)
-        refused = api.post("shots/shot-00001/note", json={"text": "x" * 200_000, "version": ""})
-    assert refused.json()["error"].startswith("The note and tags may have 100,000")
+        now = api.write("shot-00001", "note", "\x01" * MAX_NOTE_CHARACTERS)["now"]["version"]
+        refused = api.post("shots/shot-00001/note", json={"value": "x" * 200_000, "version": now})
+    assert "100,000 characters" in refused.json()["error"]
     assert session.annotations()["shot-00001"].note == "\x01" * MAX_NOTE_CHARACTERS
 
 
@@ -162,7 +162,7 @@ def test_decomposing_reports_progress_and_refuses_a_bad_pair_unless_forced(tmp_p
         assert "--" not in api.read("status")["jobs"][-1]["problem"]
         assert "albedo" in decompose("shot-00002", force=True)[1]["layers"]
         assert jobs("failed") == []
-        assert [card["result"] for card in api.read("shots")["cards"]] == ["forced", "good"]
+        assert [card["result"] for card in api.read("shots")["cards"]] == ["unusable", "good"]
 
 
 def test_a_correction_that_is_stale_or_gives_no_result_is_not_kept(tmp_path):
@@ -182,7 +182,7 @@ def test_a_correction_that_is_stale_or_gives_no_result_is_not_kept(tmp_path):
         ):
             assert words in refusal["error"]
         assert writer.session.corrections_stamps() == {}
-        version = correct("mask", (80, 60), radius_px=5)
+        version = correct("mask", (80, 60), radius_px=5)["marks_version"]
         assert "another window" in correct("restore")["error"]
         assert writer.session.corrections_stamps() == {"shot-00001": version}
 
@@ -213,7 +213,7 @@ def test_bursts_are_listed_among_the_shots_and_a_damaged_one_spoils_nothing(tmp_
             writer.save(make_shot(taken_at=burst.summary.setup.taken_at + timedelta(hours=hours)))
     next((tmp_path / "bursts/burst-00001").glob("*.h5")).write_bytes(b"cut")
     with serving(tmp_path) as (_, api):
-        names = [card["shot_id"] for card in api.read("shots")["cards"]]
+        names = [card["id"] for card in api.read("shots")["cards"]]
         assert names == ["shot-00003", "burst-00002", "shot-00002", "shot-00001", "burst-00001"]
         assert api.read("shots/burst-00001")["problem"]
         api.write("burst-00002", "note", "a cloud")

@@ -9,7 +9,6 @@ import sys
 import time
 from contextlib import closing, suppress
 from dataclasses import replace
-from unittest.mock import MagicMock
 
 import psutil
 import pytest
@@ -20,7 +19,7 @@ from heatlight.errors import DiskFullError
 from heatlight.storage.session import Session
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.capturing.burst import record_burst
-from heatlight.workflows.decomposing.background import BackgroundDecomposer
+from heatlight.workflows.decomposing.background import BackgroundDecomposer, Job
 from heatlight.workflows.decomposing.options import DecomposeOptions
 from tests.rigs.bench import Bench
 from tests.storage.shots import SMALL_RIG, flip_byte
@@ -108,7 +107,7 @@ def test_a_stalled_decomposer_delays_no_shot_and_ends_with_the_capture(folder, e
         wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
 
 
-def test_a_crash_or_a_bad_shot_costs_only_that_result(tmp_path):
+def test_a_crash_or_a_bad_shot_costs_only_that_result(tmp_path, monkeypatch):
     with SessionWriter(tmp_path) as writer:
         crashed, damaged, good = map(writer.save, [render_scene(0, SMALL).shot] * 3)
     flip_byte(writer.session.shot_path(damaged), -1)
@@ -123,12 +122,11 @@ def test_a_crash_or_a_bad_shot_costs_only_that_result(tmp_path):
         assert stages[-1] == ("Decomposing", 3, 3)
 
         assert [job.state for job in decomposer.all()] == ["failed", "failed", "done"]
-        decomposer._change = MagicMock(wraps=decomposer._change)
-        job = decomposer.add(crashed, DecomposeOptions(method="retinex"))
+        monkeypatch.setattr(Job, "show", lambda job, stage, *_: stages.append(stage))
+        decomposer.add(crashed, DecomposeOptions(method="retinex"))
         decomposer.wait()
     assert decomposer.results[crashed].parent.name.startswith("retinex")
-    steps = [call.kwargs["progress"][0] for call in decomposer._change.call_args_list[:2]]
-    assert [job.progress[0], *steps] == ["Waiting", "Starting", "Aligning"]
+    assert "Aligning" in stages
     assert list(decomposer.failures) == [damaged]
     assert "is damaged" in decomposer.failures[damaged]
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from heatlight.errors import InputError, SessionError
-from heatlight.imaging.quick_look import develop_quickly, quick_jpeg, quick_srgb
+from heatlight.imaging.quick_look import develop_quickly, quick_jpeg
 from heatlight.storage.burst_file import Burst, read_part
 from heatlight.storage.video_result import VIDEOS, VideoRecord, is_whole, read_video_record
-from heatlight.viewer.identity import Document
-from heatlight.viewer.readings import Reading, distance_reading, is_too_dark
+from heatlight.viewer.readings import Reading, distance_reading, is_too_dark, shown
+from heatlight.viewer.stored import Document
 from heatlight.workflows.capturing.burst import burst_concerns
 
 
@@ -54,6 +54,5 @@ def burst_jpeg(burst: Burst, side_px: int) -> bytes:
     for frame in burst.frames("visible"):
         camera = burst.summary.setup.cameras["visible"]
         linear, _ = develop_quickly(frame.pixels_dn, camera, side_px)
-        white = 1.0 if is_too_dark(frame.pixels_dn, camera) else None
-        return quick_jpeg(quick_srgb(linear, white=white))
+        return quick_jpeg(shown(linear, is_too_dark(frame.pixels_dn, camera)))
     raise SessionError(f"{burst.summary.burst_id} holds no photograph.")

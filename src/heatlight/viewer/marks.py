@@ -1,6 +1,6 @@
 """A shot's corrections as marks on its picture, and what one click, stroke or drag does to them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import cv2
@@ -12,47 +12,40 @@ from heatlight.model.arrays import Size
 from heatlight.model.corrections import Corrections, Reference
 from heatlight.model.hints import Hints
 from heatlight.viewer import typed
+from heatlight.viewer.stored import Document
 
-Tool = Literal["same-material", "same-light", "mask", "erase", "reference"]
-Stamp = Annotated[str, Field(pattern="^[0-9a-f]{0,64}$")]
-Coordinate = Annotated[int, Field(ge=-100_000, le=100_000)]
-Points = list[tuple[Coordinate, Coordinate]]  # in the photograph's pixels
+_Coordinate = Annotated[int, Field(ge=-100_000, le=100_000)]  # in the photograph's pixels
 # A hint's stored key names what differs between its points.
-_HINT_KEYS: dict[Tool, str] = {"same-material": "light", "same-light": "paint"}
+_HINT_KEYS = {"same-material": "light", "same-light": "paint"}
 _MOST_HINTS = 500  # of each kind; a file of hints may hold far more than can be drawn
 
 
-@dataclass(frozen=True, slots=True)
-class Mark:
-    tool: Tool
-    points: Points  # a hint's ends, or a patch's first and last pixels; the mask has none
-    albedo: str = ""
-
-
 class Step(BaseModel, extra="forbid"):
-    """What a window sends: a mark to add or to remove, or a version to restore."""
+    """What a window sends: a mark to add or to remove, or an earlier version to restore."""
 
-    version: Stamp  # of the corrections that the window shows; empty for none
-    tool: Tool | Literal["restore"]
-    points: Annotated[Points, Field(max_length=20_000)] = []
+    tool: Literal["same-material", "same-light", "mask", "erase", "reference", "restore"]
+    # A hint's ends, a patch's opposite corners, or a brush's path.
+    points: list[tuple[_Coordinate, _Coordinate]] = Field([], max_length=20_000)
     remove: bool = False
-    radius_px: Annotated[int, Field(ge=1, le=10_000)] = 1  # of the brush
-    albedo: Annotated[str, Field(max_length=100)] = ""  # of the reference, as typed
-    restored: Stamp = ""
+    radius_px: int = Field(1, ge=1, le=10_000)  # of the brush
+    albedo: str = Field("", max_length=100)  # of the patch, as typed
+    restored: str = Field("", pattern="^[0-9a-f]{0,64}$")  # a version; empty for no corrections
+    replaced: str = ""  # the version that it is to replace
 
 
-def marks_of(kept: Corrections) -> list[Mark]:
+def marks_of(kept: Corrections) -> list[Document]:
+    """Each as the step that would add it. The mask has no points."""
     marks = [
-        Mark(tool, [(x0, y0), (x1, y1)])
+        {"tool": tool, "points": row.reshape(2, 2)}
         for tool, key in _HINT_KEYS.items()
-        for x0, y0, x1, y1 in getattr(kept.hints or Hints(), key)[-_MOST_HINTS:].tolist()
+        for row in getattr(kept.hints or Hints(), key)[-_MOST_HINTS:]
     ]
     for patch in kept.references:
         x, y, width, height = patch.box_px
-        values = patch.albedo if len(set(patch.albedo)) > 1 else patch.albedo[:1]
-        albedo = ", ".join(f"{value:g}" for value in values)
-        marks.append(Mark("reference", [(x, y), (x + width - 1, y + height - 1)], albedo))
-    return marks if kept.mask is None else [*marks, Mark("mask", [])]
+        corners = [(x, y), (x + width - 1, y + height - 1)]
+        albedo = str(patch).partition("=")[2].replace(",", ", ")
+        marks.append({"tool": "reference", "points": corners, "albedo": albedo})
+    return marks if kept.mask is None else [*marks, {"tool": "mask", "points": []}]
 
 
 def after_step(kept: Corrections, step: Step, size_px: Size) -> Corrections:
@@ -75,16 +68,12 @@ def after_step(kept: Corrections, step: Step, size_px: Size) -> Corrections:
         # A box that is drawn over another takes its place.
         others = [patch for patch in kept.references if not _overlap(patch.box_px, box_px)]
         return replace(kept, references=(*others, Reference(box_px, typed.albedo(step.albedo))))
-    hints, row = kept.hints or Hints(), [*first, *second]
-    lists = {"light": hints.light, "paint": hints.paint, "sky": hints.sky}
-    key = "light" if step.tool == "same-material" else "paint"
-    rest = lists[key][(lists[key] != row).any(axis=1)]
-    lists[key] = rest if step.remove else np.vstack([rest, row])
-    return replace(kept, hints=Hints(**lists))
+    hints, key, row = kept.hints or Hints(), _HINT_KEYS[step.tool], [*first, *second]
+    rows = [each for each in getattr(hints, key).tolist() if each != row]
+    changed: Document = {key: rows if step.remove else [*rows, row]}
+    return replace(kept, hints=replace(hints, **changed))
 
 
 def _overlap(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
     """Of two boxes, each as left, top, width and height."""
-    return all(
-        a[axis] < b[axis] + b[axis + 2] and b[axis] < a[axis] + a[axis + 2] for axis in (0, 1)
-    )
+    return all(a[i] < b[i] + b[i + 2] and b[i] < a[i] + a[i + 2] for i in (0, 1))

@@ -1,48 +1,52 @@
 """Measurements as people read them. Counts of unknown scale never become temperatures."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from heatlight.imaging.colour import linear_to_srgb, percentiles
 from heatlight.imaging.develop import CLIPPED_LEVEL
-from heatlight.imaging.quick_look import centre_crop, sharpness
+from heatlight.imaging.quick_look import centre_crop, quick_srgb, sharpness
 from heatlight.imaging.radiometry import ZERO_CELSIUS_K, to_kelvin
-from heatlight.model.arrays import Pixels
+from heatlight.model.arrays import ByteImage, FloatImage, Pixels
 from heatlight.model.camera_info import CameraInfo
 from heatlight.rigs.metering import sample_levels
+from heatlight.rigs.pairing import LivePair
 
 _BINS = 64
 _DARK_LEVEL = 0.02  # of white, which a hundredth of the frame must reach
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(NamedTuple):
     name: str
     value: str
     unit: str = ""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Meter:
-    """What helps to expose and focus one camera."""
+def meters(pair: LivePair, shown_share: float = 1.0) -> dict[str, dict[str, object]]:
+    """What helps to expose and focus each camera. Where it states no limit, `clipped` is None.
 
-    histogram: list[int]
-    span: Reading | None  # of the histogram; None: black to white
-    clipped_share: float | None  # None: the camera states no limit
-    sharpness: float | None
-
-
-def visible_meter(pixels_dn: Pixels, camera: CameraInfo) -> Meter:
+    The thermal range is of the middle `shown_share`, as its picture is. Exposure is the frame's.
+    """
+    pixels_dn, camera = pair.visible.pixels_dn, pair.visible_camera
     levels = np.nan_to_num(sample_levels(pixels_dn, camera))
-    encoded = linear_to_srgb(levels) if camera.linear else np.clip(levels, 0, 1)
-    return Meter(
-        histogram=_histogram(encoded, 0, 1),
-        span=None,
-        clipped_share=float(np.mean(levels >= CLIPPED_LEVEL)) if camera.white_level_dn else None,
-        sharpness=sharpness(pixels_dn),
-    )
+    visible = {
+        "histogram": _histogram(linear_to_srgb(levels) if camera.linear else levels, 0, 1),
+        "clipped": float(np.mean(levels >= CLIPPED_LEVEL)) if camera.white_level_dn else None,
+        "sharpness": sharpness(pixels_dn),
+    }
+    pixels_dn, camera = pair.thermal.pixels_dn, pair.thermal_camera
+    sample, white_dn = centre_crop(pixels_dn, shown_share)[::4, ::4], camera.white_level_dn
+    low, high = percentiles(sample, [0.5, 99.5])
+    coldest, hottest = thermal_reading(low, camera), thermal_reading(high, camera)
+    thermal = {
+        "histogram": _histogram(sample, low, high),
+        "span": f"{coldest.value} to {hottest.value} {hottest.unit or coldest.unit}",
+        "clipped": float(np.mean(sample >= CLIPPED_LEVEL * white_dn)) if white_dn else None,
+        "sharpness": sharpness(pixels_dn),
+    }
+    return {"visible": visible, "thermal": thermal}
 
 
 def is_too_dark(pixels_dn: Pixels, camera: CameraInfo) -> bool:
@@ -51,18 +55,9 @@ def is_too_dark(pixels_dn: Pixels, camera: CameraInfo) -> bool:
     return bool(np.mean(sample_levels(pixels_dn[::3, ::3], camera) >= _DARK_LEVEL) < 0.01)
 
 
-def thermal_meter(pixels_dn: Pixels, camera: CameraInfo, shown_share: float = 1.0) -> Meter:
-    """`shown_share` is the width of the middle part that the picture shows."""
-    sample = centre_crop(pixels_dn, shown_share)[::4, ::4]
-    low, high = percentiles(sample, [0.5, 99.5])
-    coldest, hottest = thermal_reading(low, camera), thermal_reading(high, camera)
-    white_dn = camera.white_level_dn
-    return Meter(
-        histogram=_histogram(sample, low, high),
-        span=Reading("Range", f"{coldest.value} to {hottest.value}", hottest.unit or coldest.unit),
-        clipped_share=float(np.mean(sample >= CLIPPED_LEVEL * white_dn)) if white_dn else None,
-        sharpness=sharpness(pixels_dn),
-    )
+def shown(linear: FloatImage, is_dark: bool) -> ByteImage:
+    """A dark photograph is not stretched, or a capped lens's noise would pass for a picture."""
+    return quick_srgb(linear, white=1.0 if is_dark else None)
 
 
 def thermal_reading(value_dn: float, camera: CameraInfo) -> Reading:

@@ -6,6 +6,7 @@ from asyncio import to_thread
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 from pydantic import ValidationError, validate_call
 from pydantic_core import to_jsonable_python
 from starlette.applications import Starlette
@@ -17,8 +18,8 @@ from starlette.staticfiles import StaticFiles
 
 from heatlight.errors import HeatlightError
 from heatlight.viewer import typed
-from heatlight.viewer.identity import require_present
 from heatlight.viewer.state import PageState
+from heatlight.viewer.stored import require_present
 
 SESSION_HEADER = "x-heatlight-session"
 _STATIC = Path(__file__).with_name("static")
@@ -33,25 +34,24 @@ def api_routes(state: PageState) -> dict[str, Callable[..., object]]:
         "GET status": state.status,
         "POST presses/{press_id}/outcome": state.presses.outcome,
         "GET shots": review.gallery,
-        "GET shots/{shot_id}": review.card,
-        "GET shots/{shot_id}/details": review.details,
-        "GET shots/{shot_id}/refused": review.is_refused,
-        "GET shots/{shot_id}/thumbnail": review.thumbnail,
-        "GET shots/{shot_id}/layers/{layer}": review.jpeg,
-        "GET shots/{shot_id}/videos/{name}.mp4": review.video,
-        "GET shots/{shot_id}/pixel": review.readings,
-        "POST shots/{shot_id}/rejection": review.reject,
-        "POST shots/{shot_id}/corrections": review.correct,
-        "POST shots/{shot_id}/decompose": state.decompose,
-        "POST shots/{shot_id}/{field}": review.write,
+        "GET shots/{name}": review.card,
+        "GET shots/{name}/details": review.details,
+        "GET shots/{name}/refused": review.is_refused,
+        "GET shots/{name}/thumbnail": review.thumbnail,
+        "GET shots/{name}/layers/{layer}": review.jpeg,
+        "GET shots/{name}/videos/{video}.mp4": review.video,
+        "GET shots/{name}/pixel": review.readings,
+        "POST shots/{name}/corrections": review.correct,
+        "POST shots/{name}/decompose": state.decompose,
+        "POST shots/{name}/{field}": review.write,
         "POST jobs/{job_id}/cancel": state.jobs.cancel,
     }
     if rig is None:
         return routes
     return routes | {
-        "GET live": rig.stream,
-        "GET preview": rig.preview,
-        "GET distance": typed.distance_problem,
+        "GET live": rig.view.stream,
+        "GET preview": rig.view.preview,
+        "GET distance": typed.check_distance,
         "POST presses/{press_id}": rig.shutter.press,
         "POST presses/{press_id}/stop": rig.shutter.stop_burst,
         "GET calibration/look": rig.calibrator.look,
@@ -114,5 +114,7 @@ def _route(state: PageState, name: str, action: Callable[..., object]) -> Route:
 
 def _json(record: object, status_code: int = 200) -> Response:
     """Bytes become URL-safe base64. Not pydantic's `to_json`, which refuses some file names."""
-    plain = to_jsonable_python(record, bytes_mode="base64", inf_nan_mode="null")
+    plain = to_jsonable_python(
+        record, bytes_mode="base64", inf_nan_mode="null", fallback=np.ndarray.tolist
+    )
     return Response(json.dumps(plain), status_code, media_type="application/json")

@@ -5,7 +5,7 @@ import os
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -17,12 +17,15 @@ import uvicorn
 from heatlight.errors import HeatlightError, UsageError
 from heatlight.model.calibration import check_distance
 from heatlight.rigs.rig_config import RigConfig
+from heatlight.rigs.rig_file import load_rig
 from heatlight.storage.session import Session
 from heatlight.viewer.guard import Guard, local_access, phone_access
 from heatlight.viewer.routes import make_app
 from heatlight.viewer.state import Instrument, PageState
+from heatlight.viewer.stored import Document
 from heatlight.workflows.capturing.field_day import open_field_day
 
+_PLAIN_HTTP: Document = {"http": "h11", "ws": "none", "lifespan": "off", "proxy_headers": False}
 _WIRELESS_NAMES = ("wl", "wi-fi", "wifi")
 
 
@@ -72,32 +75,23 @@ def open_page(
             listeners.append(stack.enter_context(_listen(access.host_names[0], port)))
             port = listeners[0].getsockname()[1]
         instrument = None
-        if rig is not None:  # not strict, since the page is where a stale calibration is replaced
-            opened = open_field_day(session, rig, strict_calibration=False, **day_options)
-            rig_name = "" if isinstance(rig, RigConfig) else rig
-            instrument = Instrument(stack.enter_context(opened), rig_name, distance_m)
+        if rig is not None:
+            config, name = (rig, "") if isinstance(rig, RigConfig) else (load_rig(rig), rig)
+            config = config.model_copy(update={"distance_m": distance_m or config.distance_m})
+            # Not strict, since the page is where a stale calibration is replaced.
+            opened = open_field_day(session, config, strict_calibration=False, **day_options)
+            instrument = Instrument(stack.enter_context(opened), name)
             stack.callback(instrument.calibrator.close)
-        state = PageState(
-            instrument.day.session if instrument else Session.open(session), instrument
-        )
+        stored = instrument.day.session if instrument else Session.open(session)
+        state = PageState(stored, instrument)
         stack.callback(state.jobs.close)
-        config = uvicorn.Config(
-            Guard(make_app(state), accesses),
-            http="h11",
-            ws="none",
-            lifespan="off",
-            proxy_headers=False,
-            log_config=None,
-            access_log=False,
-        )
-        server = _Server(config)
+        app = Guard(make_app(state), accesses)
+        server = _Server(uvicorn.Config(app, **_PLAIN_HTTP, log_config=None, access_log=False))
         thread = threading.Thread(target=server.run, args=(listeners,), name="page", daemon=True)
         thread.start()
         stack.callback(thread.join)
         stack.callback(setattr, server, "should_exit", True)
-        if (
-            instrument
-        ):  # closed while the server answers, so that a window hears how its press ended
+        if instrument:  # closed while the server answers, so that a window hears its press end
             stack.callback(instrument.shutter.close)
         phone_url = remote.url(port) if remote else None
         yield FieldPage(url=local.url(port), phone_url=phone_url, state=state, thread=thread)
@@ -156,13 +150,10 @@ def phone_address(given: str | None) -> str:
 
 
 def _checked(given: str) -> str:
-    try:
-        address = IPv4Address(given.strip())
-    except ValueError:
-        address = None
-    if address is None or address.is_unspecified or str(address) == "127.0.0.1":
-        raise UsageError(
-            f"A phone cannot reach {given!r}. Give this computer's IPv4 address on the phone's "
-            "network, such as 192.168.1.20."
-        )
-    return str(address)
+    with suppress(ValueError):
+        if (address := str(IPv4Address(given.strip()))) not in ("0.0.0.0", "127.0.0.1"):
+            return address
+    raise UsageError(
+        f"A phone cannot reach {given!r}. Give this computer's IPv4 address on the phone's "
+        "network, such as 192.168.1.20."
+    )

@@ -1,7 +1,6 @@
-"""One stored shot or burst, opened for a close look: its layers, facts and pixel values."""
+"""One stored shot, opened for a close look: its layers, facts and pixel values."""
 
 import threading
-from typing import Literal, get_args
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from heatlight.decompose.methods import quick_result
 from heatlight.decompose.table import METHODS
 from heatlight.errors import InputError, SessionError, UsageError
 from heatlight.imaging.colour import srgb_preview, thermal_preview
+from heatlight.imaging.quick_look import develop_quickly, quick_jpeg
 from heatlight.imaging.sheets import edge_overlay, shrink_to_fit
 from heatlight.imaging.writing import encode_picture
 from heatlight.model.arrays import ByteImage, Mask, size_of
@@ -16,23 +16,15 @@ from heatlight.model.corrections import Corrections
 from heatlight.model.decomposition import Decomposition, Verdict
 from heatlight.model.shot import Shot
 from heatlight.storage.freshness import Freshness
-from heatlight.storage.result import read_result
+from heatlight.storage.result import LAYERS, read_result
 from heatlight.storage.session import Session
-from heatlight.viewer.identity import Document
+from heatlight.viewer import readings
 from heatlight.viewer.marks import marks_of
-from heatlight.viewer.readings import (
-    Reading,
-    colour_reading,
-    distance_reading,
-    is_too_dark,
-    thermal_reading,
-)
+from heatlight.viewer.readings import Reading
+from heatlight.viewer.stored import Document
 from heatlight.workflows.decomposing.solving import judge_aligned
 from heatlight.workflows.exporting.shot import prepare_shot
 
-ResultLayer = Literal["albedo", "shading", "confidence"]
-QuickLayer = Literal["quick-albedo", "quick-shading"]
-Layer = Literal["photograph", "thermal", "alignment", "disparity", ResultLayer, QuickLayer]
 PICTURE_PX = 1600
 _MASK_PX = 800
 
@@ -41,24 +33,27 @@ class OpenShot:
     """Aligned as its latest result was, so that every layer has the same pixels."""
 
     def __init__(self, session: Session, shot_id: str) -> None:
-        self._session, self._is_damaged = session, False
+        self._session, self._id, self._problem = session, shot_id, None
         try:
             prepared = prepare_shot(session, shot_id)
             self._result = read_result(prepared.result) if prepared.result else None
         except InputError:  # the shot's own faults are raised again
             prepared = prepare_shot(session, shot_id, results=())
-            self._result, self._is_damaged = None, True
+            self._result = None
+            self._problem = "A file of its result is missing or damaged. Decompose it again."
+        if prepared.record and prepared.record.quality.level == "unusable":
+            self._problem = "This result was forced from a refused pair. Do not rely on it."
         self._prepared, self._pair = prepared, prepared.pair
         self.size_px = size_of(prepared.pair.visible)
+        self._layers = ["photograph", "thermal", "alignment"]
+        self._layers += ["disparity"] if prepared.pair.disparity_px is not None else []
+        self._layers += [*(LAYERS if self._result else ()), "quick-albedo", "quick-shading"]
         self._quick: tuple[str | None, Decomposition] | None = None
         self._judged = prepared.pair.ignored, prepared.verdict
         self._solving = threading.Lock()
 
     def details(self) -> Document:
-        shot_id, shot, record = self._prepared.shot_id, self._prepared.shot, self._prepared.record
-        absent = set(() if self._result else get_args(ResultLayer))
-        if self._pair.disparity_px is None:
-            absent.add("disparity")
+        shot_id, shot, record = self._id, self._prepared.shot, self._prepared.record
         at_hand = (None, "transient") if shot.transient else (None,)
         retake = any(concern.retake for concern in shot.concerns)
         marks_version, marks_problem = self._session.corrections_stamp(shot_id) or "", None
@@ -74,7 +69,7 @@ class OpenShot:
         messages = dict.fromkeys(concern.message for concern in concerns)
         return {
             "size_px": self.size_px,
-            "layers": [layer for layer in get_args(Layer) if layer not in absent],
+            "layers": self._layers,
             "methods": [
                 name for name, m in METHODS.items() if m.needs in at_hand and not m.is_slow
             ],
@@ -83,7 +78,7 @@ class OpenShot:
             "reasons": [*verdict.reasons, *messages, *self._prepared.alignment.notes],
             "facts": self._facts(),
             "method": record and record.method,
-            "problem": self._result_problem() or (outdated and outdated.message),
+            "problem": self._problem or (outdated and outdated.message),
             "is_up_to_date": record is not None and not outdated,
             "marks": marks_of(kept),
             "marks_version": marks_version,
@@ -93,15 +88,16 @@ class OpenShot:
 
     def quick_result(self, corrections: Corrections | None = None) -> Decomposition:
         """By default, with the corrections that the session keeps for the shot."""
-        session, shot_id = self._session, self._prepared.shot_id
-        stamp = corrections.stamp() if corrections else session.corrections_stamp(shot_id)
+        stamp = corrections.stamp() if corrections else self._session.corrections_stamp(self._id)
         with self._solving:
             if not self._quick or self._quick[0] != stamp:
-                wanted = corrections or session.read_corrections(stamp)
+                wanted = corrections or self._session.read_corrections(stamp)
                 self._quick = stamp, quick_result(self._pair, wanted)
             return self._quick[1]
 
-    def jpeg(self, layer: Layer) -> bytes:
+    def jpeg(self, layer: str) -> bytes:
+        if layer not in self._layers:
+            raise UsageError(f"{self._id} has no {layer} yet. Decompose it first.")
         return encode_picture(self._picture(layer), ".jpg")
 
     def readings(self, x: int, y: int, *, quick: bool = False) -> list[Reading]:
@@ -110,31 +106,25 @@ class OpenShot:
         if not (0 <= x < width and 0 <= y < height):
             raise UsageError(f"({x}, {y}) is outside this {width}x{height} shot. Point at it.")
         unit = "linear RGB, clipped" if pair.clipped is not None and pair.clipped[y, x] else ""
-        readings = [colour_reading("Photograph", pair.visible[y, x], unit or "linear RGB")]
+        rows = [Reading("Pixel", f"{x}, {y}", "x, y")]
+        rows += [readings.colour_reading("Photograph", pair.visible[y, x], unit or "linear RGB")]
         if pair.seen is None or pair.seen[y, x]:
-            readings.append(thermal_reading(float(pair.thermal[y, x]), shot.thermal_camera))
+            rows.append(readings.thermal_reading(float(pair.thermal[y, x]), shot.thermal_camera))
         else:
-            readings.append(Reading("Thermal", "not seen by the thermal camera"))
+            rows.append(Reading("Thermal", "not seen by the thermal camera"))
         if pair.disparity_px is not None:
-            readings.append(Reading("Disparity", f"{pair.disparity_px[y, x]:+.1f}", "px"))
+            rows.append(Reading("Disparity", f"{pair.disparity_px[y, x]:+.1f}", "px"))
         if result := self.quick_result() if quick else self._result:
             across, down = size_of(result.albedo)
             at = y * down // height, x * across // width
             names = ("Quick albedo", "Quick shading") if quick else ("Albedo", "Shading")
             scale = "reflectance" if result.is_absolute else "relative"
-            readings += [
-                colour_reading(names[0], result.albedo[at], scale),
-                colour_reading(names[1], result.shading[at], "relative"),
+            rows += [
+                readings.colour_reading(names[0], result.albedo[at], scale),
+                readings.colour_reading(names[1], result.shading[at], "relative"),
                 Reading("Confidence", f"{result.confidence[at]:.2f}", "of 1"),
             ]
-        return readings
-
-    def _result_problem(self) -> str | None:
-        if self._is_damaged:
-            return "A file of this shot's result is missing or damaged. Decompose it again."
-        if (record := self._prepared.record) and record.quality.level == "unusable":
-            return "This result was forced from a pair that was refused. Do not rely on it."
-        return None
+        return rows
 
     def _verdict(self, mask: Mask | None) -> Verdict:
         """With the mask that the next decomposition will use, which may hide what is at fault."""
@@ -144,10 +134,10 @@ class OpenShot:
             self._judged = mask, verdict
         return verdict
 
-    def _picture(self, layer: Layer) -> ByteImage:
+    def _picture(self, layer: str) -> ByteImage:
         pair = self._pair
         if layer == "photograph":
-            white = white_of(self._prepared.shot)
+            white = 1.0 if _is_dark(self._prepared.shot) else None
             return srgb_preview(shrink_to_fit(pair.visible, PICTURE_PX), white=white)
         if layer == "disparity" and pair.disparity_px is not None:
             return thermal_preview(shrink_to_fit(pair.disparity_px, PICTURE_PX))
@@ -158,8 +148,6 @@ class OpenShot:
                 return thermal_preview(thermal, seen)
             return edge_overlay(self._picture("photograph"), thermal, seen)
         result = self.quick_result() if layer.startswith("quick-") else self._result
-        if result is None or layer == "disparity":
-            raise UsageError(f"{self._prepared.shot_id} has no {layer} yet. Decompose it first.")
         image = shrink_to_fit(getattr(result, layer.removeprefix("quick-")), PICTURE_PX)
         if layer == "confidence":
             return (np.clip(image, 0, 1) * 255).astype(np.uint8)
@@ -176,7 +164,7 @@ class OpenShot:
             facts.append(Reading(f"Exposures ({len(times)})", span, "ms"))
         if shot.skew_s is not None:
             facts.append(Reading("Skew", f"{shot.skew_s * 1e3:+.1f}", "ms"))
-        facts += distance_reading(self._prepared.alignment.distance_m)
+        facts += readings.distance_reading(self._prepared.alignment.distance_m)
         if parallax_px := self._prepared.alignment.parallax_px:
             facts.append(Reading("Parallax corrected", f"{parallax_px:.1f}", "px"))
         if self._result:
@@ -184,11 +172,14 @@ class OpenShot:
         return facts
 
 
-def white_of(shot: Shot) -> float | None:
-    """The level to show as white: None to stretch, but 1 where that would only amplify noise."""
+def shot_jpeg(shot: Shot, side_px: int) -> bytes:
+    linear, _ = develop_quickly(shot.visible[0].pixels_dn, shot.visible_camera, side_px)
+    return quick_jpeg(readings.shown(linear, _is_dark(shot)))
+
+
+def _is_dark(shot: Shot) -> bool:
     is_retake = any(concern.retake for concern in shot.concerns)
-    is_dark = is_too_dark(shot.visible[-1].pixels_dn, shot.visible_camera)
-    return 1.0 if is_retake and is_dark else None
+    return is_retake and readings.is_too_dark(shot.visible[-1].pixels_dn, shot.visible_camera)
 
 
 def _shrunk(mask: Mask | None, longest_side_px: int) -> Mask | None:

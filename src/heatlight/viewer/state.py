@@ -7,25 +7,21 @@ corrections.
 
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import BeforeValidator, Field
 
 from heatlight.calibration.summary import summarise
+from heatlight.capture.camera import BANDS
 from heatlight.decompose.table import DEFAULT_METHOD
 from heatlight.errors import DiskFullError, HeatlightError
 from heatlight.storage.session import Session
-from heatlight.viewer import typed
-from heatlight.viewer.calibrator import LiveCalibrator
+from heatlight.viewer.calibrator import Calibrator
 from heatlight.viewer.gallery import Review
-from heatlight.viewer.identity import Document, require_present, revision, session_key
-from heatlight.viewer.live import STREAM_PX, LivePictures, LiveViewer, PreviewLayer, StreamLayer
-from heatlight.viewer.presses import PressLog, ShutterRelease, failure_message
+from heatlight.viewer.live import LiveView
+from heatlight.viewer.presses import PressLog
+from heatlight.viewer.shutter import Shutter
+from heatlight.viewer.stored import Document, require_present, revision, stamp
 from heatlight.workflows.capturing.field_day import LOW_ROOM_SHOTS, FieldDay
-from heatlight.workflows.decomposing.background import BackgroundDecomposer, QueuedShot
+from heatlight.workflows.decomposing.background import BackgroundDecomposer, Job
 from heatlight.workflows.decomposing.options import DecomposeOptions
-
-_WITH_COMMAS = BeforeValidator(typed.tags)
 
 
 class Instrument:
@@ -34,61 +30,39 @@ class Instrument:
     It holds no setting of a window's: each request brings its own note, tags and distance.
     """
 
-    def __init__(self, day: FieldDay, rig_name: str | Path, distance_m: float | None) -> None:
-        self.day = day
-        self._usual_m = distance_m or day.rig.config.distance_m  # for an empty Distance field
-        self.shutter = ShutterRelease(day, rig_name, self._usual_m)
-        self.viewer = LiveViewer(day.rig, self.shutter.taking)
-        self.calibrator = LiveCalibrator(day, self.viewer, self._usual_m)
+    def __init__(self, day: FieldDay, rig_name: str | Path) -> None:
+        self.day, self.presses = day, PressLog(day.session, is_writer=True)
+        self.shutter = Shutter(day, rig_name, self.presses)
+        self.view = LiveView(day.rig, self.shutter.taking)
+        self.calibrator = Calibrator(day, self.view)
 
-    def stream(
-        self,
-        layers: Annotated[list[StreamLayer], _WITH_COMMAS],
-        after: int = 0,
-        metered: bool = False,
-        side_px: Annotated[int, Field(ge=128, le=STREAM_PX)] = STREAM_PX,
-        distance: str = "",
-    ) -> LivePictures:
-        distance_m = typed.distance_m(distance) or self._usual_m
-        return self.viewer.stream(
-            layers, after=after, metered=metered, side_px=side_px, distance_m=distance_m
-        )
-
-    def preview(
-        self, layers: Annotated[list[PreviewLayer], _WITH_COMMAS], distance: str = ""
-    ) -> LivePictures:
-        return self.viewer.preview(layers, distance_m=typed.distance_m(distance) or self._usual_m)
-
-    @property
     def is_low_on_room(self) -> bool:
         room = self.day.shots_that_fit()
         return room is not None and room < LOW_ROOM_SHOTS
 
     def status(self) -> Document:
-        day = self.day
+        day, rig = self.day, self.day.rig
+        cameras, mirror = rig.status(), day.writer.mirror_problem
         return {
-            "name": day.rig.config.name,
-            "cameras": day.rig.status(),
+            "name": rig.config.name,
+            "cameras": cameras,
+            "info": {band: rig.info(band) for band in BANDS},
             "calibration": self._calibration_in_use(),
-            "colour": self._colour_in_use(),
-            # What an empty field means: metres, "inf", or "" for the calibration's own.
-            "distance": f"{self._usual_m:g}" if self._usual_m else "",
+            "measured_at": rig.measured_at,
+            "is_due": {"dark-frame": rig.missing_dark_frame, "grey-card": rig.needs_grey_card},
+            "distance": rig.config.distance_m and f"{rig.config.distance_m:g}",  # if none is typed
             "free_bytes": day.writer.free_bytes(),
             "shots_that_fit": day.shots_that_fit(),
-            "low_on_room": self.is_low_on_room,
-            "presses": self.shutter.log.recent(),  # every window's
+            "low_on_room": self.is_low_on_room(),
+            "presses": self.presses.recent(),  # every window's
             "calibrator": self.calibrator.status(),
+            "problems": [
+                cameras.visible.problem,
+                cameras.thermal.problem,
+                mirror and f"The mirror is not complete. {mirror}",
+                day.calibration_problem,
+            ],
         }
-
-    def problems(self) -> list[str]:
-        cameras, mirror = self.day.rig.status(), self.day.writer.mirror_problem
-        problems = (
-            cameras.visible.problem,
-            cameras.thermal.problem,
-            mirror and f"The mirror is not complete. {mirror}",
-            self.day.calibration_problem,
-        )
-        return [problem for problem in problems if problem]
 
     def _calibration_in_use(self) -> Document:
         """Its `standing` is its grade, its origin if it has no grade, or "none"."""
@@ -107,41 +81,23 @@ class Instrument:
             "summary": summarise(calibration),
         }
 
-    def _colour_in_use(self) -> Document:
-        rig = self.day.rig
-        camera = rig.info("visible")
-        black = camera.settings.get("black_level_source", "camera")
-        balance = camera.settings.get("white_balance_source", "camera")
-        red, _, blue = camera.white_balance
-        return {
-            "dark-frame": {
-                "in_use": f"Black is {camera.black_level_dn:.1f} counts, from the {black}.",
-                "measured_at": rig.measured_at["dark-frame"],
-                "advice": rig.missing_dark_frame and "These camera settings need a dark frame.",
-            },
-            "grey-card": {
-                "in_use": f"Red ×{red:.2f} and blue ×{blue:.2f}, from the {balance}.",
-                "measured_at": rig.measured_at["grey-card"],
-                "advice": rig.needs_grey_card and "The new dark frame needs the grey card.",
-            },
-        }
-
 
 class PageState:
     def __init__(self, session: Session, instrument: Instrument | None) -> None:
         self.session, self.instrument = session, instrument
-        self.session_key = session_key(session)
+        # A copy has the same id, and may have other shots under the same names. So the path counts.
+        self.session_key = stamp(session.manifest.session_id, session.path.resolve())
         self.session_name = session.path.resolve().name
-        self.presses = instrument.shutter.log if instrument else PressLog(session)
+        self.presses = instrument.presses if instrument else PressLog(session, is_writer=False)
         self.review = Review(session, instrument.day.writer.update_mirror if instrument else None)
-        self.jobs = BackgroundDecomposer(session.path, failure_message)
+        self.jobs = BackgroundDecomposer(session.path)
         # Listing bursts looks at each of their many files, so it is done once a revision.
         self._count_bursts = lru_cache(1)(lambda _: len(session.burst_ids()))
 
     def status(self) -> Document:
         """The one document that a window asks for again and again."""
-        instrument, shots, bursts = self.instrument, 0, 0
-        problems = instrument.problems() if instrument else []
+        rig = self.instrument.status() if self.instrument else None
+        shots, bursts, problems = 0, 0, rig.pop("problems") if rig else []
         jobs = self.jobs.all()  # before the revision, so that a finished job's result is in it
         latest = revision(self.session)
         try:
@@ -156,15 +112,13 @@ class PageState:
             "revision": latest,
             "shots": shots,
             "bursts": bursts,
-            "problems": problems,  # for the banner
+            "problems": list(filter(None, problems)),  # for the banner
             "jobs": jobs,
-            "instrument": instrument.status() if instrument else None,
+            "instrument": rig,
         }
 
-    def decompose(
-        self, shot_id: str, method: str = DEFAULT_METHOD, force: bool = False
-    ) -> QueuedShot:
-        if self.instrument and self.instrument.is_low_on_room:
+    def decompose(self, name: str, method: str = DEFAULT_METHOD, force: bool = False) -> Job:
+        if self.instrument and self.instrument.is_low_on_room():
             raise DiskFullError("The disk's last room is kept for shots. Free some space first.")
         options = DecomposeOptions(method=method, force=force)
-        return self.jobs.add(shot_id, options, self.review.card(shot_id)["version"])
+        return self.jobs.add(name, options, self.review.card(name)["version"])

@@ -30,12 +30,12 @@ def distance_m(typed: str, field: str = "Distance") -> float | None:
     return _amount(typed, field, "metres, such as 4.5, or inf", {"": 1.0, **_METRES})
 
 
-def distance_problem(text: str) -> str | None:
+def check_distance(text: str) -> dict[str, str]:
     try:
         distance_m(text)
     except UsageError as error:
-        return str(error)
-    return None
+        return {"text": text, "problem": str(error)}
+    return {"text": text}
 
 
 def square_mm(typed: str) -> float | None:

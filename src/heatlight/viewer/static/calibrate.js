@@ -1,52 +1,62 @@
 // The Calibrate view: the board, the dark frame and the grey card.
 
-import {
-  alert, badge, BANDS, capitalised, dateText, drawPictures, field, html, livePicture, options, progress, reasons,
-} from "./parts.js";
+import { alert, badge, BANDS, capitalised, dateText, drawPictures, field, html, livePicture, options, progress, reasons } from "./parts.js";
 import { isUnderWay, latestPress, press } from "./presses.js";
-import { get } from "./server.js";
-import { asker, follow, rig, route, setField, state, whenever } from "./state.js";
+import { asker, fetched, get } from "./server.js";
+import { lastRig, rig, route, setField, state, whenever } from "./state.js";
 
-const IDLE = "To align the cameras, warm the board, enter its size and start. Poses are taken by themselves.";
+const GUIDANCE = {
+  idle: "To align the cameras, warm the board, enter its size and start. Poses are taken by themselves.",
+  collecting: "Looking for the board.",
+  solving: "Fitting the poses.",
+  saving: "Saving the calibration.",
+  paused: "The poses from before heatlight stopped are kept. Use them only if neither camera has been moved or refocused since.",
+};
 const PATTERNS = { chessboard: "Chessboard", circles: "Circles", staggered: "Staggered circles" };
 const MEASUREMENTS = {
   "dark-frame": {
     title: "First, the dark frame",
     help: "It finds what the colour camera reads with no light, so that shadows come out right. Cap its lens.",
     button: "Take a dark frame",
+    due: "These camera settings need a dark frame.",
+    inUse: ({ black_level_dn: black, settings }) =>
+      `Black is ${black.toFixed(1)} counts, from the ${settings.black_level_source ?? "camera"}.`,
   },
   "grey-card": {
     title: "Then the grey card",
     help: "It finds the colour of the light, so that grey things come out grey. "
       + "Fill the middle of the view with an evenly lit grey card.",
     button: "Measure the grey card",
+    due: "The new dark frame needs the grey card.",
+    inUse: ({ white_balance: [red, , blue], settings }) =>
+      `Red ×${red.toFixed(2)} and blue ×${blue.toFixed(2)}, from the ${settings.white_balance_source ?? "camera"}.`,
   },
 };
 const { calibrate } = state;
-let searched = { number: 0, isFound: false };
+let searchedFrame = 0;
 
-const known = () => state.lastStatus.instrument;
-const isCollecting = () => known().calibrator.stage === "collecting";
+const isCollecting = () => lastRig().calibrator.stage === "collecting";
+const latestSearch = () => (isCollecting() && lastRig().calibrator.step) || {};
 
 // What was typed last, or else the board of the calibration in use.
 function boardForm() {
-  const [{ fields }, { board }] = [state.kept, known().calibration];
+  const [{ fields }, { board }] = [state.kept, lastRig().calibration];
   return {
     board: fields["board-size"] ?? (board ? `${board.columns}x${board.rows}` : "9x6"),
     square: fields["board-square"] ?? String(board?.square_mm ?? ""),
     pattern: fields["board-pattern"] ?? board?.pattern ?? "chessboard",
-    distance: fields.distance ?? "",
+    distance: fields.distance,
   };
 }
 
-const [ask, refusal] = asker("board", () => {
-  const { id, stage, pairs_taken: taken } = known().calibrator;
+const [ask, refusal] = asker(() => {
+  const { id, stage, taken } = lastRig().calibrator;
   return [state.lastStatus.run, id, stage, taken, boardForm()];
 });
-const send = (action) => ask(`calibration/${action}`, action === "start" ? boardForm() : { id: known().calibrator.id });
+const send = (action) => ask(`calibration/${action}`, action === "start" ? boardForm() : { id: lastRig().calibrator.id });
 
 async function useOtherBoard() {
-  const { columns, rows, pattern } = known().calibrator.other_board;
+  const { columns, rows, pattern } = latestSearch().other_board;
   setField("board-size", `${columns}x${rows}`);
   setField("board-pattern", pattern);
   if (await send("cancel")) await send("start");
@@ -54,27 +64,26 @@ async function useOtherBoard() {
 
 // Points are drawn on the very frames in which they were found.
 whenever(() => route().view === "calibrate" && rig(), async () => {
-  let look = isCollecting() ? await get(`calibration/look?after=${searched.number}`, 10000) : null;
-  if (look?.number) searched = { number: look.number, isFound: BANDS.some((band) => look.points[band].length) };
+  const searched = isCollecting() && await get("calibration/look", { after: searchedFrame }, 10000);
   // A search that finds nothing is slow, and whoever holds the board needs to see where it is.
-  if (!look || !searched.isFound) look = await get("live?layers=visible,thermal", 10000);
-  if (!look.jpegs?.visible) return 100;
-  await drawPictures("calibrate", BANDS, BANDS.map((band) => look.jpegs[band]));
-  calibrate.look = { points: look.points, isTaken: look.taken };
+  const { jpegs, number, step } = searched || await get("live", { layers: BANDS }, 10000);
+  if (!jpegs) return 100;
+  await drawPictures("calibrate", jpegs);
+  calibrate.step = step;
+  if (step) searchedFrame = number;
   return 60;
 });
 
-const reportPicture = follow("report", () =>
-  calibrate.report && [`calibration/reports/${calibrate.report}`, known().calibrator.id, known().calibrator.stage]);
-
 export function calibrateView() {
-  const { calibrator, calibration: inUse } = known();
+  const { calibrator, calibration: inUse } = lastRig();
   const { stage, verdict, message } = calibrator;
-  const guidance = !rig() ? "Waiting for heatlight. The poses so far are kept."
-    : stage === "idle" ? IDLE : verdict ? `${capitalised(verdict)} calibration. ${message}` : message;
+  const said = message ?? latestSearch().message ?? GUIDANCE[stage];
+  const guidance = verdict ? `${capitalised(verdict)} calibration. ${said}` : said;
   return html`
     <div id="board-stage">
-      <p id="guidance" class=${verdict ?? (stage === "failed" ? "failed" : "")} role="status">${guidance}</p>
+      <p id="guidance" class=${verdict ?? (stage === "failed" ? "failed" : "")} role="status">
+        ${rig() ? guidance : "Waiting for heatlight. The poses so far are kept."}
+      </p>
       <div id="board-tiles">${BANDS.map(boardTile)}</div>
     </div>
     <aside>
@@ -95,10 +104,9 @@ export function calibrateView() {
 }
 
 function boardTile(band) {
-  const points = (isCollecting() && calibrate.look?.points?.[band]) || [];
-  const outlines = (band === "visible" && known().calibrator.outlines) || [];
-  const [width, height] = state.drawn[`calibrate ${band}`]?.size ?? [1, 1];
-  const inPixels = ([x, y]) => [x * width, y * height];
+  const points = (isCollecting() && calibrate.step?.[`${band}_xy`]) || [];
+  const outlines = (band === "visible" && lastRig().calibrator.step?.outlines_xy) || [];
+  const [width, height] = lastRig().info[band].size_px;
   return html`
     <figure data-layer=${band}>
       <figcaption>
@@ -107,9 +115,9 @@ function boardTile(band) {
       </figcaption>
       <div class="picture">
         ${livePicture(band, 4000)}
-        <svg viewBox="0 0 ${width} ${height}" class=${calibrate.look?.isTaken ? "taken" : ""}>
-          ${outlines.map((outline) => html`<polygon points=${outline.map(inPixels).join(" ")} />`)}
-          ${points.map(inPixels).map(([x, y]) => html`<circle cx=${x} cy=${y} r=${width / 128} />`)}
+        <svg viewBox="-0.5 -0.5 ${width} ${height}" class=${calibrate.step?.taken ? "taken" : ""}>
+          ${outlines.map((outline) => html`<polygon points=${outline.join(" ")} />`)}
+          ${points.map(([x, y]) => html`<circle cx=${x} cy=${y} r=${width / 128} />`)}
         </svg>
       </div>
     </figure>`;
@@ -132,7 +140,8 @@ function boardFields() {
     </form>`;
 }
 
-function collected({ stage, board, coverage, pairs_taken: taken, pairs_wanted: wanted, ...rest }) {
+function collected({ stage, board, taken, step, can_finish: canFinish }) {
+  const [wanted, coverage] = [latestSearch().pairs_wanted ?? taken, step?.coverage ?? 0];
   const isAtWork = stage === "collecting" || stage === "solving";
   return html`
     <div id="collected" role="status" data-news=${stage}>
@@ -141,19 +150,19 @@ function collected({ stage, board, coverage, pairs_taken: taken, pairs_wanted: w
         Poses <b id="poses-text">${taken}${wanted > taken && ` of ${wanted}`}</b>${progress(taken, wanted)}
       </p>
       <p class="gauge">View covered <b id="coverage-text">${Math.round(100 * coverage)}%</b>${progress(coverage, 1)}</p>
-      ${rest.other_board && !taken && html`
+      ${latestSearch().other_board && !taken && html`
         <button id="use-other-board" class="primary" onClick=${useOtherBoard}>Use the board in view</button>`}
       <fieldset class="row" disabled=${!rig() || stage === "saving"}>
         ${!isAtWork && html`<button class="primary" onClick=${() => send("resume")}>Carry on</button>`}
-        <button disabled=${!rest.can_finish || stage === "solving"} onClick=${() => send("finish")}>Finish now</button>
+        <button disabled=${!canFinish || stage === "solving"} onClick=${() => send("finish")}>Finish now</button>
         <button onClick=${() => send("cancel")}>${isAtWork ? "Cancel" : "Discard"}</button>
       </fieldset>
     </div>`;
 }
 
 function measurement(kind) {
-  const { title, help, button } = MEASUREMENTS[kind];
-  const { in_use: inUse, measured_at: measuredAt, advice } = known().colour[kind];
+  const { title, help, button, due, inUse } = MEASUREMENTS[kind];
+  const { info, is_due: isDue, measured_at: { [kind]: measuredAt } } = lastRig();
   const when = measuredAt ? `Last measured ${dateText(measuredAt)}.` : "No measurement is on record.";
   const own = latestPress(kind);
   // A rig with no file has forgotten what an earlier server measured.
@@ -163,8 +172,8 @@ function measurement(kind) {
     <section>
       <h2>${title}</h2>
       <p class="quiet">${help}</p>
-      <p id="${kind}-in-use">${inUse} ${when}</p>
-      <p id="${kind}-advice" class="warning">${advice}</p>
+      <p id="${kind}-in-use">${inUse(info.visible)} ${when}</p>
+      <p id="${kind}-advice" class="warning">${isDue[kind] && due}</p>
       <button id=${kind} onClick=${() => press(kind)}>${button}</button>
       <p id="${kind}-outcome" class=${own?.state === "failed" ? "error" : ""} role="status">${outcome}</p>
     </section>`;
@@ -175,12 +184,12 @@ const reportLink = (which, text) => html`<a href="#calibrate" onClick=${() => (c
 const showModal = (dialog) => queueMicrotask(() => dialog?.showModal());
 
 function report(summary) {
-  const { value: picture, error } = reportPicture();
+  const { value: picture, error } = fetched(`calibration/reports/${calibrate.report}`, { version: summary });
   const close = () => (calibrate.report = null);
   return html`
     <dialog aria-label="Calibration report" ref=${showModal} onClose=${close}>
       <h2>Calibration report<button onClick=${close}>Close</button></h2>
       ${picture && html`<img id="report-picture" src=${picture} alt="Coverage, errors and an edge overlay" />`}
-      ${alert("report-error", error)}${reasons("report-summary", summary)}
+      ${alert("report-error", error?.message)}${reasons("report-summary", summary)}
     </dialog>`;
 }

@@ -1,9 +1,9 @@
 // Correcting the open shot. Each step is saved at once, and can be undone, also after a reload.
 // A mark is { tool, points }, with an albedo if it is a reference. A step adds or removes one.
 
-import { alert, bound, field, html, key } from "./parts.js";
-import { post, Silence, standardBase64 } from "./server.js";
-import { route, state } from "./state.js";
+import { alert, bound, field, html, key, standardBase64 } from "./parts.js";
+import { amend, post } from "./server.js";
+import { route, state, whenever } from "./state.js";
 import { moveProbe, openShot, pixelValues, pointAt, probe, wipePicture } from "./wipe.js";
 
 const TOOLS = {
@@ -18,40 +18,34 @@ const { marking, kept } = state;
 
 const isBrush = (tool) => tool === "mask" || tool === "erase";
 const isHint = (tool) => tool.startsWith("same");
-const nextAlbedo = () => kept.fields["patch-albedo"] ?? "0.18";
-const brushPercent = () => kept.fields.brush ?? "3";
 const markName = ({ tool, points }) => `${TOOLS[tool][0]} ${points.map((point) => point.join(",")).join(" to ")}`.trim();
 const selectedMark = () => openShot().marks.find((mark) => markName(mark) === marking.selected);
 // A mark that was begun on another shot is forgotten.
 const making = () => (marking.making?.shotId === route().shotId ? marking.making.step : null);
 
 function send(step) {
-  const { shotId } = route();
-  const version = marking.steps.findLast((entry) => entry.shotId === shotId)?.version ?? openShot().marks_version;
-  marking.steps.push({ shotId, step, version });
+  marking.steps.push({ shotId: route().shotId, step });
   Object.assign(marking, { making: null, error: null });
 }
 
-// In order, each from the version that the one before it made. `look` shows what it has done.
-export async function sendNextStep(look) {
-  const [entry] = marking.steps;
-  const text = await save(entry).catch((error) => (error instanceof Silence ? UNANSWERED : error.message));
-  await look();
+whenever(() => marking.steps.length, async () => {
+  const [{ shotId, step }] = marking.steps;
+  await save(shotId, step).catch(({ kind, message }) =>
+    (marking.error = { shotId, text: kind === "silence" ? UNANSWERED : message }));
   marking.steps.shift();
-  if (text) marking.error = { shotId: entry.shotId, text };
   if (!marking.steps.length && document.activeElement.id !== "mark-albedo") marking.albedo = null;
-}
+});
 
 // This window's steps can be undone only while nobody else has made one.
-async function save({ shotId, step, version: before }) {
+async function save(shotId, step) {
   const history = (kept.undo[shotId] ??= []);
   const isUndo = step.tool === "undo";
-  if (isUndo && history.at(-1)?.[1] !== before) return;
-  const form = isUndo ? { tool: "restore", restored: history.at(-1)[0] } : step;
-  const version = await post(`shots/${shotId}/corrections`, { step: { ...form, version: before } });
+  if (isUndo && !history.length) return;
+  const form = isUndo ? { tool: "restore", restored: history.at(-1)[0], replaced: history.at(-1)[1] } : step;
+  const [before, details] = await post(`shots/${shotId}/corrections`, { step: form });
+  amend(`shots/${shotId}/details`, details);
   if (isUndo) history.pop();
-  else if (version !== before) history.push([before, version]);
-  for (const entry of marking.steps) if (entry.shotId === shotId) entry.version = version;
+  else if (details.marks_version !== before) history.push([before, details.marks_version]);
   state.wipe.correctedShot = shotId;
   if (step.tool === "reference") marking.selected = markName({ ...step, points: corners(step.points) });
 }
@@ -62,7 +56,7 @@ const corners = ([a, b]) => [Math.min, Math.max].map((pick) => [pick(a[0], b[0])
 function begin() {
   const { tool } = marking;
   const step = { tool, points: [probe(), probe()] };
-  if (isBrush(tool)) step.radius_px = Math.ceil(brushPercent() * Math.max(...openShot().size_px) / 100);
+  if (isBrush(tool)) step.radius_px = Math.ceil(kept.fields.brush * Math.max(...openShot().size_px) / 100);
   Object.assign(marking, { making: { shotId: route().shotId, step }, isHidden: false, error: null });
 }
 
@@ -71,7 +65,7 @@ function extend() {
   if (step) step.points = [...(isBrush(step.tool) ? step.points : step.points.slice(0, 1)), probe()];
 }
 
-const end = () => send(marking.tool === "reference" ? { ...making(), albedo: nextAlbedo() } : making());
+const end = () => send(marking.tool === "reference" ? { ...making(), albedo: kept.fields["patch-albedo"] } : making());
 
 const HANDLERS = {
   onPointerDown(event) {
@@ -137,17 +131,18 @@ export function corrections(details) {
           <button aria-pressed=${name === tool} onClick=${() => choose(name === tool ? null : name)}>${label}</button>`)}
         <button id="undo" disabled=${kept.undo[shotId]?.at(-1)?.[1] !== details.marks_version} ...${key("u")}
           onClick=${() => send({ tool: "undo" })}>Undo</button>
-        <button disabled=${!details.marks_version} onClick=${() => send({ tool: "restore" })}>Clear</button>
+        <button disabled=${!details.marks_version || waiting.length > 0}
+          onClick=${() => send({ tool: "restore", replaced: details.marks_version })}>Clear</button>
       </div>
       <p id="tool-help" class="quiet" role="status">${(waiting.length > 0 || !problem) && help}</p>
       ${alert("tool-error", problem ?? details.marks_problem ?? maskVerdict)}
       ${tool && html`
         <div class="row">
           <label hidden=${!isBrush(tool)}>
-            Brush<input ...${field("brush", brushPercent())} type="range" min="1" max="12" />
+            Brush<input ...${field("brush")} type="range" min="1" max="12" />
           </label>
           <label hidden=${tool !== "reference"}>
-            Next patch's albedo<input ...${field("patch-albedo", nextAlbedo())} maxlength="60" />
+            Next patch's albedo<input ...${field("patch-albedo")} maxlength="60" />
           </label>
           <p id="tool-keys" class="quiet">Or by keys: Enter, the arrows, Enter.</p>
           <button id="put-down" onClick=${() => choose(null)}>Done</button>

@@ -1,31 +1,25 @@
 // The Live view: the pictures with their meters, the shutter, and the state of the rig.
 
-import {
-  alert, BANDS, coverFor, drawPictures, field, html, key, livePicture, options, readings,
-} from "./parts.js";
-import {
-  attempt, attemptMessages, earlierAttempts, isUnderWay, latestPress, press, runningBurst, stopBurst,
-} from "./presses.js";
-import { get } from "./server.js";
-import { follow, rig, route, state, whenever } from "./state.js";
+import { alert, BANDS, coverFor, drawPictures, field, html, key, livePicture, options, readings } from "./parts.js";
+import { attempt, attemptMessages, earlierAttempts, isUnderWay, latestPress, press, runningBurst, stopBurst } from "./presses.js";
+import { fetched, get } from "./server.js";
+import { lastRig, rig, route, state, whenever } from "./state.js";
 
 const TITLES = {
   visible: "Visible", thermal: "Thermal", overlay: "Alignment", edges: "Edges", albedo: "Albedo", shading: "Shading",
 };
 const LAYERS = Object.keys(TITLES);
 const PREVIEWS = ["edges", "albedo", "shading"];
-const DEFAULTS = { "next-tags": "", "next-note": "", distance: "", take: "shot", burst: "10" };
 const METER_EVERY_MS = 200;
 const EDGES_EVERY_MS = 700; // they cost about as much as the albedo
 const PEAK_HOLD_MS = 10000;
 const TYPING_PAUSE_MS = 400;
 const [SIDE_STEP_PX, LONGEST_SIDE_PX] = [128, 640];
 const { live } = state;
-const drawing = {}; // for each of the two streams
-let [frameNumber, meteredAt, edgesAt, distanceTypedAt] = [0, 0, 0, 0];
+const streams = { live: { after: 0 }, preview: { after: 0 } }; // each one's last frame, and its drawing
+let [meteredAt, edgesAt, distanceTypedAt] = [0, 0, 0];
 
-const typed = (id) => state.kept.fields[id] ?? DEFAULTS[id];
-const control = (id) => field(id, typed(id));
+const typed = (id) => state.kept.fields[id];
 const enlarge = (layer) => (live.enlarged = layer === live.enlarged ? null : layer);
 
 // What the fields show goes with the press, so no shot can carry anything else.
@@ -50,31 +44,25 @@ export function liveKey(event) {
 }
 
 // The server reads the distance, as it will when the shutter is pressed.
-const distanceCheck = follow("distance", () =>
-  route().view === "live" && performance.now() - distanceTypedAt > TYPING_PAUSE_MS
-  && [`distance?${new URLSearchParams({ text: typed("distance") })}`]);
-const distanceProblem = () => distanceCheck().value;
+function distanceProblem() {
+  if (performance.now() - distanceTypedAt < TYPING_PAUSE_MS) return false;
+  const { value } = fetched("distance", { query: { text: typed("distance") } });
+  if (value && !value.problem) live.distance = value.text; // the last that made sense, for the pictures
+  return value?.text === typed("distance") && value.problem;
+}
 
 function shown(isPreview) {
   const layers = route().view === "live" && rig() ? LAYERS : [];
   return layers.filter((layer) => PREVIEWS.includes(layer) === isPreview && (live.enlarged ?? layer) === layer);
 }
 
-function variant(layer) {
-  if (layer === "overlay" && !live.enlarged) return "overlay-small";
-  return BANDS.includes(layer) && live.isMagnified ? `${layer}-centre` : layer;
-}
-
-async function fetchPictures(path, layers, settings = {}) {
-  if (distanceProblem() === null) live.distance = typed("distance"); // the last that made sense
-  const names = layers.map(variant);
-  const query = new URLSearchParams({ ...settings, distance: live.distance, layers: names });
-  const answer = await get(`${path}?${query}`, 10000);
-  if (answer.number) live.isTooDark = answer.is_too_dark;
-  if (answer.problem) return answer;
+async function fetchPictures(path, layers, settings) {
+  const stream = streams[path];
+  const answer = await get(path, { ...settings, after: stream.after, distance: live.distance, layers }, 10000);
+  if (answer.number) [stream.after, live.isTooDark] = [answer.number, answer.is_too_dark];
   // The server makes the next frame while this one is drawn, but never gets further ahead.
-  await drawing[path];
-  drawing[path] = drawPictures("live", layers, names.map((name) => answer.jpegs[name])).catch(console.error);
+  await stream.drawing;
+  stream.drawing = drawPictures("live", answer.jpegs ?? {}).catch(console.error);
   return answer;
 }
 
@@ -84,9 +72,8 @@ whenever(() => shown(false).length, async () => {
   const widthPx = document.querySelector(`[data-layer=${layers[0]}] .picture`).clientWidth * devicePixelRatio;
   const sidePx = Math.min((Math.ceil(widthPx / SIDE_STEP_PX) || 1) * SIDE_STEP_PX, LONGEST_SIDE_PX);
   const metered = now - meteredAt > METER_EVERY_MS;
-  const answer = await fetchPictures("live", layers, { after: frameNumber, metered, side_px: sidePx });
+  const answer = await fetchPictures("live", layers, { metered, side_px: sidePx, magnified: live.isMagnified });
   if (answer.problem) return 100;
-  frameNumber = answer.number;
   if (metered) meteredAt = now;
   for (const [band, meter] of Object.entries(answer.meters)) {
     const trace = live.meters[band]?.trace.filter(({ at }) => now - at < PEAK_HOLD_MS) ?? [];
@@ -143,18 +130,18 @@ export function liveView() {
 }
 
 function fields(isBurst) {
-  const usual = state.lastStatus.instrument.distance;
+  const usual = lastRig().distance;
   return html`
     <section class="fields">
-      <label>Tags<input ...${control("next-tags")} placeholder="sun, wall" autocapitalize="none" /></label>
+      <label>Tags<input ...${field("next-tags")} placeholder="sun, wall" autocapitalize="none" /></label>
       <label onInput=${() => (distanceTypedAt = performance.now())}>Distance, m
-        <input ...${control("distance")} placeholder=${usual ? `${usual} if empty` : "4.5, or inf"}
+        <input ...${field("distance")} placeholder=${usual ? `${usual} if empty` : "4.5, or inf"}
           aria-invalid=${Boolean(distanceProblem())} maxlength="40" autocapitalize="none" />
       </label>
       ${alert("distance-error", distanceProblem())}
-      <label class="wide">Note for the next shots<input ...${control("next-note")} /></label>
-      <label>Take<select ...${control("take")}>${options({ shot: "One shot", burst: "A burst" })}</select></label>
-      <label hidden=${!isBurst}>Burst, seconds<input ...${control("burst")} maxlength="40" inputmode="decimal" /></label>
+      <label class="wide">Note for the next shots<input ...${field("next-note")} /></label>
+      <label>Take<select ...${field("take")}>${options({ shot: "One shot", burst: "A burst" })}</select></label>
+      <label hidden=${!isBurst}>Burst, seconds<input ...${field("burst")} maxlength="40" inputmode="decimal" /></label>
     </section>`;
 }
 
@@ -180,13 +167,13 @@ function tile(layer) {
 // A camera's histogram and clipping, and its focus over the last seconds, newest on the right.
 function meter(band) {
   const reading = rig() && BANDS.every((each) => rig().cameras[each].state === "live") ? live.meters[band] : null;
-  const { histogram = [], trace = [], span, clipped_share: clipped, sharpness } = reading ?? {};
+  const { histogram = [], trace = [], span, clipped, sharpness } = reading ?? {};
   const [tallest, best] = [Math.max(...histogram, 1), Math.max(...trace.map(({ value }) => value))];
   const bars = histogram.map((count, bin) => `V${1 - Math.sqrt(count / tallest)}H${(bin + 1) / histogram.length}`);
   const curve = trace.map(({ at, value }) => [1 - (trace.at(-1).at - at) / PEAK_HOLD_MS, 0.95 - 0.8 * value / (best || 1)]);
   const isTooDark = band === "visible" && live.isTooDark;
   const clipping = isTooDark ? "Too dark" : clipped === null ? "" : `${(100 * clipped).toFixed(1)}% clipped`;
-  const exposure = [(clipped || !span) && clipping, span && `${span.value} ${span.unit}`].filter(Boolean).join(", ");
+  const exposure = [(clipped || !span) && clipping, span].filter(Boolean).join(", ");
   const focus = sharpness === null ? "No edges to focus on"
     : `Focus ${Math.round(100 * sharpness)}, best ${Math.round(100 * best)}`;
   const plot = (name, shape) => html`
@@ -202,33 +189,31 @@ function meter(band) {
 }
 
 // What would spoil a shot taken now. It stays in view on every screen.
-const warnings = ({ cameras, calibration: { standing }, colour, low_on_room: isLowOnRoom }) => [
+const warnings = ({ cameras, calibration: { standing }, ...rest }) => [
   live.isTooDark && "Too dark. Is the lens cap on?",
   distanceProblem() && "Correct the distance.",
   cameras.light_unsettled && "The light has just changed. Wait.",
   cameras.drift_k_per_min !== null && "The thermal camera is warming up.",
   standing === "none" && "The rig is not calibrated.",
   standing === "poor" && "The calibration is poor.",
-  colour["grey-card"].advice && colour["grey-card"].measured_at && "Measure the grey card again.",
-  isLowOnRoom && "The disk is nearly full.",
+  rest.is_due["grey-card"] && rest.measured_at["grey-card"] && "Measure the grey card again.",
+  rest.low_on_room && "The disk is nearly full.",
 ].filter(Boolean);
 
 function facts({ cameras, calibration: { standing }, shots_that_fit: room, ...rest }) {
-  const fact = (name, value, unit, tone = "") => ({ name, value, unit, tone });
-  const ms = (name, seconds, digits) =>
-    seconds === null ? fact(name, "–") : fact(name, (1000 * seconds).toFixed(digits), "ms");
+  const ms = (seconds, digits) => (seconds === null ? ["–"] : [(1000 * seconds).toFixed(digits), "ms"]);
   const { shutter, seconds_since_shutter: ago, drift_k_per_min: drift, sensor_temperature_k: sensor } = cameras;
   const isDue = shutter === "running" || shutter === "imminent";
-  const roomTone = rest.low_on_room ? "bad" : "";
+  const roomTone = rest.low_on_room && "bad";
   return [
-    ms("Exposure", cameras.exposure_s, 2),
-    ms("Skew", cameras.skew_s, 1),
-    !isDue && ago !== null ? fact("Thermal shutter", ago.toFixed(0), "s ago")
-      : fact("Thermal shutter", shutter === "never" ? "not yet run" : shutter, "", isDue ? "warn" : ""),
-    drift !== null ? fact("Warm-up", `drifting ${drift.toFixed(2)}`, "K/min", "warn")
-      : fact("Warm-up", sensor === null ? "unknown" : "steady"),
-    fact("Calibration", standing, "", ["none", "poor"].includes(standing) ? "bad" : ""),
-    fact("Free disk", (rest.free_bytes / 1e9).toFixed(1), "GB", roomTone),
-    room !== null && fact("Room for", room.toLocaleString("en"), "shots", roomTone),
+    ["Exposure", ...ms(cameras.exposure_s, 2)],
+    ["Skew", ...ms(cameras.skew_s, 1)],
+    !isDue && ago !== null ? ["Thermal shutter", ago.toFixed(0), "s ago"]
+      : ["Thermal shutter", shutter === "never" ? "not yet run" : shutter, "", isDue && "warn"],
+    drift !== null ? ["Warm-up", `drifting ${drift.toFixed(2)}`, "K/min", "warn"]
+      : ["Warm-up", sensor === null ? "unknown" : "steady"],
+    ["Calibration", standing, "", ["none", "poor"].includes(standing) && "bad"],
+    ["Free disk", (rest.free_bytes / 1e9).toFixed(1), "GB", roomTone],
+    room !== null && ["Room for", room.toLocaleString("en"), "shots", roomTone],
   ].filter(Boolean);
 }

@@ -6,13 +6,14 @@ import { unsavedBanner } from "./notes.js";
 import { capitalised, counted, html, isTyping, key, render } from "./parts.js";
 import { burstBar, pressBanners } from "./presses.js";
 import { reviewKey, reviewView } from "./review.js";
-import { route, start, state, update } from "./state.js";
+import { route, state, update } from "./state.js";
 
 const VIEWS = { live: liveView, calibrate: calibrateView, review: reviewView };
 const EVENTS = [
   "click", "input", "change", "submit", "keydown", "focusin", "focusout",
   "pointerdown", "pointermove", "pointerup", "pointercancel", "hashchange", "resize", "visibilitychange",
 ];
+const LOST = "The connection to heatlight is lost. Saved shots are safe. Check that it is still running.";
 const lastNews = new WeakMap();
 let touched = null; // the section that the user last acted in
 
@@ -20,7 +21,8 @@ function page() {
   const { view } = route();
   const { session, shots, bursts, instrument } = state.lastStatus ?? {};
   const names = instrument ? Object.keys(VIEWS) : ["review"];
-  const problems = state.outage ? [state.outage.text] : state.status?.problems ?? [];
+  const { outage, status } = state;
+  const problems = outage ? [outage.kind === "silence" ? LOST : outage.message] : status?.problems ?? [];
   return html`
     <header>
       <h1><img src="/static/icon.svg" alt="" /><span>heatlight</span></h1>
@@ -37,7 +39,7 @@ function page() {
     <div id="banners" role="alert">
       <p id="alarm" hidden=${!problems.length}>
         ${problems.join(" ")}
-        ${state.outage?.isOtherSession && html`<button onClick=${openOtherSession}>Open that session</button>`}
+        ${outage?.kind === "other session" && html`<button onClick=${openOtherSession}>Open that session</button>`}
       </p>
       ${pressBanners()}${unsavedBanner()}
     </div>
@@ -90,4 +92,6 @@ for (const type of EVENTS) addEventListener(type, update);
 
 // The link's token has become a cookie, and need not stay in the address bar.
 history.replaceState(null, "", location.pathname + location.hash);
-start(draw);
+addEventListener("draw", draw);
+setInterval(update, 200);
+update();

@@ -3,7 +3,7 @@
 // It is { id, shot, field, value, version }, with `sent` until that is answered, and `theirs` in a conflict.
 
 import { html, key, shotLink } from "./parts.js";
-import { post, Refusal } from "./server.js";
+import { amend, post } from "./server.js";
 import { newId, remember, remembered, route, state, whenever } from "./state.js";
 
 const PAUSE_MS = 600;
@@ -21,7 +21,7 @@ function drop(draft) {
 }
 
 function change(card, field, value, pauseMs = 0) {
-  const shot = card.shot_id;
+  const shot = card.id;
   if (!draftOf(shot, field)) state.drafts.push({ id: newId(), shot, field, version: card[field].version });
   store(Object.assign(draftOf(shot, field), { value, isInherited: false }));
   notes.dueAt = performance.now() + pauseMs;
@@ -35,7 +35,7 @@ async function saveAll() {
   let failure = "";
   for (const draft of sendable()) {
     await send(draft).catch((error) => {
-      if (error instanceof Refusal) delete draft.sent;
+      if (error.kind !== "silence") delete draft.sent;
       failure = error.message;
       notes.dueAt = performance.now() + RETRY_MS;
     });
@@ -46,18 +46,16 @@ async function saveAll() {
 // A change whose answer was lost is sent again first: it may have made the version now on disk.
 async function send(draft) {
   const { shot, field, version } = draft;
-  const sent = (draft.sent ??= draft.value);
+  const value = (draft.sent ??= draft.value);
   store(draft);
-  const answer = await (field in TEXTS ? post(`shots/${shot}/${field}`, { text: sent, version })
-    : post(`shots/${shot}/rejection`, { rejected: sent }));
+  const { is_saved: isSaved, now } = await post(`shots/${shot}/${field}`, { value, version });
   delete draft.sent;
-  notes.saves++;
-  if (state.review.card?.shot_id === shot) state.review.card[field] = answer?.now ?? sent;
-  if (answer?.is_saved === false) return store(Object.assign(draft, { theirs: answer.now }));
-  draft.version = answer?.now.version;
+  amend(`shots/${shot}`, { [field]: now });
+  if (!isSaved) return store(Object.assign(draft, { theirs: now }));
+  draft.version = now.version;
   // The server tidies tags, but the field stays as it was typed.
-  notes.saved[shot] = { ...notes.saved[shot], [field]: { text: sent, version: draft.version } };
-  if (sent === draft.value) drop(draft);
+  notes.saved[shot] = { ...notes.saved[shot], [field]: { value, version: now.version } };
+  if (value === draft.value) drop(draft);
   else store(draft);
 }
 
@@ -70,21 +68,22 @@ addEventListener("storage", () => {
 });
 
 export function notesPanel(card) {
-  const shot = card.shot_id;
-  const isRejected = draftOf(shot, "rejected")?.value ?? card.rejected;
+  const shot = card.id;
+  const shown = (field) => {
+    const saved = notes.saved[shot]?.[field];
+    return (draftOf(shot, field) ?? (saved?.version === card[field].version ? saved : card[field])).value;
+  };
+  const isRejected = shown("rejected");
   const clash = state.drafts.find((draft) => draft.shot === shot && draft.theirs);
   const isUnsaved = state.drafts.some((draft) => draft.shot === shot);
   const progress = clash ? "Not saved." : isUnsaved ? (trouble() ? `This is not saved yet. ${trouble()}` : "Saving…")
     : notes.saved[shot] && (isRejected ? "Saved. Rejecting deletes nothing." : "Saved.");
-  const text = (field) => {
-    const saved = notes.saved[shot]?.[field];
-    return {
-      id: field,
-      value: draftOf(shot, field)?.value ?? (saved?.version === card[field].version ? saved : card[field]).text,
-      onInput: ({ target }) => change(card, field, target.value, PAUSE_MS),
-      onChange: () => (notes.dueAt = 0),
-    };
-  };
+  const text = (field) => ({
+    id: field,
+    value: shown(field),
+    onInput: ({ target }) => change(card, field, target.value, PAUSE_MS),
+    onChange: () => (notes.dueAt = 0),
+  });
   return html`
     <section class="fields" key=${shot}>
       <button aria-pressed=${!isRejected} onClick=${() => change(card, "rejected", false)} ...${key("k")}>Keep</button>
@@ -98,7 +97,7 @@ export function notesPanel(card) {
 
 function conflict(card, draft) {
   const { field, value: mine } = draft;
-  const { text: theirs, version } = card[field];
+  const { value: theirs, version } = card[field];
   const keep = (value) => {
     Object.assign(draft, { theirs: null, version });
     change(card, field, value);
@@ -116,7 +115,7 @@ function conflict(card, draft) {
 }
 
 export function unsavedBanner() {
-  const isInSight = (draft) => draft.shot === route().shotId && !state.outage?.isOtherSession;
+  const isInSight = (draft) => draft.shot === route().shotId && state.outage?.kind !== "other session";
   const stuck = state.drafts.filter((draft) => (draft.theirs || trouble()) && !isInSight(draft));
   return stuck.length > 0 && html`
     <p id="unsaved">

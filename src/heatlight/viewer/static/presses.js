@@ -2,8 +2,8 @@
 // how it ended, across reloads and restarts. Nothing is ever pressed again on the user's behalf.
 
 import { badge, html, progress, reasons, shotLink, spaced } from "./parts.js";
-import { post, Refusal } from "./server.js";
-import { newId, rig, route, state, update, whenever } from "./state.js";
+import { post } from "./server.js";
+import { lastRig, newId, rig, route, state, update, whenever } from "./state.js";
 
 const HEADLINES = {
   sent: "Hold still", taking: "Hold still", saved: "Checking", good: "Good", weak: "Weak", done: "Recorded",
@@ -51,7 +51,7 @@ export async function press(kind, fields = {}) {
   try {
     Object.assign(made, await post(`presses/${made.id}`, { run, kind, ...fields }, PATIENCE_MS));
   } catch (error) {
-    if (error instanceof Refusal) refuse(error.message);
+    if (error.kind !== "silence") refuse(error.message);
   }
   inFlight.delete(made);
   update();
@@ -68,15 +68,13 @@ whenever(() => followed().length, async () => {
 });
 
 // Any window's burst, by the last known status: it runs on while the connection is lost.
-export const runningBurst = () =>
-  state.lastStatus.instrument?.presses.find((each) => each.kind === "burst" && isUnderWay(each));
+export const runningBurst = () => lastRig()?.presses.find((each) => each.kind === "burst" && isUnderWay(each));
 export const stopBurst = () => (kept.stop = runningBurst()?.id);
 
 whenever(() => kept.stop, async () => {
-  const isLost = await post(`presses/${kept.stop}/stop`, {}, STOP_PATIENCE_MS)
-    .then(() => false, (error) => !(error instanceof Refusal));
-  shutter.isStopLost = isLost;
-  if (!isLost) kept.stop = null;
+  const error = await post(`presses/${kept.stop}/stop`, {}, STOP_PATIENCE_MS).catch((error) => error);
+  shutter.isStopLost = error?.kind === "silence";
+  if (!shutter.isStopLost) kept.stop = null;
   return 300;
 });
 
@@ -90,6 +88,7 @@ function fate({ saved_id: id, state }) {
 // What became of the latest press, beside the shutter.
 export function attempt() {
   const latest = latestPress("shutter");
+  if (latest && !document.hidden) markSeen(latest);
   const [stage, done, total] = latest?.progress ?? [];
   const headline = isUnderWay(latest) && stage === "Burst" ? "Recording" : HEADLINES[latest?.state];
   return html`
@@ -144,11 +143,6 @@ const outcomeOf = (press) => `${press?.id} ${press?.state}`;
 const isUnseenBadNews = (press) =>
   ["failed", "retake", "unknown", "unchecked"].includes(press?.state) && press.seen !== press.state;
 const markSeen = (press) => (kept.presses.find(({ id }) => id === press.id).seen = press.state);
-
-whenever(
-  () => route().view === "live" && isUnseenBadNews(latestPress("shutter")),
-  async () => void markSeen(latestPress("shutter")),
-);
 
 // A failure is also shown in the other views.
 export function pressBanners() {

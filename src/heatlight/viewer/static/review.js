@@ -1,47 +1,15 @@
 // The Review view: the open shot, kept up to date with whatever changes it, and its decompositions.
 
-import { corrections, correctionsKey, sendNextStep } from "./corrections.js";
+import { corrections, correctionsKey } from "./corrections.js";
 import { galleryPanel, isBurst, move } from "./gallery.js";
 import { notesPanel } from "./notes.js";
 import { alert, badge, bound, capitalised, dateText, html, key, options, progress, readings, reasons } from "./parts.js";
-import { get, Refusal } from "./server.js";
-import { asker, epoch, follow, isPending, route, state, update, whenever } from "./state.js";
+import { asker, epoch, fetched, isPending } from "./server.js";
+import { route, state } from "./state.js";
 
 const LOOK_AGAIN_MS = 2000; // a change inside a result's folder is not in the session's revision
 const DROPPED = "heatlight was restarted before this was decomposed.";
 const { review, marking, kept } = state;
-let lookedAt = null;
-
-const moment = () => String([route().shotId, state.status?.revision, state.notes.saves, epoch(LOOK_AGAIN_MS)]);
-const isOpen = () => review.card?.shot_id === route().shotId;
-
-async function look() {
-  const [{ shotId }, { saves }] = [route(), state.notes];
-  if (!shotId) return;
-  lookedAt = moment();
-  if (!isOpen()) Object.assign(review, { card: null, details: null, message: "" });
-  try {
-    const card = await get(`shots/${shotId}`);
-    // A card that was asked for before the latest save is older than what is on show.
-    if (saves !== state.notes.saves) return look();
-    review.card = card;
-    update();
-    if (review.details?.version !== card.version) review.details = await get(`shots/${shotId}/details`);
-    state.gallery.refused[review.details.version] = review.details.is_refused;
-    review.message = "";
-  } catch (error) {
-    if (!review.details || error instanceof Refusal) Object.assign(review, { details: null, message: error.message });
-  }
-}
-
-// One task sends corrections and looks, so that each step is made from the version on show.
-whenever(
-  () => marking.steps.length || (route().shotId && (state.status || !isOpen()) && moment() !== lookedAt),
-  () => (marking.steps.length ? sendNextStep(look) : look()),
-);
-
-const burstPicture = follow("burst", () =>
-  isOpen() && isBurst(route().shotId) && [`shots/${route().shotId}/layers/photograph`]);
 
 export function reviewKey(event) {
   const isStep = ["ArrowLeft", "ArrowRight"].includes(event.key) && !event.target.matches("[type=range], video");
@@ -49,11 +17,20 @@ export function reviewKey(event) {
   else correctionsKey(event);
 }
 
+// The card comes first, since it needs no pixels. What was fetched outlasts an outage, but not a refusal.
+function opened(id) {
+  const card = fetched(`shots/${id}`, { slot: "card", version: [state.status?.revision, epoch(LOOK_AGAIN_MS)] });
+  const details = card.value && fetched(`shots/${id}/details`, { slot: "details", version: card.value.version });
+  const error = card.error ?? details?.error;
+  if (details?.value && !(error?.kind === "refusal" && state.status)) return { card: card.value, details: details.value };
+  return { card: card.value, message: error?.message ?? `Opening ${id}…` };
+}
+
 export function reviewView() {
   const { shotId } = route();
-  const { card, details } = isOpen() ? review : {};
-  const isCurrent = isOpen() || !review.card;
-  const message = (isCurrent && review.message) || (shotId && !details && `Opening ${shotId}…`);
+  const { card, details, message } = shotId ? opened(shotId) : { message: review.whyNone };
+  review.details = details;
+  if (details) state.gallery.refused[details.version] = details.is_refused;
   return html`
     ${galleryPanel()}
     <section id="look" class=${marking.tool && details && !isBurst(shotId) ? "marking" : ""}>
@@ -65,7 +42,7 @@ export function reviewView() {
 
 // Its first photograph stands in until it is decomposed.
 function burstPlayer(id, { videos, version }) {
-  const picture = burstPicture().value;
+  const picture = !videos.length && fetched(`shots/${id}/layers/photograph`, { slot: "burst" }).value;
   if (!videos.length) return picture && html`<img id="burst-picture" src=${picture} alt="The burst's first photograph" />`;
   return html`
     <select id="video" aria-label="Video" ...${bound(review, "video")}>
@@ -75,11 +52,11 @@ function burstPlayer(id, { videos, version }) {
 }
 
 function shotPanel(card, details) {
-  const taken = card.taken_at ? [{ name: "Taken", value: dateText(card.taken_at) }] : [];
+  const taken = card.taken_at ? [["Taken", dateText(card.taken_at)]] : [];
   return html`
     <section id="verdict">
       <h2>
-        <span id="shot-name">${card.shot_id}</span>
+        <span id="shot-name">${card.id}</span>
         ${details?.quality && badge(capitalised(details.quality), details.quality, "shot-quality")}
       </h2>
       ${reasons("shot-reasons", details?.reasons)}
@@ -90,7 +67,7 @@ function shotPanel(card, details) {
 }
 
 const ofOpenShot = (jobs) => jobs?.filter((job) => job.shot_id === route().shotId) ?? [];
-const [ask, refusal] = asker("job", () =>
+const [ask, refusal] = asker(() =>
   [state.status?.run, review.details?.version, ofOpenShot(state.status?.jobs).map((job) => [job.id, isPending(job)])]);
 
 function decomposing({ methods, version, method: madeWith, problem, is_refused: isRefused }) {

@@ -1,7 +1,8 @@
 // Two layers of the open shot under a wipe, and the values at one pixel.
 
 import { alert, bound, capitalised, html, readings, spaced } from "./parts.js";
-import { follow, route, state } from "./state.js";
+import { fetched } from "./server.js";
+import { route, state } from "./state.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const SIDES = ["left", "right"];
@@ -13,8 +14,8 @@ const REFUSED = "This pair was refused, so its quick result cannot be trusted.";
 const { wipe, review } = state;
 
 // The details of the shot whose layers are on show. A burst has none.
-export const openShot = () => review.card?.shot_id === route().shotId && review.details?.marks && review.details;
-const isQuick = (layer) => layer.startsWith("quick-");
+export const openShot = () => review.details?.marks && review.details;
+const isQuick = (name) => name.startsWith("quick-");
 const hasQuickLayer = () => SIDES.map(layerOn).some(isQuick);
 
 function layerOn(side) {
@@ -30,14 +31,8 @@ function layerOn(side) {
 const onPicture = (point) => point.map((at, axis) => Math.min(Math.max(Math.floor(at), 0), openShot().size_px[axis] - 1));
 export const probe = () => onPicture(wipe.probe ?? openShot().size_px.map((side) => side / 3));
 
-const [left, right] = SIDES.map((side) =>
-  follow(side, () => openShot() && [`shots/${route().shotId}/layers/${layerOn(side)}`, openShot().version]));
-
-follow("pixel", () => {
-  if (!openShot()) return null;
-  const [x, y] = probe();
-  return [`shots/${route().shotId}/pixel?x=${x}&y=${y}&quick=${hasQuickLayer()}`, openShot().version];
-});
+const ofShot = (part, slot, query) => fetched(`shots/${route().shotId}/${part}`, { slot, query, version: openShot().version });
+const layer = (side) => ofShot(`layers/${layerOn(side)}`, side);
 
 function shares(event) {
   const box = document.getElementById("wipe").getBoundingClientRect();
@@ -64,10 +59,10 @@ export function wipePicture({ layers, size_px: size, is_refused: isRefused }, ma
   const choose = (side) => html`
     <select id="${side}-layer" aria-label="${capitalised(side)} layer" value=${layerOn(side)}
       onInput=${({ target }) => Object.assign(wipe, { [side]: target.value, correctedShot: null })}>
-      ${layers.map((layer) => html`<option value=${layer}>${capitalised(spaced(layer))}</option>`)}
+      ${layers.map((name) => html`<option value=${name}>${capitalised(spaced(name))}</option>`)}
     </select>`;
-  const picture = (side, { value }) => value && html`
-    <img id="${side}-picture" src=${value} alt=${layerOn(side)} draggable=${false} />`;
+  const picture = (side) => layer(side).value && html`
+    <img id="${side}-picture" src=${layer(side).value} alt=${layerOn(side)} draggable=${false} />`;
   return html`
     <div class="row" id="sides">
       ${choose("left")}
@@ -76,7 +71,7 @@ export function wipePicture({ layers, size_px: size, is_refused: isRefused }, ma
     </div>
     <div id="wipe" style=${{ "--aspect": size[0] / size[1], "--wipe": `${wipe.position}%` }} ...${handlers}
       tabindex="0" role="application" aria-label="The shot. Arrow keys move the probe, and Enter marks its place.">
-      ${picture("left", left())}${picture("right", right())}
+      ${SIDES.map(picture)}
       <div id="divider" onPointerMove=${dragDivider}
         onPointerDown=${({ target, pointerId }) => target.setPointerCapture(pointerId)} />
       ${marks}
@@ -86,12 +81,9 @@ export function wipePicture({ layers, size_px: size, is_refused: isRefused }, ma
 }
 
 export function pixelValues() {
-  const { path, value = [] } = state.fetched.pixel ?? {};
-  const at = path?.startsWith(`shots/${route().shotId}/`) && new URLSearchParams(path.split("?")[1]);
+  const [x, y] = probe();
   return html`
-    ${alert("layer-error", left().error ?? right().error)}
+    ${alert("layer-error", (layer("left").error ?? layer("right").error)?.message)}
     <p id="layer-legend" class="quiet">${SIDES.map((side) => LEGENDS[layerOn(side)]).join(" ").trim()}</p>
-    <dl id="pixel">
-      ${at && readings([{ name: "Pixel", value: `${at.get("x")}, ${at.get("y")}`, unit: "x, y" }, ...value])}
-    </dl>`;
+    <dl id="pixel">${readings(ofShot("pixel", "pixel", { x, y, quick: hasQuickLayer() }).value ?? [])}</dl>`;
 }

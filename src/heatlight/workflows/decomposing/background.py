@@ -2,11 +2,12 @@
 
 import secrets
 import threading
-from collections.abc import Callable
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, replace
+import time
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from copy import copy
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from heatlight.errors import HeatlightError, UsageError
 from heatlight.model.progress import Progress, no_progress
@@ -15,12 +16,12 @@ from heatlight.workflows.decomposing.options import DecomposeOptions
 from heatlight.workflows.supervisor import POLL_S, Worker, WorkerError
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class QueuedShot:
-    id: str
+@dataclass(slots=True)
+class Job:
     shot_id: str
     shot_version: str  # when it was asked for
     method: str
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
     state: Literal["waiting", "running", "done", "failed", "cancelled"] = "waiting"
     progress: tuple[str, int, int] = ("Waiting", 0, 1)
     problem: str | None = None
@@ -29,6 +30,9 @@ class QueuedShot:
     def is_pending(self) -> bool:
         return self.state in ("waiting", "running")
 
+    def show(self, stage: str, done: int, total: int) -> None:
+        self.progress = stage, done, total
+
 
 class BackgroundDecomposer:
     """Decomposes shots one at a time, in order. If its process dies, only that shot fails.
@@ -36,57 +40,48 @@ class BackgroundDecomposer:
     Any thread may call it. A job that is over is listed until its shot gets another.
     """
 
-    def __init__(self, session_path: Path, explain: Callable[[Exception], str] = str) -> None:
+    def __init__(self, session_path: Path) -> None:
         self.results: dict[str, Path] = {}
         self.failures: dict[str, str] = {}
-        self._session_path, self._explain = session_path, explain
-        self._futures: list[Future[None]] = []
-        self._jobs: dict[str, QueuedShot] = {}
-        self._changing = threading.RLock()
+        self._session_path = session_path
+        self._jobs: list[Job] = []
+        self._changing = threading.Lock()
         self._feeder = ThreadPoolExecutor(1, thread_name_prefix="decompose")
         self._worker = Worker(low_priority=True)
 
-    def all(self) -> tuple[QueuedShot, ...]:
-        """Oldest first."""
-        with self._changing:
-            return tuple(self._jobs.values())
+    def all(self) -> list[Job]:
+        """As they are now, oldest first."""
+        return [copy(job) for job in self._jobs]
 
-    def add(self, shot_id: str, options: DecomposeOptions, shot_version: str = "") -> QueuedShot:
-        job = QueuedShot(
-            id=secrets.token_hex(8),
-            shot_id=shot_id,
-            shot_version=shot_version,
-            method=options.method,
-        )
+    def add(self, shot_id: str, options: DecomposeOptions, shot_version: str = "") -> Job:
+        job = Job(shot_id, shot_version, options.method)
         with self._changing:
-            for earlier in [each for each in self._jobs.values() if each.shot_id == shot_id]:
-                if not earlier.is_pending:
-                    del self._jobs[earlier.id]
-                elif (earlier.method, earlier.shot_version) == (job.method, shot_version):
-                    raise UsageError(f"This shot is already being decomposed with {job.method}.")
-            self._jobs[job.id] = job
+            kept = [each for each in self._jobs if each.is_pending or each.shot_id != shot_id]
+            asked = {(each.shot_id, each.shot_version, each.method) for each in kept}
+            if (shot_id, shot_version, job.method) in asked:
+                raise UsageError(f"This shot is already being decomposed with {job.method}.")
+            self._jobs = [*kept, job]
             self.failures.pop(shot_id, None)
-            self._futures.append(self._feeder.submit(self._run, job, options))
+            self._feeder.submit(self._run, job, options)
         return job
 
     def wait(self, progress: Progress = no_progress) -> None:
-        for done, future in enumerate(self._futures):
-            if not future.done():
-                progress("Decomposing", done, len(self._futures))
-            while wait([future], POLL_S).not_done:
-                pass
-        if self._futures:
-            progress("Decomposing", len(self._futures), len(self._futures))
+        for done, job in enumerate(self._jobs):
+            if job.is_pending:
+                progress("Decomposing", done, len(self._jobs))
+            while job.is_pending:
+                time.sleep(POLL_S)
+        if self._jobs:
+            progress("Decomposing", len(self._jobs), len(self._jobs))
 
     def cancel(self, job_id: str) -> None:
         with self._changing:
-            job = self._jobs.get(job_id)
-            self._change(job_id, state="cancelled")
-            if job and job.state == "running":
-                doomed, self._worker = self._worker, Worker(low_priority=True)
-            else:
-                return
-        doomed.close()  # which waits for the call, whose progress needs the lock
+            for job in self._jobs:
+                if job.id == job_id and job.is_pending:
+                    if job.state == "running":
+                        self._worker.close()
+                        self._worker = Worker(low_priority=True)
+                    job.state = "cancelled"
 
     def close(self) -> None:
         """Stop at once. `heatlight decompose SESSION` does what is left."""
@@ -94,32 +89,21 @@ class BackgroundDecomposer:
         self._worker.close()
         self._feeder.shutdown()
 
-    def _run(self, job: QueuedShot, options: DecomposeOptions) -> None:
-        def show(stage: str, done: int, total: int) -> None:
-            self._change(job.id, progress=(stage, done, total))
-
+    def _run(self, job: Job, options: DecomposeOptions) -> None:
         with self._changing:
-            if not self._change(job.id, state="running", progress=("Starting", 0, 1)):
+            if not job.is_pending:
                 return
-            worker = self._worker
+            job.state, job.progress, worker = "running", ("Starting", 0, 1), self._worker
         try:
             self.results[job.shot_id] = decompose_in_worker(
-                worker, self._session_path, job.shot_id, options, show
+                worker, self._session_path, job.shot_id, options, job.show
             )
-            self._change(job.id, state="done")
+            job.state = "done"
         except CancelledError:
             pass
         except Exception as error:  # even a bug must show
-            self.failures[job.shot_id] = problem = self._explain(error)
-            self._change(job.id, state="failed", problem=problem)
-
-    def _change(self, job_id: str, **fields: Any) -> bool:
-        """A job that is over stays as it ended."""
-        with self._changing:
-            if (job := self._jobs.get(job_id)) and job.is_pending:
-                self._jobs[job_id] = replace(job, **fields)
-                return True
-            return False
+            self.failures[job.shot_id] = job.problem = str(error)
+            job.state = "failed"
 
 
 def decompose_in_worker(

@@ -1,7 +1,6 @@
-"""Which session a window belongs to, and whether that is still the one on the disk."""
+"""What is on the disk now: whether it is still this window's session, and what has changed."""
 
 import hashlib
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,17 +10,11 @@ from heatlight.storage import layout
 from heatlight.storage.session import Session
 
 Document = dict[str, Any]  # an answer that only the page's scripts read
-_PAGE_FOLDER = "page"
 
 
 def stamp(*parts: object) -> str:
     """A short name for a state, which changes whenever one of its parts does."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
-
-
-def session_key(session: Session) -> str:
-    """A copy has the same id, and may have other shots under the same names. So the path counts."""
-    return stamp(session.manifest.session_id, session.path.resolve())
 
 
 def require_present(session: Session) -> None:
@@ -36,22 +29,33 @@ def require_present(session: Session) -> None:
 
 def page_folder(session: Session) -> Path:
     """Where the page keeps what must outlive its server. It is not created."""
-    return session.path / _PAGE_FOLDER
+    return session.path / "page"
 
 
 def revision(session: Session) -> str:
     """Changes with the shots, bursts, notes and results, whichever program writes them."""
-    states = []
+    paths: set[Path] = set()
     for folder in (session.path, session.path / layout.RESULTS, session.path / layout.BURSTS):
-        with suppress(OSError), os.scandir(folder) as entries:
-            # Not `entry.stat()`, which on Windows may be out of date.
-            states += [file_state(Path(entry)) for entry in entries if entry.name != _PAGE_FOLDER]
-    return stamp(*sorted(states))
+        with suppress(OSError):
+            paths.update(folder.iterdir())
+    return stamp(*map(file_state, sorted(paths - {page_folder(session)})))
 
 
 def file_state(path: Path) -> tuple[str, int, int]:
-    try:
+    with suppress(OSError):
         found = path.stat()
-    except OSError:
-        return path.name, 0, 0
-    return path.name, found.st_mtime_ns, found.st_size
+        return path.name, found.st_mtime_ns, found.st_size
+    return path.name, 0, 0
+
+
+def is_burst(name: str) -> bool:
+    return layout.BURST_ID.fullmatch(name) is not None
+
+
+def read_label(session: Session, name: str) -> Document:
+    """What a shot's or a burst's own file says of it."""
+    if is_burst(name):
+        return {"taken_at": session.read_burst(name).summary.setup.taken_at}
+    summary = session.read_summary(name)
+    retake = any(concern.retake for concern in summary.concerns)
+    return {"taken_at": summary.taken_at, "source_name": summary.source_name, "retake": retake}
