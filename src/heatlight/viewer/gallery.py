@@ -14,18 +14,16 @@ from heatlight.storage.freshness import Freshness
 from heatlight.storage.result import ResultRecord, whole_record_in
 from heatlight.storage.session import Annotation, Session
 from heatlight.storage.video_result import VIDEOS, latest_video
-from heatlight.viewer import typed
-from heatlight.viewer.burst import burst_details, burst_jpeg, whole_video_in
+from heatlight.viewer import shot, typed
 from heatlight.viewer.marks import Step, after_step
 from heatlight.viewer.readings import Reading
-from heatlight.viewer.shot import PICTURE_PX, OpenShot, shot_jpeg
 from heatlight.viewer.stored import Document, file_state, is_burst, read_label, stamp
 from heatlight.workflows.decomposing.solving import check_shot
 
 Field = Literal["note", "tags", "rejected"]
 PAGE_SHOTS = 24
 _THUMBNAIL_PX = 320
-_THUMBNAILS_KEPT = 512
+_JPEGS_KEPT = 512
 _SHOTS_KEPT = 2  # a laptop's and a phone's
 
 
@@ -39,8 +37,8 @@ class Review:
         self.session, self._on_change = session, on_change or (lambda: None)
         self._opening, self._reading, self._changing = (threading.Lock() for _ in range(3))
         # The second argument of each is the state of the files that were read.
-        self._opened = lru_cache(_SHOTS_KEPT)(lambda name, _: OpenShot(session, name))
-        self._thumbnails = lru_cache(_THUMBNAILS_KEPT)(lambda name, _: self._shrink(name))
+        self._opened = lru_cache(_SHOTS_KEPT)(lambda name, _: shot.OpenShot(session, name))
+        self._jpegs = lru_cache(_JPEGS_KEPT)(lambda name, _, px: shot.first_jpeg(session, name, px))
         self._labels = lru_cache(None)(lambda name, _: read_label(session, name))
         self._refusals = lru_cache(None)(lambda name, _: self._judge(name))
 
@@ -75,7 +73,7 @@ class Review:
     def details(self, name: str) -> Document:
         known = {"version": self.card(name)["version"]}  # first, so that no change is missed
         if is_burst(name):
-            return known | burst_details(self.session.read_burst(name), self._result(name))
+            return known | shot.burst_details(self.session.read_burst(name), self._result(name))
         return known | self._open(name).details()
 
     def readings(self, name: str, x: int, y: int, quick: bool = False) -> list[Reading]:
@@ -86,18 +84,17 @@ class Review:
         with self._reading:
             return self._refusals(name, version)
 
-    def thumbnail(self, name: str) -> bytes:
+    def thumbnail(self, name: str, large: bool = False) -> bytes:
+        side_px = shot.PICTURE_PX if large else _THUMBNAIL_PX
         with self._reading:
-            return self._thumbnails(name, file_state(self._path(name)))
+            return self._jpegs(name, file_state(self._path(name)), side_px)
 
     def jpeg(self, name: str, layer: str) -> bytes:
-        if is_burst(name):
-            return burst_jpeg(self.session.read_burst(name), PICTURE_PX)
         return self._open(name).jpeg(layer)
 
     def video(self, name: str, video: str) -> Path:
         result = self._result(name)
-        if not (result and video in VIDEOS and whole_video_in(result)):
+        if not (result and video in VIDEOS and shot.whole_video_in(result)):
             raise UsageError(f"{name} has no {video} video. Decompose it first.")
         return result / f"{video}.mp4"
 
@@ -125,10 +122,10 @@ class Review:
         with self._changing:
             before = self.session.corrections_stamp(name) or ""
             if step.tool != "restore":
-                shot = self._open(name)
-                wanted = after_step(self.session.corrections(name), step, shot.size_px)
+                opened = self._open(name)
+                wanted = after_step(self.session.corrections(name), step, opened.size_px)
                 if not step.remove:
-                    shot.quick_result(wanted)
+                    opened.quick_result(wanted)
             elif step.replaced == before:
                 wanted = self.session.read_corrections(step.restored)
             else:
@@ -139,7 +136,7 @@ class Review:
         self._on_change()
         return before, self.details(name)
 
-    def _open(self, name: str) -> OpenShot:
+    def _open(self, name: str) -> shot.OpenShot:
         """The shot with its latest result."""
         with self._opening:
             return self._opened(name, self._files(name, self._result(name)))
@@ -191,11 +188,6 @@ class Review:
         except HeatlightError as error:
             return {"problem": str(error)}
 
-    def _shrink(self, name: str) -> bytes:
-        if is_burst(name):
-            return burst_jpeg(self.session.read_burst(name), _THUMBNAIL_PX)
-        return shot_jpeg(self.session.read_shot(name), _THUMBNAIL_PX)
-
     def _judge(self, name: str) -> bool:
         """By the quick check that follows a shot, unless a mask may hide what is at fault."""
         if is_burst(name) or self.session.corrections_stamp(name):
@@ -210,7 +202,7 @@ def _versioned(annotation: Annotation, field: Field) -> Document:
 
 
 def _standing(name: str, result: Path, freshness: Freshness) -> str:
-    record = whole_video_in(result) if is_burst(name) else whole_record_in(result)
+    record = shot.whole_video_in(result) if is_burst(name) else whole_record_in(result)
     if record is None:
         return "damaged"
     if isinstance(record, ResultRecord) and freshness.why_outdated(name, record):

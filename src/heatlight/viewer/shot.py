@@ -1,6 +1,8 @@
-"""One stored shot, opened for a close look: its layers, facts and pixel values."""
+"""One stored shot or burst, opened for a close look: its layers, facts and pixel values."""
 
 import threading
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -15,13 +17,16 @@ from heatlight.model.arrays import ByteImage, Mask, size_of
 from heatlight.model.corrections import Corrections
 from heatlight.model.decomposition import Decomposition, Verdict
 from heatlight.model.shot import Shot
+from heatlight.storage.burst_file import Burst, read_part
 from heatlight.storage.freshness import Freshness
 from heatlight.storage.result import LAYERS, read_result
 from heatlight.storage.session import Session
+from heatlight.storage.video_result import VIDEOS, VideoRecord, is_whole, read_video_record
 from heatlight.viewer import readings
 from heatlight.viewer.marks import marks_of
 from heatlight.viewer.readings import Reading
-from heatlight.viewer.stored import Document
+from heatlight.viewer.stored import Document, is_burst
+from heatlight.workflows.capturing.burst import burst_concerns
 from heatlight.workflows.decomposing.solving import judge_aligned
 from heatlight.workflows.exporting.shot import prepare_shot
 
@@ -172,9 +177,53 @@ class OpenShot:
         return facts
 
 
-def shot_jpeg(shot: Shot, side_px: int) -> bytes:
-    linear, _ = develop_quickly(shot.visible[0].pixels_dn, shot.visible_camera, side_px)
-    return quick_jpeg(readings.shown(linear, _is_dark(shot)))
+def whole_video_in(folder: Path | None) -> VideoRecord | None:
+    with suppress(InputError):
+        if folder and is_whole(folder, record := read_video_record(folder)):
+            return record
+    return None
+
+
+def burst_details(burst: Burst, result: Path | None) -> Document:
+    summary, concerns, record = burst.summary, burst_concerns(burst), whole_video_in(result)
+    level = record and record.quality.level
+    is_refused = any(concern.retake for concern in concerns) or level == "unusable"
+    reasons = [*(concern.message for concern in concerns), *(record.remarks() if record else ())]
+    if not summary.finished:
+        reasons.append("It was stopped early, or is still being recorded.")
+    times_ns = [
+        frame.host_time_ns
+        for part in {burst.parts[0], burst.parts[-1]}
+        for band in summary.frames
+        for frame in read_part(part, band)
+    ]
+    return {
+        "quality": "retake" if is_refused else level,
+        "is_refused": is_refused,
+        "reasons": list(dict.fromkeys(reasons)),
+        "videos": VIDEOS if record else (),
+        "methods": (),  # there is no choice of one
+        "facts": [
+            Reading("Length", f"{np.ptp(times_ns or [0]) / 1e9:.1f}", "s"),
+            *readings.distance_reading(summary.setup.distance_m),
+            *(Reading(f"{band.title()} frames", f"{n:,}") for band, n in summary.frames.items()),
+            Reading("Lost frames", f"{sum(summary.lost_frames.values()):,}"),
+        ],
+    }
+
+
+def first_jpeg(session: Session, name: str, side_px: int) -> bytes:
+    """The first photograph of a shot or a burst, developed quickly."""
+    if is_burst(name):
+        burst = session.read_burst(name)
+        if (frame := next(burst.frames("visible"), None)) is None:
+            raise SessionError(f"{name} holds no photograph.")
+        pixels_dn, camera = frame.pixels_dn, burst.summary.setup.cameras["visible"]
+        is_dark = readings.is_too_dark(pixels_dn, camera)
+    else:
+        shot = session.read_shot(name)
+        pixels_dn, camera, is_dark = shot.visible[0].pixels_dn, shot.visible_camera, _is_dark(shot)
+    return quick_jpeg(readings.shown(develop_quickly(pixels_dn, camera, side_px)[0], is_dark))
 
 
 def _is_dark(shot: Shot) -> bool:

@@ -10,13 +10,13 @@ from heatlight.model.board import Board, Pattern
 from heatlight.storage.session import MAX_NOTE_CHARACTERS
 
 _METRES = {
-    **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
+    **dict.fromkeys(("", "m", "metre", "metres", "meter", "meters"), 1.0),
     **dict.fromkeys(("ft", "feet", "foot"), 0.3048),
     **dict.fromkeys(("in", "inch", "inches"), 0.0254),
     **{"km": 1000.0, "cm": 0.01, "mm": 0.001},
 }
 _SECONDS = {
-    **dict.fromkeys(("s", "sec", "second", "seconds"), 1.0),
+    **dict.fromkeys(("", "s", "sec", "second", "seconds"), 1.0),
     **dict.fromkeys(("min", "minute", "minutes"), 60.0),
 }
 _QUOTED_CHARACTERS = 30
@@ -27,7 +27,7 @@ def distance_m(typed: str, field: str = "Distance") -> float | None:
     """None for an empty field."""
     if _plain(typed) in ("inf", "infinity", "infinite", "∞"):
         return math.inf
-    return _amount(typed, field, "metres, such as 4.5, or inf", {"": 1.0, **_METRES})
+    return _amount(typed, field, "metres, such as 4.5, or inf", _METRES) if typed.strip() else None
 
 
 def check_distance(text: str) -> dict[str, str]:
@@ -40,8 +40,9 @@ def check_distance(text: str) -> dict[str, str]:
 
 def square_mm(typed: str) -> float | None:
     """None for an empty field."""
-    units = {"": 1.0, **{unit: 1000 * metres for unit, metres in _METRES.items()}}
-    return _amount(typed, "Square", "millimetres, such as 25, or leave it empty", units)
+    units = {unit: 1000 * metres for unit, metres in _METRES.items()} | {"": 1.0}
+    advice = "millimetres, such as 25, or leave it empty"
+    return _amount(typed, "Square", advice, units) if typed.strip() else None
 
 
 def board(size: str, pattern: Pattern, square: str) -> Board:
@@ -51,7 +52,7 @@ def board(size: str, pattern: Pattern, square: str) -> Board:
 
 
 def burst_s(typed: str) -> float:
-    return _amount(typed, "Burst", "seconds, such as 10", {"": 1.0, **_SECONDS}, needed=True) or 0
+    return _amount(typed, "Burst", "seconds, such as 10", _SECONDS)
 
 
 def albedo(typed: str) -> tuple[float, ...]:
@@ -59,11 +60,8 @@ def albedo(typed: str) -> tuple[float, ...]:
     advice = "a share such as 0.18 or 18%, or three for red, green and blue"
     text = re.sub(r"\s+%", "%", _plain(typed))
     parts = re.split(r"[\s,;]+" if "." in text or "%," in text else r",?[\s;]+", text)
-    if len(parts) not in (1, 3):
-        raise _refusal(typed, "Patch's albedo", advice)
-    units = {"": 1.0, "%": 0.01}
-    values = tuple(_amount(p, "Patch's albedo", advice, units, needed=True) or 0 for p in parts)
-    if max(values) > 1:
+    values = tuple(_amount(part, "Patch's albedo", advice, {"": 1.0, "%": 0.01}) for part in parts)
+    if len(values) not in (1, 3) or max(values) > 1:
         raise _refusal(typed, "Patch's albedo", advice)
     return values
 
@@ -92,13 +90,8 @@ def _folded(text: str) -> str:
     return re.sub("[\u0300-\u036f]", "", parts)
 
 
-def _amount(
-    typed: str, field: str, advice: str, units: dict[str, float], *, needed: bool = False
-) -> float | None:
-    text = _plain(typed)
-    if not text and not needed:
-        return None
-    found = re.fullmatch(r"([0-9]{1,9}[.,]?[0-9]{0,9}|[.,][0-9]{1,9}) ?([a-z%]*)", text)
+def _amount(typed: str, field: str, advice: str, units: dict[str, float]) -> float:
+    found = re.fullmatch(r"([0-9]{1,9}[.,]?[0-9]{0,9}|[.,][0-9]{1,9}) ?([a-z%]*)", _plain(typed))
     if not found or found[2] not in units:
         raise _refusal(typed, field, advice)
     # Some phones' number pads have only a decimal comma.

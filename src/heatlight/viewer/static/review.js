@@ -42,7 +42,7 @@ export function reviewView() {
 
 // Its first photograph stands in until it is decomposed.
 function burstPlayer(id, { videos, version }) {
-  const picture = !videos.length && fetched(`shots/${id}/layers/photograph`, { slot: "burst" }).value;
+  const picture = !videos.length && fetched(`shots/${id}/thumbnail`, { slot: "burst", query: { large: true } }).value;
   if (!videos.length) return picture && html`<img id="burst-picture" src=${picture} alt="The burst's first photograph" />`;
   return html`
     <select id="video" aria-label="Video" ...${bound(review, "video")}>
