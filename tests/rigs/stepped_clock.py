@@ -7,10 +7,10 @@ from types import SimpleNamespace
 from heatlight.capture import clock as camera_clock
 from heatlight.capture.sim import cameras
 from heatlight.model import frame
-from heatlight.rigs import pairing, recording, stream, thermal_stream, visible_stream
+from heatlight.rigs import pairing, rig, shooting, stream, thermal_stream, visible_stream
 from tests.capture.virtual_threads import VirtualThreads
 
-_STREAMS = (pairing, stream, thermal_stream, visible_stream)
+_STREAMS = (pairing, rig, stream, thermal_stream, visible_stream)
 
 
 def install_stepped_clock(monkeypatch):
@@ -20,7 +20,7 @@ def install_stepped_clock(monkeypatch):
         clock.wait_for(lambda: all(future.done() for future in futures), timeout_s)
         return wait(futures, 0)
 
-    for module in (frame, camera_clock, cameras, recording, *_STREAMS):
+    for module in (frame, camera_clock, cameras, shooting, *_STREAMS):
         monkeypatch.setattr(module, "time", clock)
     threads = SimpleNamespace(
         Thread=clock.Thread,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from heatlight.errors import CameraLostError, CameraTimeoutError, ShotError
-from heatlight.rigs import recording
+from heatlight.rigs import shooting
 from tests.refusals import refused
 from tests.rigs.bench import Bench, sim_rig
 
@@ -39,7 +39,7 @@ def test_every_frame_is_delivered_or_counted_as_lost():
 
 
 def test_a_stalled_consumer_loses_frames_and_not_memory(monkeypatch, stepped_clock):
-    monkeypatch.setattr(recording, "BUFFER_BYTES", 200_000)
+    monkeypatch.setattr(shooting, "BUFFER_BYTES", 200_000)
     with sim_rig() as rig:
         burst = rig.burst(0.5)
         next(burst)

@@ -10,8 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from heatlight.errors import RigFileError
-from heatlight.rigs.mistakes import keys_by_table
-from heatlight.rigs.rig_file import load_rig, parse_rig, preset_names, preset_text
+from heatlight.rigs.rig_file import keys_by_table, load_rig, parse_rig, preset_names, preset_text
 from tests.refusals import refused
 
 RIG = """\

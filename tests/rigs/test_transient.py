@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from heatlight.errors import ShotError
-from heatlight.rigs import recording
+from heatlight.rigs import shooting
 from heatlight.rigs.person import INSTRUCTIONS, Human
 from tests.refusals import refused
 from tests.rigs.bench import Bench, sim_rig
@@ -60,6 +60,6 @@ def test_a_lamp_switched_by_hand_is_timed_from_the_visible_frames():
 
 
 def test_a_lamp_that_never_comes_on(monkeypatch):
-    monkeypatch.setattr(recording, "LAMP_WAIT_S", 0.2)
+    monkeypatch.setattr(shooting, "LAMP_WAIT_S", 0.2)
     with Bench(**LAMP_ROOM).rig() as rig, refused(ShotError, "no_lamp"):
         rig.take_shot(transient_s=1.0)

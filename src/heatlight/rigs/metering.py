@@ -20,13 +20,12 @@ _STEP = 4.0
 _WIDEST_STEP = 16.0
 _MOST_TRIES = 12
 _SAMPLE_PIXELS = 50_000
-
-Expose = Callable[[float], tuple[FloatImage, float]]
-"""Takes a frame at about this exposure; returns its sampled levels and its true exposure."""
-
 _LEAST_STEP = 2.0
 _LOWEST_LEVEL = 0.03  # 12 bits at the bottom of 16 saturate at 0.06
 _FLAT = 0.85  # full wells differ a little, but unsaturated pixels would span a factor of two
+
+Metered = tuple[FloatImage, float]  # a frame's sampled levels, and its true exposure
+Expose = Callable[[float], Metered]  # takes a frame at about this exposure
 
 
 def sample_levels(pixels_dn: Pixels, camera: CameraInfo) -> FloatImage:
@@ -50,9 +49,7 @@ def better_exposure(
     return None if math.isclose(better_s, exposure_s, rel_tol=0.05) else better_s
 
 
-def meter_highlights(
-    expose: Expose, start_s: float, range_s: tuple[float, float]
-) -> tuple[FloatImage, float]:
+def meter_highlights(expose: Expose, start_s: float, range_s: tuple[float, float]) -> Metered:
     """About the longest exposure that clips nothing but glints, with its levels."""
     asked_s = min(max(start_s, range_s[0]), range_s[1])
     for _ in range(_MOST_TRIES):

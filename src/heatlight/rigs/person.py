@@ -1,12 +1,12 @@
 """What a person does at the rig: cap the lens, show the board, switch the lamp."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from heatlight.capture.sim.simulator import Simulator
 
 INSTRUCTIONS = {
-    "cap_lens": "Cap the visible camera's lens.",
+    "cover_lens": "Cap the visible camera's lens.",
     "show_grey_card": (
         "Uncap the lens, and fill the middle of its view with an evenly lit grey card."
     ),
@@ -36,36 +36,25 @@ class Human:
 
     say: Callable[[str], None] = _say_nothing
     confirm: Callable[[str], None] = _say_nothing
+    simulator: Simulator | None = None  # set by `Rig.person`: it follows instructions by itself
 
     def ask(self, task: str) -> None:
         """Return once the task, a key of `INSTRUCTIONS`, is done."""
-        self.confirm(INSTRUCTIONS[task])
-
-    def prompt(self, task: str) -> None:
-        self.say(INSTRUCTIONS[task])
-
-    def hold_board(self, pose_number: int, *, square_mm: float | None = None) -> None:
-        """A human chooses the poses, guided by what the calibration still lacks."""
-
-
-@dataclass(frozen=True, slots=True)
-class SimulatedPerson:
-    simulator: Simulator
-
-    def ask(self, task: str) -> None:
-        self.prompt(task)
+        replace(self, say=self.confirm).prompt(task)
 
     def prompt(self, task: str) -> int | None:
-        """Returns the host time in ns at which a lamp was switched."""
-        simulator = self.simulator
+        """Returns the host time in ns at which a simulated lamp was switched."""
+        if self.simulator is None:
+            self.say(INSTRUCTIONS[task])
+            return None
         if task in ("lamp_on", "lamp_off", "stay_dark"):
-            return simulator.switch_lamp(task == "lamp_on", settled=task != "lamp_on")
-        # The simulator's other methods have the tasks' names.
-        return getattr(simulator, "cover_lens" if task == "cap_lens" else task)()
+            return self.simulator.switch_lamp(task == "lamp_on", settled=task != "lamp_on")
+        return getattr(self.simulator, task)()  # its other methods have the tasks' names
 
     def hold_board(self, pose_number: int, *, square_mm: float | None = None) -> None:
-        self.simulator.hold_board(pose_number, square_mm=square_mm)
+        """A real person chooses the poses, guided by what the calibration still lacks."""
+        if self.simulator:
+            self.simulator.hold_board(pose_number, square_mm=square_mm)
 
 
-Person = Human | SimulatedPerson
 UNPROMPTED = Human()

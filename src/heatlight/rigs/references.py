@@ -1,7 +1,9 @@
 """The colour camera's two references: a dark frame and a grey card."""
 
 from dataclasses import replace
+from datetime import datetime
 from itertools import islice
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -10,10 +12,11 @@ from heatlight.errors import ShotError
 from heatlight.imaging.develop import develop_visible, to_levels
 from heatlight.model.arrays import FloatImage, Pixels
 from heatlight.model.shot import Take
-from heatlight.rigs.metering import sample_levels
-from heatlight.rigs.recording import average
-from heatlight.rigs.visible_stream import VisibleStream
+from heatlight.rigs.metering import Metered, sample_levels
+from heatlight.rigs.pairing import average
+from heatlight.rigs.visible_stream import VisibleStream, black_level_conditions
 
+Reference = Literal["dark-frame", "grey-card"]
 Gains = tuple[float, float, float]
 
 _FRAMES = 5
@@ -23,6 +26,16 @@ _MOST_LEAK = 0.002
 _MOST_UNEVEN_BLACK = 0.01
 _MOST_UNEVEN_CARD = 1.3
 _LARGEST_GAIN = 5.0
+
+
+def measure(visible: VisibleStream, reference: Reference) -> dict[str, Any]:
+    """The keys that a rig file keeps the result in."""
+    visible.wait_until_live()
+    now = datetime.now().astimezone()
+    if reference == "grey-card":
+        return {"white_balance": white_balance(visible), "white_balance_at": now}
+    level_dn, conditions = black_level_dn(visible), black_level_conditions(visible.info)
+    return {"black_level_dn": level_dn, "black_level_for": conditions, "black_level_at": now}
 
 
 def black_level_dn(visible: VisibleStream) -> float:
@@ -56,7 +69,7 @@ def white_balance(visible: VisibleStream) -> Gains:
     visible.find_white_level()
     camera = replace(visible.info, white_balance=(1.0, 1.0, 1.0))
 
-    def expose(exposure_s: float) -> tuple[FloatImage, float]:
+    def expose(exposure_s: float) -> Metered:
         levels = sample_levels(_middle(next(visible.frames_at(exposure_s)).pixels_dn), camera)
         return levels, visible.exposure_s or exposure_s
 

@@ -27,7 +27,6 @@ HUNG_S = 10.0
 REOPEN_EVERY_S = 0.5
 _FEWEST_FRAMES = 4
 _RECENT_FRAMES = 12
-_CLOSE_TIMEOUT_S = 10.0
 _CABLE_ADVICE = "Check its cable and power, then run `heatlight doctor`."
 
 CameraState = Literal["live", "reconnecting", "lost"]
@@ -82,10 +81,10 @@ class FrameQueue(Iterator[tuple[Band, Frame]]):
                 self._lost[self._pop()[0]] += 1
             self._changed.notify_all()
 
-    def fail(self, band: Band, message: str) -> None:
-        """It is raised after the frames that came before it."""
+    def fail(self, band: Band, problem: str | None) -> None:
+        """A problem is raised after the frames that came before it."""
         if band in self._awaited:
-            self._failure = self._failure or message
+            self._failure = self._failure or problem
 
     def __next__(self) -> tuple[Band, Frame]:
         deadline = time.monotonic() + self._patience_s
@@ -113,16 +112,19 @@ class FrameQueue(Iterator[tuple[Band, Frame]]):
 
 
 class CameraStream:
-    """Subclasses add what is particular to a band, in hooks that run on the reader thread."""
+    """Once its `thread` has started, that closes the camera.
+
+    Subclasses add what is particular to a band, in hooks that run on that thread.
+    """
 
     band: Band
 
     def __init__(self, camera: Camera, reopen: Opener, recipe: ShotRecipe) -> None:
         self.recent: tuple[Frame, ...] = ()  # oldest first; replaced whole, so it needs no lock
         self.lost_frames = self.reconnections = self._lost_unreported = 0
+        self._timeouts = 0  # since the last usable frame
         self.replayed = camera.info.backend == "replay"
-        self._first_camera, self._info = camera, camera.info
-        self._reopen, self._recipe = reopen, recipe
+        self._info, self._reopen, self._recipe = camera.info, reopen, recipe
         self._trouble: tuple[str, float] | None = None  # what went wrong, and when
         self._heard_at = time.monotonic()
         self._last_id: int | None = None
@@ -132,22 +134,10 @@ class CameraStream:
         self._commands = queue.SimpleQueue[tuple[Callable[[Any], Any], Future[Any]]]()
         self._stopping = threading.Event()
         name = f"heatlight-{self.band}"
-        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
-
-    def start(self) -> None:
-        self._prepare(self._first_camera)
-        self._resume()
-        self._thread.start()
+        self.thread = threading.Thread(target=self._run, args=(camera,), name=name, daemon=True)
 
     def stop(self) -> None:
         self._stopping.set()
-
-    def join(self) -> None:
-        """After `stop`, wait until the camera is closed."""
-        if self._thread.ident is None:
-            self._first_camera.close()
-        else:
-            self._thread.join(_CLOSE_TIMEOUT_S)
 
     @property
     def info(self) -> CameraInfo:
@@ -219,8 +209,7 @@ class CameraStream:
     def feed(self, listener: FrameQueue) -> None:
         with self._listeners_lock:
             self._listeners.add(listener)
-        if problem := self.problem:
-            listener.fail(self.band, problem)
+        listener.fail(self.band, self.problem)
 
     def frames(self, from_ns: int | None = None) -> Iterator[Frame]:
         """Every frame taken from now, or `from_ns`, on."""
@@ -229,8 +218,8 @@ class CameraStream:
     def _prepare(self, camera: Camera) -> None:
         """Set up a camera that has just been opened, or opened again."""
 
-    def _grab(self, camera: Camera) -> Frame:
-        return camera.grab(timeout_s=POLL_S)
+    def _before_grab(self, camera: Camera) -> None:
+        """Make the camera take a frame, if it waits for that."""
 
     def _accept(self, frame: Frame) -> bool:
         return True
@@ -238,14 +227,12 @@ class CameraStream:
     def _after_frame(self, camera: Camera, frame: Frame) -> None:
         """Work that must not delay the frame's delivery."""
 
-    def _run(self) -> None:
-        camera: Camera | None = self._first_camera
+    def _run(self, camera: Camera | None) -> None:
         while camera or not self._stopping.wait(REOPEN_EVERY_S):
             # The cause of a loss says more than the failures to close and to open that follow it.
             with suppress(Exception), closing(camera or self._reopen(self.band)) as opened:
                 self._serve(opened, is_back=camera is None)
             camera = None
-        self._report(self.problem or "")
 
     def _serve(self, camera: Camera, *, is_back: bool) -> None:
         """Until the rig is closed, or the camera is lost."""
@@ -255,17 +242,20 @@ class CameraStream:
                 if not self.replayed and (new.serial, new.size_px) != (old.serial, old.size_px):
                     raise CameraError("Another camera has taken its place. Plug the first one in.")
                 self._prepare(camera)
-                self._resume()
+            self._resume()
             while not self._stopping.is_set():
                 self._run_commands(camera)
+                self._before_grab(camera)
                 self._read(camera)
+            raise CameraError("The rig was closed.")  # to end every wait for its frames
         except Exception as error:  # an SDK's own errors too must not end the thread
             self._lose(error)
 
     def _read(self, camera: Camera) -> None:
         try:
-            frame = self._grab(camera)
+            frame = camera.grab(timeout_s=POLL_S)
         except CameraTimeoutError as error:
+            self._timeouts += 1
             self._silence_advice = error.fields.get("why", self._silence_advice)
         else:
             self._info = camera.info
@@ -284,7 +274,7 @@ class CameraStream:
             raise CameraError(f"It sent no whole, new frame for {self.patience_s:.0f} s. {advice}")
 
     def _publish(self, frame: Frame) -> None:
-        self._heard_at, self._silence_advice = time.monotonic(), None
+        self._heard_at, self._silence_advice, self._timeouts = time.monotonic(), None, 0
         self.recent = (*self.recent[1 - _RECENT_FRAMES :], frame)
         if self._trouble:
             self.reconnections += 1
@@ -304,7 +294,7 @@ class CameraStream:
                 future.set_result(action(camera))
             except (CameraLostError, CameraTimeoutError) as error:  # its state is now unknown
                 self._lose(error)
-                future.set_exception(CameraLostError(self.problem or str(error)))
+                future.set_exception(CameraLostError(str(self.problem)))
                 raise
             except Exception as error:
                 future.set_exception(error)
@@ -319,11 +309,9 @@ class CameraStream:
         """Only the text is kept: a traceback would hold on to the SDK's camera."""
         bug = f"Its driver failed with {type(error).__name__}: {error}. Run `heatlight doctor`."
         cause = error if isinstance(error, CameraError) else bug
-        self._report(f"The {self.band} camera is lost. {cause}")
-
-    def _report(self, problem: str) -> None:
-        self._trouble = (problem, self._trouble[1] if self._trouble else time.monotonic())
+        since_s = self._trouble[1] if self._trouble else time.monotonic()
+        self._trouble = (f"The {self.band} camera is lost. {cause}", since_s)
         self.recent = ()
         with self._listeners_lock:
             for listener in self._listeners:
-                listener.fail(self.band, problem)
+                listener.fail(self.band, self.problem)

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from heatlight.capture.camera import Camera, Shuttered
-from heatlight.errors import CameraLostError, CameraTimeoutError, ShotError
+from heatlight.errors import CameraLostError, ShotError
 from heatlight.model.frame import Frame, ShutterState, host_now_ns
 from heatlight.model.progress import Progress
 from heatlight.rigs.rig_config import ShotRecipe
@@ -31,7 +31,7 @@ class ThermalStream(CameraStream):
         self.commandable = isinstance(camera, Shuttered)
         self._commanded: tuple[float, float | None] | None = None  # when, at what temperature
         self._ready: tuple[int, int | None] = (0, None)
-        self._frozen, self._repeats, self._timeouts = False, 0, 0
+        self._frozen, self._repeats = False, 0
         self._temperatures: tuple[tuple[float, float], ...] = ()  # seconds, kelvin
 
     @property
@@ -114,37 +114,28 @@ class ThermalStream(CameraStream):
         self._commanded = (time.monotonic(), self.sensor_temperature_k)
 
     def _prepare(self, camera: Camera) -> None:
-        self._commanded = None
-        self._frozen, self._repeats, self._timeouts = False, 0, 0
-
-    def _grab(self, camera: Camera) -> Frame:
-        try:
-            return super()._grab(camera)
-        except CameraTimeoutError:
-            self._timeouts += 1
-            raise
+        self._commanded, self._frozen, self._repeats = None, False, 0
 
     def _accept(self, frame: Frame) -> bool:
         """A shutter shows as a flag, as repeats of the last image, or as a pause."""
         if self.replayed:
             return True
         last = self.recent[-1] if self.recent else None
-        repeat = last is not None and np.array_equal(frame.pixels_dn, last.pixels_dn)
-        self._repeats += repeat or frame.shutter == "running"
+        is_closed = frame.shutter == "running"
+        repeats = is_closed or bool(last and np.array_equal(frame.pixels_dn, last.pixels_dn))
+        self._repeats += repeats
+        self._frozen |= is_closed
         # A gap in time alone may be our own stall. Timeouts show that the camera paused.
-        paused = self._timeouts * POLL_S >= 0.7 * SHORTEST_FREEZE_S
-        if frame.shutter == "running":
-            self._frozen = True
-        elif last and (self._repeats or paused):
+        if last and (self._repeats or self._timeouts * POLL_S >= 0.7 * SHORTEST_FREEZE_S):
             still_s = (frame.host_time_ns - last.host_time_ns) / 1e9
             self._frozen |= still_s > max(SHORTEST_FREEZE_S, 2.5 * self.period_s)
-        if repeat or frame.shutter == "running":
+        if repeats:
             self._silence_advice = "It repeats one image: restart it, and check its pixel_format."
             return False
         if self._frozen:
             self.shutter_ended_ns = frame.host_time_ns
             self._lost_unreported += self._repeats
-        self._frozen, self._repeats, self._timeouts = False, 0, 0
+        self._frozen, self._repeats = False, 0
         self._note_temperature(frame)
         return True
 

@@ -5,19 +5,20 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from heatlight.capture.camera import Adjustable, Camera
 from heatlight.errors import CameraError, ShotError
-from heatlight.model.arrays import FloatImage
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.camera_spec import HARDWARE_BACKENDS
 from heatlight.model.frame import Frame, host_now_ns
+from heatlight.model.shot import Concern
 from heatlight.rigs import metering
+from heatlight.rigs.concerns import LightWatch, concern, thumbnail_of
+from heatlight.rigs.metering import Expose, Metered
 from heatlight.rigs.rig_config import RigConfig
-from heatlight.rigs.scene_changes import LightWatch, thumbnail_of
 from heatlight.rigs.stream import POLL_S, CameraStream, Opener
 
 _FIRST_EXPOSURE_S = 0.002
@@ -25,7 +26,6 @@ _LONGEST_LIVE_EXPOSURE_S = 0.06  # keeps the live view at 15 frames a second
 _LIVE_PERCENTILE = 99.0
 _CHECK_LIGHT_EVERY_NS = 200_000_000
 _BLACK_DEPENDS_ON = ("PixelFormat", "AdcBitDepth", "Gain", "GainRaw", "BlackLevel")
-
 _UNANSWERED_S = 0.3  # some cameras ignore their first trigger
 _LONGEST_DELAY_S = 0.03
 
@@ -44,37 +44,44 @@ class VisibleStream(CameraStream):
     """It runs auto-exposure for the live view, except while `held`."""
 
     band = "visible"
+    metered_frame: Frame  # the last that `expose` took
 
     def __init__(self, camera: Camera, reopen: Opener, rig: RigConfig, thermal: CameraStream):
         super().__init__(camera, reopen, recipe := rig.shot)
         self.light = LightWatch(recipe.light_settle_s)
         self.spec = rig.visible  # its black level and white balance overrule the camera's own
-        self.measured: set[str] = set()  # "dark frame" or "grey card", once `spec` has its result
+        self._measured: set[str] = set()  # those of its keys that are not from the rig file
         self._white_level_dn: float | None = None  # as measured
         self.exposure_range_s = _usable_range_s(camera, recipe.max_exposure_ms / 1e3)
         self.exposure_s: float | None = None
         self.exposure_asked_ns = 0  # when the camera was last told to change it
         self.well_exposed_ns: int | None = None if self.exposure_range_s else 0
-        self._trigger = SoftwareTrigger(thermal) if recipe.trigger == "software" else None
         self.held = False
+        self._thermal = thermal
+        self._aimed_at_s: float | None = None  # the middle of a triggered exposure that is awaited
+        self._trigger_delay_s = 0.0  # from the command to the start of the exposure, as learnt
         self._light_checked_ns = 0
+        self._prepare(camera)
+
+    def use(self, keys: dict[str, Any]) -> CameraInfo:
+        """Take measured rig-file keys into use."""
+        self.spec = self.spec.model_copy(update=keys)
+        self._measured |= keys.keys()
+        return self.info
 
     @property
     def info(self) -> CameraInfo:
         info, black_dn, gains = self._info, self.black_level_dn, self.spec.white_balance
-
-        def source(value: object, measurement: str) -> str:
-            given = measurement if measurement in self.measured else "rig file"
-            return "camera" if value is None else given
-
+        black_from = "dark frame" if "black_level_dn" in self._measured else "rig file"
+        gains_from = "grey card" if "white_balance" in self._measured else "rig file"
         return replace(
             info,
             black_level_dn=info.black_level_dn if black_dn is None else black_dn,
             white_level_dn=self._white_level_dn or info.white_level_dn,
             white_balance=gains or info.white_balance,
             settings=info.settings
-            | {"black_level_source": source(black_dn, "dark frame")}
-            | {"white_balance_source": source(gains, "grey card")},
+            | {"black_level_source": "camera" if black_dn is None else black_from}
+            | {"white_balance_source": "camera" if gains is None else gains_from},
         )
 
     @property
@@ -92,6 +99,12 @@ class VisibleStream(CameraStream):
     @property
     def patience_s(self) -> float:
         return super().patience_s + 4 * (self.exposure_range_s[1] if self.exposure_range_s else 0)
+
+    def concerns(self) -> Iterator[Concern]:
+        if self.missing_dark_frame:
+            yield concern("no_dark_frame")
+        if not self._info.linear and not self.replayed:
+            yield concern("not_linear")
 
     def frames_at(self, exposure_s: float | None) -> Iterator[Frame]:
         """Fresh frames at about this exposure, or at the present one. Use while `held`."""
@@ -111,24 +124,18 @@ class VisibleStream(CameraStream):
             if level < 1:
                 self.light.forget()  # its baseline may hold clipped frames
 
-    def meter(
-        self, longest_s: float = math.inf, expose: metering.Expose | None = None
-    ) -> tuple[FloatImage, float] | None:
-        """Expose for the highlights while `held`, and give the levels and the exposure taken.
-
-        None if the exposure cannot be set.
-        """
+    def meter(self, longest_s: float = math.inf, expose: Expose | None = None) -> Metered | None:
+        """Expose for the highlights, while `held`. None if the exposure cannot be set."""
         self.find_white_level()
         if not self.exposure_range_s:
             return None
         range_s = _up_to(self.exposure_range_s, longest_s)
-        return metering.meter_highlights(
-            expose or self.expose, self.exposure_s or range_s[0], range_s
-        )
+        return metering.meter_highlights(expose or self.expose, self.exposure_s or 0.0, range_s)
 
-    def expose(self, exposure_s: float, skip: int = 0, count: int = 1) -> tuple[FloatImage, float]:
-        """The mean sampled levels of `count` frames, and the exposure that the camera took."""
-        kept = islice(self.frames_at(exposure_s), skip, skip + count)
+    def expose(self, exposure_s: float, skip: int = 0, count: int = 1) -> Metered:
+        """From the mean of `count` frames, after the first `skip`."""
+        kept = list(islice(self.frames_at(exposure_s), skip, skip + count))
+        self.metered_frame = kept[-1]
         levels = np.mean([metering.sample_levels(f.pixels_dn, self.info) for f in kept], axis=0)
         return levels, self.exposure_s or exposure_s
 
@@ -170,20 +177,34 @@ class VisibleStream(CameraStream):
             )
         camera.set_trigger(self._recipe.trigger)
 
-    def _grab(self, camera: Camera) -> Frame:
+    def _before_grab(self, camera: Camera) -> None:
+        """A software trigger is fired so that its exposure is centred on a coming thermal frame."""
+        now_s, exposure_s = host_now_ns() / 1e9, self.exposure_s or 0.0
         if self._recipe.trigger == "hardware":
             self._silence_advice = "Check the trigger cable, and the rig file's trigger_line."
-        if self._trigger:
-            self._trigger.fire_unless_pending(cast(Adjustable, camera), self.exposure_s or 0.0)
-        return super()._grab(camera)
+        is_awaited = self._aimed_at_s and now_s < self._aimed_at_s + exposure_s + _UNANSWERED_S
+        if self._recipe.trigger != "software" or is_awaited:
+            return
+        soonest_s, wait_s = now_s + self._trigger_delay_s + exposure_s / 2, 0.0
+        if recent := self._thermal.recent:
+            wait_s = (recent[-1].host_time_ns / 1e9 - soonest_s) % self._thermal.period_s
+        wait_s = min(wait_s, 5 * POLL_S)
+        time.sleep(wait_s)
+        cast(Adjustable, camera).fire_trigger()
+        self._aimed_at_s = soonest_s + wait_s
 
     def _after_frame(self, camera: Camera, frame: Frame) -> None:
-        if self._trigger:
-            self._trigger.note_answer(frame)
+        late_s, self._aimed_at_s = frame.host_time_ns / 1e9 - (self._aimed_at_s or math.inf), None
+        if abs(late_s) < _LONGEST_DELAY_S:
+            # Small steps, so that one late wake-up of this thread changes little.
+            delay_s = self._trigger_delay_s + min(max(late_s / 2, -0.001), 0.001)
+            self._trigger_delay_s = min(max(delay_s, 0.0), _LONGEST_DELAY_S)
+        if frame.host_time_ns - self._light_checked_ns >= _CHECK_LIGHT_EVERY_NS:
+            self._follow_light(camera, frame)
+
+    def _follow_light(self, camera: Camera, frame: Frame) -> None:
         # A camera that sets its own exposure says nothing about the light.
         if not (self.exposure_range_s and self.exposure_s):
-            return
-        if frame.host_time_ns - self._light_checked_ns < _CHECK_LIGHT_EVERY_NS:
             return
         self._light_checked_ns = frame.host_time_ns
         exposure_s, info = frame.exposure_s or self.exposure_s, self.info
@@ -210,33 +231,3 @@ def _usable_range_s(camera: Camera, longest_s: float) -> tuple[float, float] | N
 
 def _up_to(range_s: tuple[float, float], longest_s: float) -> tuple[float, float]:
     return range_s[0], max(min(range_s[1], longest_s), range_s[0])
-
-
-class SoftwareTrigger:
-    """Fires the colour camera so that each exposure is centred on a coming thermal frame."""
-
-    def __init__(self, thermal: CameraStream) -> None:
-        self._thermal = thermal
-        self._aimed_at_s: float | None = None
-        self._delay_s = 0.0  # from the command to the start of the exposure, as learnt
-
-    def fire_unless_pending(self, camera: Adjustable, exposure_s: float) -> None:
-        now_s = host_now_ns() / 1e9
-        if self._aimed_at_s is not None and now_s < self._aimed_at_s + exposure_s + _UNANSWERED_S:
-            return
-        soonest_s = now_s + self._delay_s + exposure_s / 2
-        wait_s = 0.0
-        if recent := self._thermal.recent:
-            wait_s = (recent[-1].host_time_ns / 1e9 - soonest_s) % self._thermal.period_s
-        wait_s = min(wait_s, 5 * POLL_S)
-        time.sleep(wait_s)
-        camera.fire_trigger()
-        self._aimed_at_s = soonest_s + wait_s
-
-    def note_answer(self, frame: Frame) -> None:
-        late_s = frame.host_time_ns / 1e9 - (self._aimed_at_s or math.inf)
-        if abs(late_s) < _LONGEST_DELAY_S:
-            # Small steps, so that one late wake-up of this thread changes little.
-            step_s = min(max(late_s / 2, -0.001), 0.001)
-            self._delay_s = min(max(self._delay_s + step_s, 0.0), _LONGEST_DELAY_S)
-        self._aimed_at_s = None

@@ -12,7 +12,6 @@ from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Concern
 from heatlight.rigs import concerns
 from heatlight.rigs.rig import Rig
-from heatlight.rigs.scene_changes import is_blank
 from heatlight.storage.burst_file import Burst, BurstSetup, BurstSummary, read_part
 from heatlight.storage.writer import SessionWriter
 
@@ -63,7 +62,7 @@ def burst_concerns(burst: Burst) -> tuple[Concern, ...]:
             continue
         top = max(samples, key=lambda pixels_dn: float(pixels_dn.mean()))
         exposure = list(concerns.of_exposure(top, top, camera))
-        if not exposure and all(is_blank(sample, camera) for sample in samples):
+        if not exposure and all(concerns.is_blank(sample, camera) for sample in samples):
             exposure.append(concerns.concern("blank", band, retake=True))
         found += exposure
     return tuple(found)

@@ -1,19 +1,15 @@
 """The guided dark frame and grey card, whose results are kept in the rig file."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 from heatlight.errors import HeatlightError, UsageError
-from heatlight.rigs.person import UNPROMPTED, Human, Person
-from heatlight.rigs.references import Gains
+from heatlight.rigs.person import UNPROMPTED, Human
+from heatlight.rigs.references import Gains, Reference
 from heatlight.rigs.rig import Rig, open_rig
-from heatlight.rigs.rig_file import file_to_keep_in, keep_in_rig_file
-
-ColourReference = Literal["dark-frame", "grey-card"]
+from heatlight.rigs.rig_file import keep_in_rig_file
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +31,7 @@ class MeasuredColour:
 
 
 def measure_colour(
-    rig: str | Path, *, ask: Callable[[str], None], only: ColourReference | None = None
+    rig: str | Path, *, ask: Callable[[str], None], only: Reference | None = None
 ) -> MeasuredColour:
     """`ask` returns once the user has done what it says. The simulator does that by itself.
 
@@ -51,41 +47,30 @@ def measure_colour(
     return measured
 
 
-def keep_dark_frame(opened: Rig, rig: str | Path, human: Person = UNPROMPTED) -> MeasuredColour:
-    """Measure the black level. It is used only once it is in the file of `rig`, if there is one."""
-    with _in_view(opened, "cap_lens", human):
-        level_dn = opened.measure_black_level(keep=partial(_keep, rig, "dark frame"))
-    return MeasuredColour(level_dn, None, file_to_keep_in(rig))
-
-
-def keep_grey_card(opened: Rig, rig: str | Path, human: Person = UNPROMPTED) -> MeasuredColour:
-    """The same for the white balance."""
-    with _in_view(opened, "show_grey_card", human):
-        gains = opened.measure_white_balance(keep=partial(_keep, rig, "grey card"))
-    return MeasuredColour(None, gains, file_to_keep_in(rig))
-
-
-def _keep(rig: str | Path, source: str, keys: dict[str, object]) -> None:
-    try:
-        keep_in_rig_file(rig, "visible", keys, source=source)
-    except HeatlightError as error:
-        message = f"The {source} could not be saved, so nothing has changed. {error}"
-        raise type(error)(message, code="not_kept") from error
-
-
-@contextmanager
-def _in_view(opened: Rig, task: str, human: Person) -> Iterator[None]:
-    camera = opened.info("visible")
-    if camera.backend == "replay":
+def _keep(
+    reference: Reference, opened: Rig, rig: str | Path, human: Human = UNPROMPTED
+) -> MeasuredColour:
+    """Measure it. It is used only once it is in the file of `rig`, if there is one."""
+    if opened.visible.replayed:
         raise UsageError("A replay rig has no camera to measure. Give a real or simulated rig.")
-    if not camera.linear:
+    if not opened.info("visible").linear:
         raise UsageError(
             "A webcam sets its own black level and white balance, so there is nothing to "
             "measure. Capture without them."
         )
-    person = opened.person(human)
-    person.ask(task)
+    person, source = opened.person(human), reference.replace("-", " ")
+    person.ask("cover_lens" if reference == "dark-frame" else "show_grey_card")
     try:
-        yield
+        keys = opened.measure(reference)
     finally:
         person.prompt("show_scene")
+    try:
+        file = keep_in_rig_file(rig, "visible", keys, source=source)
+    except HeatlightError as error:
+        message = f"The {source} could not be saved, so nothing has changed. {error}"
+        raise type(error)(message, code="not_kept") from error
+    opened.visible.use(keys)
+    return MeasuredColour(keys.get("black_level_dn"), keys.get("white_balance"), file)
+
+
+keep_dark_frame, keep_grey_card = partial(_keep, "dark-frame"), partial(_keep, "grey-card")

@@ -10,8 +10,8 @@ from heatlight.model.calibration import check_distance
 from heatlight.model.decomposition import Verdict
 from heatlight.model.frame import Band
 from heatlight.model.shot import Concern
-from heatlight.rigs.recording import check_duration
 from heatlight.rigs.rig_config import LONGEST_TRANSIENT_S
+from heatlight.rigs.shooting import check_duration
 
 LONGEST_BURST_S = 3600.0
 

@@ -82,7 +82,7 @@ def _try_rig(config: RigConfig) -> tuple[dict[Band, CameraInfo], Checks]:
     for band, info in cameras.items():
         checks.add(band, _describe(info))
     checks.add("rig", f"Both cameras stream. One pair was {skew_ms:.1f} ms apart.")
-    for concern in concerns.of_colour_camera(rig.visible):
+    for concern in rig.visible.concerns():
         status: Status = "note" if concern.code == "not_linear" else "warning"
         checks.append(Check("colour", status, concern.code, concern.message))
     return cameras, checks

@@ -23,7 +23,7 @@ from heatlight.errors import CameraLostError, UsageError
 from heatlight.model.camera_info import Setting
 from heatlight.model.frame import Band, Frame, host_now_ns
 from heatlight.model.progress import Progress, no_progress
-from heatlight.rigs.person import UNPROMPTED, Person
+from heatlight.rigs.person import UNPROMPTED, Human
 from heatlight.rigs.rig import Rig, open_rig
 from heatlight.rigs.rig_file import file_to_keep_in, keep_in_rig_file, load_rig
 from heatlight.rigs.stream import CameraStream
@@ -78,7 +78,7 @@ def run_rig_test(
     *,
     out: str | Path | None = None,
     seconds: float | None = None,
-    human: Person = UNPROMPTED,
+    human: Human = UNPROMPTED,
     keep: Callable[[str], bool] = lambda question: False,
     progress: Progress = no_progress,
 ) -> RigTest:
@@ -119,7 +119,7 @@ def run_rig_test(
 
 
 def _measure(
-    rig: Rig, checks: Checks, person: Person, seconds: float, progress: Progress
+    rig: Rig, checks: Checks, person: Human, seconds: float, progress: Progress
 ) -> dict[str, Figures | None]:
     measured: dict[str, Figures | None] = {}
 

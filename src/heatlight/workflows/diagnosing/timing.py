@@ -14,7 +14,7 @@ from heatlight.errors import CameraTimeoutError
 from heatlight.imaging.colour import grey
 from heatlight.model.arrays import FloatImage, Points
 from heatlight.model.frame import Band, Frame, host_now_ns
-from heatlight.rigs.scene_changes import whole_blocks
+from heatlight.rigs.concerns import whole_blocks
 from heatlight.rigs.thermal_stream import SHORTEST_FREEZE_S, ThermalStream
 from heatlight.workflows.diagnosing.checks import Checks, Figures, NotMeasuredError
 

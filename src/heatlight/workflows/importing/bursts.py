@@ -12,8 +12,7 @@ from heatlight.imaging.pairing.by_name import Unmatched
 from heatlight.model.frame import Band, Frame
 from heatlight.model.progress import Progress
 from heatlight.model.shot import Shot
-from heatlight.rigs.pairing import FramePair, nearest_pairs
-from heatlight.rigs.recording import average
+from heatlight.rigs.pairing import FramePair, average, nearest_pairs
 from heatlight.storage import layout
 from heatlight.storage.burst_file import BurstSetup, last_whole_summary, part_paths, read_part
 from heatlight.storage.session import Session
