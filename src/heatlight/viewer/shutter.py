@@ -2,7 +2,7 @@
 
 import math
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 
@@ -95,8 +95,8 @@ class Shutter:
                 self._day.take(plan, listener=listener, progress=listener.progress)
             else:
                 listener.ending, listener.reasons = "done", [self._measure(press.kind)]
-        except _BurstStoppedError as error:
-            listener.reasons.append(str(error))
+        except CancelledError:
+            listener.reasons.append("It was stopped early.")
         except Exception as error:  # even a bug must show, and free the shutter
             listener.ending = "unchecked" if press.saved_id else "failed"
             listener.reasons.append(failure_message(error))
@@ -115,10 +115,6 @@ class Shutter:
         return f"Measured and in use, but not saved: the rig has no file. {next_step}"
 
 
-class _BurstStoppedError(ShotError):
-    pass
-
-
 class _Listener(CaptureListener):
     """Logs the steps of one press, and gathers what it would say if it ended now."""
 
@@ -134,7 +130,7 @@ class _Listener(CaptureListener):
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if self.is_stopped and self.press.kind == "burst" and not self.press.saved_id:
-            raise _BurstStoppedError("It was stopped early.")
+            raise CancelledError
         self.press.progress = stage, done, total
 
     def prompted(self, instruction: str) -> None:

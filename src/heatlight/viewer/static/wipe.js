@@ -61,7 +61,7 @@ export function wipePicture({ layers, size_px: size, is_refused: isRefused }, ma
       onInput=${({ target }) => Object.assign(wipe, { [side]: target.value, correctedShot: null })}>
       ${layers.map((name) => html`<option value=${name}>${capitalised(spaced(name))}</option>`)}
     </select>`;
-  const picture = (side) => layer(side).value && html`
+  const picture = (side) => layer(side).value && !layer(side).error && html`
     <img id="${side}-picture" src=${layer(side).value} alt=${layerOn(side)} draggable=${false} />`;
   return html`
     <div class="row" id="sides">
