@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from heatlight.calibration.detect.finder import find_board, movement
-from heatlight.calibration.survey import mistake, other_pattern
+from heatlight.calibration.detect.finder import find_board, movement, never
+from heatlight.calibration.survey import board_in_view, look_at, mistake
 from heatlight.capture.sim.rendering import render_board_pair, render_scene
 from heatlight.imaging.reading import read_pixels
 from heatlight.model.board import Board
@@ -73,6 +73,15 @@ def test_every_pattern_is_found_to_a_fraction_of_a_pixel(board):
     pair = render_board_pair(board, 3, SMALL_RIG)
     assert miss_px(find_board(pair.visible, board).grids[0], pair.visible_xy, board) < 0.1
     assert miss_px(find_board(pair.thermal, board).grids[0], pair.thermal_xy, board) < 0.15
+
+
+@pytest.mark.parametrize("given", [Board(4, 7, "circles"), Board(7, 4, "staggered")], ids=str)
+def test_a_staggered_grid_is_found_however_its_layout_was_given(given):
+    board = Board(4, 7, "staggered")
+    pair = render_board_pair(board, 3, SMALL_RIG)
+    found = find_board(pair.thermal, given)
+    assert found.board == board
+    assert miss_px(found.grids[0], pair.thermal_xy, board) < 0.15
 
 
 def drawn(pattern, board, lens, distance):
@@ -196,7 +205,7 @@ def test_no_board_is_found_where_there_is_none():
 def test_a_miscounted_board_is_not_found_and_the_right_count_is_given(pair, given, hint):
     detection = find_board(pair.thermal, given)
     assert not detection.grids
-    other = detection.other_board
+    other = detection.board
     assert hint in mistake(other, given)
 
 
@@ -204,7 +213,8 @@ def test_a_miscounted_board_is_not_found_and_the_right_count_is_given(pair, give
     "given", [Board(50, 50), Board(20, 20), Board(4, 3), Board(9, 6, "circles")]
 )
 def test_the_board_in_view_is_named_whatever_was_typed(pair, given):
-    found = find_board(pair.visible, given).other_board or other_pattern(pair.visible, given)
+    seen = look_at(("pair", lambda: (pair.visible, pair.thermal)), given, 960, never)
+    found = board_in_view([seen], given, [pair.visible])
     assert (found.columns, found.rows, found.pattern) == (6, 4, "chessboard")
 
 
@@ -221,14 +231,14 @@ def test_no_size_is_invented_for_a_board_that_is_cropped_absent_or_of_another_pa
     others = [render_scene(0, SMALL_RIG).visible, render_board_pair(other, 0, SMALL_RIG).visible]
     for picture in (*crops, *others):
         detection = find_board(picture, board, finest_side_px=480)
-        assert (detection.grids, detection.other_board) == ((), None)
+        assert (detection.grids, detection.board) == ((), None)
 
 
 def test_staggered_dots_are_not_named_as_a_chessboard():
     shown = render_board_pair(Board(4, 7, "staggered"), 0, SMALL_RIG)
-    assert [
-        find_board(each, Board(9, 6)).other_board for each in (shown.visible, shown.thermal)
-    ] == [None] * 2
+    assert [find_board(each, Board(9, 6)).board for each in (shown.visible, shown.thermal)] == [
+        None
+    ] * 2
 
 
 def test_a_cancelled_search_stops_at_once_and_finds_nothing(pair):
@@ -236,7 +246,7 @@ def test_a_cancelled_search_stops_at_once_and_finds_nothing(pair):
     detection = find_board(
         pair.visible, BOARD, is_cancelled=lambda: asked.append(1) or len(asked) > 2
     )
-    assert (detection.grids, detection.other_board) == ((), None)
+    assert (detection.grids, detection.board) == ((), None)
     assert len(asked) <= 4
 
 

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from heatlight.calibration.detect.finder import Detection
 from heatlight.calibration.fit.bundle import Bundle
 from heatlight.calibration.fit.solve import solve
-from heatlight.calibration.fit.views import Views, orientation, settle_order
+from heatlight.calibration.fit.views import SeenPair, Views, settle_order
 from heatlight.calibration.mapping import thermal_from_visible
 from heatlight.capture.sim.boards import BoardPose
 from heatlight.errors import CalibrationError, UsageError
@@ -15,6 +15,7 @@ from heatlight.model.board import Board
 from heatlight.model.calibration import RejectedPair
 from heatlight.model.lens import Lens
 from tests.calibration.boards import optics_of, scrambled, true_views, worst_error_px
+from tests.refusals import refused
 
 
 @pytest.mark.parametrize("board", [Board(6, 4), Board(5, 5), Board(4, 7, "staggered")], ids=str)
@@ -34,7 +35,7 @@ def test_corner_order_is_settled_however_the_camera_is_mounted(board, turn, name
     views = replace(views, thermal_xy=(views.thermal_xy - 150) @ np.transpose(turn) + 150)
     ordered, certainty = settle_order(scrambled(views))
     np.testing.assert_array_equal(ordered.thermal_xy, views.thermal_xy)
-    assert (orientation(ordered.linear_part()), certainty) == (name, "good")
+    assert (ordered.orientation(), certainty) == (name, "good")
 
 
 @pytest.mark.parametrize(("layout", "model"), [("mirrored", "coaxial"), ("side-by-side", "stereo")])
@@ -70,9 +71,8 @@ def test_pairs_out_of_step_are_dropped_and_a_reflection_gives_way_to_its_board()
     thermal[5] = views.thermal_xy[6]
     thermal[7] += [0, 70]
     both = (Detection((views.visible_xy[7],)), Detection((thermal[7], views.thermal_xy[7][::-1])))
-    calibration, _ = solve(
-        replace(views, thermal_xy=thermal), distance_m=4, detections={"07": both}
-    )
+    pairs = {"07": SeenPair("07", None, None, *both)}
+    calibration, _ = solve(replace(views, thermal_xy=thermal, pairs=pairs), distance_m=4)
     assert [pair.name for pair in calibration.rejected] == ["02", "05"]
     assert "out of step" in calibration.rejected[0].reason
     assert worst_error_px(calibration, optics) < 0.5
@@ -110,8 +110,8 @@ def test_solving_again_does_not_forget_the_pairs_that_were_out_of_step():
     views = true_views(optics_of(), 11)
     thermal = views.thermal_xy.copy()
     thermal[:3] += [8, 0]
-    first, _ = solve(replace(views, thermal_xy=thermal), rejected=[cold])
-    again, _ = solve(Views.of(first), rejected=first.rejected)
+    first, _ = solve(replace(views, thermal_xy=thermal, rejected=(cold,)))
+    again, _ = solve(Views.of(first))
     assert "3 pairs were out of step" in " ".join(first.quality.reasons)
     assert again.quality.reasons == first.quality.reasons
 
@@ -164,5 +164,5 @@ def test_points_that_fit_no_rig_are_poor_or_refused():
     views = true_views(optics_of(), 6)
     unrelated = replace(views, thermal_xy=views.thermal_xy[[3, 0, 5, 1, 2, 4]])
     assert solve(unrelated)[0].quality.verdict == "poor"
-    with pytest.raises(CalibrationError, match="form no grid"):
+    with refused(CalibrationError, "no_grid"):
         solve(replace(views, thermal_xy=views.thermal_xy * 0))

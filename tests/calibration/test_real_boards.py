@@ -3,22 +3,18 @@ import numpy as np
 import pytest
 
 from heatlight.calibration.detect.finder import find_board
-from heatlight.calibration.fit.held_out import fit_homography, transfer_errors
+from heatlight.calibration.fit.solve import fit_homography
+from heatlight.calibration.fit.verdict import transfer_errors
 from heatlight.calibration.fit.views import Views
 from heatlight.calibration.mapping import rms
-from heatlight.calibration.survey import PairSource
+from heatlight.calibration.survey import survey_pairs
 from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.imaging.writing import write_png
 from heatlight.model.arrays import size_of
 from heatlight.model.calibration import Calibration
 from heatlight.model.lens import Lens
 from heatlight.model.progress import no_progress
-from heatlight.workflows.calibrating.calibrate import (
-    BoardPairs,
-    calibrate_folders,
-    calibrate_pairs,
-    pairs_in_folders,
-)
+from heatlight.workflows.calibrating.calibrate import calibrate_folders, calibrate_views, pairs_in
 from tests.calibration.boards import miss_px
 from tests.calibration.real_boards import REAL_SETS, miss_in_squares, reference_corners
 
@@ -26,7 +22,7 @@ WRONG = 0.25  # of a square
 
 
 def sources_of(folder):
-    return {s.name: s for s in pairs_in_folders(folder / "visible", folder / "thermal").sources}
+    return dict(pairs_in([folder / "visible", folder / "thermal"])[0])
 
 
 @pytest.mark.slow
@@ -43,7 +39,7 @@ def sources_of(folder):
 def test_the_hardest_real_pairs_are_found(reference_data, name, pair):
     folder, board = reference_data / "boards" / name, REAL_SETS[name].board
     for image, truth in zip(
-        sources_of(folder)[pair].read(), reference_corners(folder)[pair], strict=True
+        sources_of(folder)[pair](), reference_corners(folder)[pair], strict=True
     ):
         found = find_board(image, board).grids[0]
         assert miss_px(found, truth, board) < WRONG * np.linalg.norm(truth[1] - truth[0])
@@ -89,7 +85,7 @@ def test_our_measure_gives_the_published_errors_from_the_published_corners(refer
     folder, real = reference_data / "boards" / name, REAL_SETS[name]
     corners = reference_corners(folder)
     visible_xy, thermal_xy = np.stack(list(corners.values()), axis=1)
-    visible, thermal = map(size_of, sources_of(folder)["01"].read())
+    visible, thermal = map(size_of, sources_of(folder)["01"]())
     views = Views(
         board=real.board,
         visible_size_px=visible,
@@ -141,12 +137,11 @@ def test_a_real_set_calibrates_with_another_thermal_camera(reference_data, tmp_p
     folder = reference_data / "boards" / name
     corners, originals, sources = reference_corners(folder), sources_of(folder), []
     for pair, truth in corners.items():
-        visible, thermal = originals[pair].read()
+        visible, thermal = originals[pair]()
         thermal, truth[1] = change(thermal, truth[1])
-        sources.append(PairSource(pair, lambda pixels=(visible, thermal): pixels))
-    outcome = calibrate_pairs(
-        BoardPairs(tuple(sources)), REAL_SETS[name].board, tmp_path / "a.json", None, no_progress
-    )
+        sources.append((pair, lambda pixels=(visible, thermal): pixels))
+    found = survey_pairs(sources, REAL_SETS[name].board, 3, no_progress)
+    outcome = calibrate_views(found, tmp_path / "a.json", None, no_progress)
     views = outcome.calibration.views
     assert len(views) >= len(corners) - 1
     assert max(miss_in_squares(view, corners[view.name]) for view in views) < WRONG
@@ -157,11 +152,11 @@ def test_a_real_set_calibrates_with_another_thermal_camera(reference_data, tmp_p
 @pytest.mark.parametrize("name", ["uav_sun", "mints_foil", "vims_lamp16"])
 def test_a_real_board_is_found_in_false_colour(reference_data, tmp_path, name, palette):
     folder, board = reference_data / "boards" / name, REAL_SETS[name].board
-    level = cv2.normalize(sources_of(folder)["02"].read()[1], None, 0, 255, cv2.NORM_MINMAX)
+    level = cv2.normalize(sources_of(folder)["02"]()[1], None, 0, 255, cv2.NORM_MINMAX)
     picture = cv2.applyColorMap(level.astype(np.uint8), getattr(cv2, f"COLORMAP_{palette}"))
     (tmp_path / "thermal").mkdir()
     write_png(tmp_path / "thermal" / "02.png", picture[..., ::-1])
-    [source] = pairs_in_folders(folder / "visible", tmp_path / "thermal").sources
+    [(_, read)], _ = pairs_in([folder / "visible", tmp_path / "thermal"])
     truth = reference_corners(folder)["02"][1]
-    found = find_board(source.read()[1], board).grids[0]
+    found = find_board(read()[1], board).grids[0]
     assert miss_px(found, truth, board) < WRONG * np.linalg.norm(truth[1] - truth[0])

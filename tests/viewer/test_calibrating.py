@@ -11,7 +11,7 @@ from heatlight.errors import CalibrationError
 from heatlight.model.calibration import Calibration, Quality
 from heatlight.viewer import calibrator as live_calibrator
 from heatlight.workflows.calibrating import calibrate
-from heatlight.workflows.calibrating.poses import LiveCalibration
+from heatlight.workflows.calibrating.live import LiveCalibration
 from tests.viewer.serving import BOARD_SIZES, serving, small_rig, until
 
 FITTING = Calibration.same_view(visible_size_px=(160, 120), thermal_size_px=(80, 64))

@@ -9,7 +9,7 @@ import pytest
 from heatlight.errors import ShotError
 from heatlight.rigs.rig_file import load_rig
 from heatlight.storage.session import Annotation
-from heatlight.workflows.calibrating.poses import LiveCalibration
+from heatlight.workflows.calibrating.live import LiveCalibration
 from tests.storage.shots import SMALL_RIG
 from tests.viewer.looking import IS_WHOLLY_SEEN, MEAN_LEVEL, check_readable, wait_for
 from tests.viewer.serving import BOARD_SIZES, serving, small_rig

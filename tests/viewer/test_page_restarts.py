@@ -151,7 +151,7 @@ def test_poses_and_the_board_outlive_a_kill(view, open_tab, expect):
 
 
 def test_cancel_and_ctrl_c_do_not_wait_for_a_search_that_never_ends(view, open_tab, expect):
-    hold = "heatlight.workflows.calibrating.poses:LiveCalibration.offer"
+    hold = "heatlight.workflows.calibrating.live:LiveCalibration.offer"
     tab = open_tab(view.start(hold=hold)["url"] + "#calibrate")
     tab.get_by_label("Inner corners").fill("50x50")
     tab.get_by_role("button", name="Start calibrating").click()

@@ -15,6 +15,7 @@ from heatlight.capture.sim.settings import SimSettings
 from heatlight.imaging.reading import read_pixels
 from heatlight.imaging.writing import write_png
 from heatlight.model.board import Board
+from heatlight.model.progress import no_progress
 from heatlight.model.shot import Take
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.calibrating.calibrate import calibrate_folders, solve_again
@@ -87,11 +88,14 @@ def test_a_report_that_is_made_again_keeps_its_overlay_while_the_pictures_are_wh
     def sheet_shape(path):
         return read_pixels(path.with_suffix(".report.png")).shape
 
-    again = solve_again(saved, out=tmp_path / "again.json", square_mm=60).path
+    again = solve_again(saved, tmp_path / "again.json", 60, None, no_progress).path
     assert sheet_shape(again) == sheet_shape(saved)
     pictures = again.with_suffix(".report.npz")
     pictures.write_bytes(pictures.read_bytes()[:1000])
-    assert sheet_shape(solve_again(again).path)[0] < sheet_shape(saved)[0]
+    assert (
+        sheet_shape(solve_again(again, again, None, None, no_progress).path)[0]
+        < sheet_shape(saved)[0]
+    )
 
 
 def test_a_check_passes_until_a_camera_moves_and_refuses_other_sizes(cli, saved, tmp_path):
@@ -169,7 +173,7 @@ def test_an_uncalibrated_shot_is_aligned_by_a_later_calibration(saved, tmp_path)
         shot = writer.session.read_shot(shot_id)
     at_the_boards = align_shot(shot, calibration=load_calibration(saved))[1]
     assert "--from FILE --square-mm" in at_the_boards.notes[0]
-    scaled = solve_again(saved, out=tmp_path / "rig.json", square_mm=60).calibration
+    scaled = solve_again(saved, tmp_path / "rig.json", 60, None, no_progress).calibration
     report = align_shot(shot, calibration=scaled)[1]
     assert (report.source, report.motion, report.notes) == ("boards", None, ())
 

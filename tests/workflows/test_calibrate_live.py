@@ -12,11 +12,11 @@ from heatlight.errors import CalibrationError
 from heatlight.model.board import Board
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.frame import Frame
+from heatlight.model.progress import no_progress
 from heatlight.rigs.pairing import LivePair
 from heatlight.rigs.rig import open_rig
 from heatlight.rigs.rig_file import load_rig
-from heatlight.workflows.calibrating.live import calibrate_rig, check_rig
-from heatlight.workflows.calibrating.poses import LiveCalibration
+from heatlight.workflows.calibrating.live import LiveCalibration, calibrate_rig, check_rig
 from tests.calibration.boards import BOARD, SMALL_RIG, worst_error_px
 
 pytestmark = pytest.mark.slow
@@ -80,7 +80,7 @@ def test_a_rig_is_calibrated_to_the_path_that_it_names_and_passes_a_check(tmp_pa
     outcome = calibrate_rig(rig, BOARD, pairs=6)
     assert outcome.calibration.quality.thermal_orientation == "mirrored left to right"
     assert worst_error_px(load_calibration(path), Optics(settings)) < 0.5
-    assert check_rig(path, rig, pairs=1).verdict == "good"
+    assert check_rig(path, rig, None, 1, no_progress, print).verdict == "good"
 
 
 def test_a_rig_that_works_at_infinity_needs_no_square_size(tmp_path):

@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+from collections import Counter
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -33,8 +35,7 @@ def save_calibration(calibration: Calibration, path: str | Path) -> None:
 def replace_calibration(calibration: Calibration, path: Path) -> tuple[Path, Path | None]:
     """Save without losing what is at `path`. Returns where the new and the earlier file now are.
 
-    The earlier file is copied aside. A poor calibration never displaces a better one, and goes
-    aside itself.
+    The earlier file is copied aside.
     """
     target, earlier = destination_for(calibration, path), None
     if target != path:
@@ -48,9 +49,13 @@ def replace_calibration(calibration: Calibration, path: Path) -> tuple[Path, Pat
 
 
 def destination_for(calibration: Calibration, path: Path) -> Path:
-    """Where `replace_calibration` will put it."""
-    is_worse = _is_poor(calibration) and _holds_better(path, calibration)
-    return unused_name(path, "poor") if is_worse else path
+    """A poor calibration never displaces a better one for frames of its size, and goes aside."""
+    with suppress(CalibrationError):
+        earlier = load_calibration(path)
+        check_sizes(earlier, calibration.visible_size_px, calibration.thermal_size_px)
+        if _is_poor(calibration) and not _is_poor(earlier):
+            return unused_name(path, "poor")
+    return path
 
 
 def unused_name(path: Path, label: str) -> Path:
@@ -90,18 +95,6 @@ def _is_poor(calibration: Calibration) -> bool:
     return calibration.quality is not None and calibration.quality.verdict == "poor"
 
 
-def _holds_better(path: Path, poor: Calibration) -> bool:
-    """Whether the file holds a better calibration. One for another frame size does not count."""
-    try:
-        earlier = load_calibration(path)
-        check_sizes(
-            earlier, visible_size_px=poor.visible_size_px, thermal_size_px=poor.thermal_size_px
-        )
-    except CalibrationError:
-        return False
-    return not _is_poor(earlier)
-
-
 def _converted(fields: dict[str, Any], path: Path) -> Calibration:
     if path.stem in _OPENCV_PAIR:  # OpenCV's own sample writes these two files
         for other in filter(Path.is_file, map(path.with_stem, _OPENCV_PAIR)):
@@ -120,12 +113,10 @@ def _converted(fields: dict[str, Any], path: Path) -> Calibration:
 
 def _read_fields(path: Path) -> dict[str, Any]:
     def without_repeats(items: list[tuple[str, object]]) -> dict[str, object]:
-        fields: dict[str, object] = {}
-        for key, value in items:
-            if key in fields:
+        for key, times in Counter(key for key, _ in items).items():
+            if times > 1:
                 raise ValueError(f"{key!r} is given twice")
-            fields[key] = value
-        return fields
+        return dict(items)
 
     kind = "JSON"
     try:

@@ -11,7 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from heatlight.calibration.mapping import inside
+from heatlight.calibration.mapping import inside, mesh
 from heatlight.model.arrays import Points, Size
 from heatlight.model.calibration import Calibration
 from heatlight.model.lens import Lens
@@ -27,7 +27,13 @@ class _Camera:
     matrix: Points
     distortion: Points
     is_fisheye: bool
-    size_px: Size | None
+    given_px: Size | None
+
+    @property
+    def size_px(self) -> Size:
+        """Where none is given, the lens's centre is taken for the picture's."""
+        x, y = self.matrix[:2, 2]
+        return self.given_px or (round(2 * x) + 1, round(2 * y) + 1)
 
 
 def parse_yaml(text: str) -> Any:
@@ -48,7 +54,7 @@ def convert(fields: dict[str, Any]) -> Calibration:
     cameras, rotation, translation = (_kalibr if "cam0" in fields else _opencv)(fields)
     if not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-3):
         raise ValueError("the rotation between its cameras is no rotation")
-    first, second = ((bool(_THERMAL_NAME.search(c.name)), -math.prod(_size(c))) for c in cameras)
+    first, second = ((bool(_THERMAL_NAME.search(c.name)), -math.prod(c.size_px)) for c in cameras)
     if first > second:
         cameras, rotation, translation = cameras[::-1], rotation.T, -rotation.T @ translation
     (visible, visible_turn), (thermal, thermal_turn) = map(_nearest_lens, cameras)
@@ -60,11 +66,11 @@ def convert(fields: dict[str, Any]) -> Calibration:
         translation=thermal_turn @ translation / (1000 if baseline >= _LEAST_MM else 1),
         unit="square" if _MOST_METRES < baseline < _LEAST_MM else "m",
         working_distance=math.inf,
-        visible_size_px=_size(cameras[0]),
-        thermal_size_px=_size(cameras[1]),
+        visible_size_px=cameras[0].size_px,
+        thermal_size_px=cameras[1].size_px,
         origin="boards",
     )
-    is_guess = None in (camera.size_px for camera in cameras)
+    is_guess = None in (camera.given_px for camera in cameras)
     return calibration.model_copy(update={"sizes_are_guessed": is_guess or None})
 
 
@@ -80,9 +86,8 @@ def _kalibr(fields: dict[str, Any]) -> tuple[list[_Camera], Points, Points]:
         matrix = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
         width, height = map(int, _numbers(entry["resolution"]))
         name, coefficients = entry.get("rostopic", ""), _numbers(entry.get("distortion_coeffs"))
-        cameras.append(
-            _Camera(name, matrix, coefficients, distortion == "equidistant", (width, height))
-        )
+        is_fisheye = distortion == "equidistant"
+        cameras.append(_Camera(name, matrix, coefficients, is_fisheye, (width, height)))
     motion = _numbers(fields["cam1"]["T_cn_cnm1"]).reshape(4, 4)
     return cameras, motion[:3, :3], motion[:3, 3]
 
@@ -92,13 +97,10 @@ def _opencv(fields: dict[str, Any]) -> tuple[list[_Camera], Points, Points]:
     arrays = {key: a for key, value in fields.items() if (a := _numbers(value)).size}
 
     def named(pattern: str, *sizes: int) -> list[Points]:
-        return [
-            a for k, a in arrays.items() if a.size in sizes and re.search(pattern, k, re.IGNORECASE)
-        ]
+        keys = filter(re.compile(pattern, re.IGNORECASE).search, arrays)
+        return [arrays[key] for key in keys if arrays[key].size in sizes]
 
-    names = [
-        k for k, a in arrays.items() if a.size == 9 and a[0] > 10 and a[6:].tolist() == [0, 0, 1]
-    ]
+    names = [k for k, a in arrays.items() if a[6:].tolist() == [0, 0, 1] and a[0] > 10]
     distortions = named(r"dist|(^|_)d(\d|[lr]?$|_)", 4, 5, 8, 12, 14)
     rotations, translations = named(r"^(r|rvec|rot.*)$", 3, 9), named(r"^(t|tvec|trans.*)$", 3)
     if len(names) < 2 or len(distortions) < 2 or not (rotations and translations):
@@ -115,10 +117,12 @@ def _opencv(fields: dict[str, Any]) -> tuple[list[_Camera], Points, Points]:
         fits = size is not None and (np.abs(matrix[:2, 2] / size - 0.5) < 0.12).all()
         size_px = (int(size[0]), int(size[1])) if size is not None and fits else None
         cameras.append(_Camera(name, matrix, distortions[index], is_fisheye, size_px))
-    rotation = (
-        rotations[0].reshape(3, 3) if rotations[0].size == 9 else cv2.Rodrigues(rotations[0])[0]
+    turn = rotations[0]
+    return (
+        cameras,
+        turn.reshape(3, 3) if turn.size == 9 else cv2.Rodrigues(turn)[0],
+        translations[0],
     )
-    return cameras, rotation, translations[0]
 
 
 def _numbers(value: Any) -> Points:
@@ -130,27 +134,17 @@ def _numbers(value: Any) -> Points:
     return numbers if np.isfinite(numbers).all() else np.zeros(0)
 
 
-def _size(camera: _Camera) -> Size:
-    return camera.size_px or (
-        round(2 * camera.matrix[0, 2]) + 1,
-        round(2 * camera.matrix[1, 2]) + 1,
-    )
-
-
 def _nearest_lens(camera: _Camera) -> tuple[Lens, Points]:
     """Our lens has only k1 and k2. With a small rotation, it imitates the other terms closely."""
     from scipy.optimize import least_squares  # slow to load, and every command imports this file
 
-    matrix, size_px = camera.matrix, _size(camera)
+    matrix, size_px = camera.matrix, camera.size_px
     distortion = camera.distortion if camera.distortion.size else np.zeros(4)
     model = cv2.fisheye if camera.is_fisheye else cv2
-    grid = np.dstack(np.meshgrid(*(np.linspace(0, side - 1, 15) for side in size_px))).reshape(
-        -1, 1, 2
-    )
+    grid = mesh(np.zeros(2), np.subtract(size_px, 1.0), 15)[:, None]
     rays = cv2.convertPointsToHomogeneous(model.undistortPoints(grid, matrix, distortion))
-    pixels = model.projectPoints(rays, np.zeros(3), np.zeros(3), matrix, distortion)[0].reshape(
-        -1, 2
-    )
+    pixels = model.projectPoints(rays, np.zeros(3), np.zeros(3), matrix, distortion)[0]
+    rays, pixels = rays.reshape(-1, 3), pixels.reshape(-1, 2)
     in_view = inside(pixels, size_px)
     start = np.array([*matrix.diagonal()[:2], *matrix[:2, 2], 0, 0, 0, 0])
 
@@ -160,7 +154,7 @@ def _nearest_lens(camera: _Camera) -> tuple[Lens, Points]:
 
     def residuals_px(values: Points) -> Points:
         lens, turn = parts(values)
-        residuals = lens.project(rays.reshape(-1, 3)[in_view] @ turn.T) - pixels[in_view]
+        residuals = lens.project(rays[in_view] @ turn.T) - pixels[in_view]
         return np.append(residuals, 100 * values[6:])  # a depth map needs the axis to stay put
 
     fit = least_squares(residuals_px, start, x_scale="jac")

@@ -92,6 +92,11 @@ def pixel_grid(size_px: Size, within_px: Size | None = None) -> FloatImage:
     return np.dstack(np.meshgrid(x, y))
 
 
+def mesh(low_xy: Points, high_xy: Points, count: int = 33) -> Points:
+    """(count², 2) points, spread evenly over a box."""
+    return np.dstack(np.meshgrid(*np.linspace(low_xy, high_xy, count).T)).reshape(-1, 2)
+
+
 def inside(points_xy: Points | FloatImage, size_px: Size) -> Mask:
     """Which points fall on a picture of this size."""
     x, y = points_xy[..., 0], points_xy[..., 1]
@@ -100,7 +105,6 @@ def inside(points_xy: Points | FloatImage, size_px: Size) -> Mask:
 
 def check_sizes(
     calibration: Calibration,
-    *,
     visible_size_px: Size | None = None,
     thermal_size_px: Size | None = None,
 ) -> None:
@@ -126,7 +130,7 @@ def for_frames(calibration: Calibration, visible_px: Size, thermal_px: Size) -> 
     guesses = calibration.visible_size_px, calibration.thermal_size_px
     if calibration.sizes_are_guessed and np.allclose(guesses, [visible_px, thermal_px], rtol=0.2):
         return calibration.model_copy(update={**sizes, "sizes_are_guessed": None})
-    check_sizes(calibration, **sizes)
+    check_sizes(calibration, visible_px, thermal_px)
     return calibration
 
 

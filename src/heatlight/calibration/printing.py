@@ -1,6 +1,7 @@
 """A board to print at true scale."""
 
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +10,11 @@ from PIL.PngImagePlugin import PngInfo
 
 from heatlight.atomic import atomic_file
 from heatlight.errors import UsageError
+from heatlight.model.arrays import Points
 from heatlight.model.board import Board
 
 DEFAULT_SQUARE_MM = 25.0
-_PAPERS_MM = {
-    "A4": (297, 210),
-    "A3": (420, 297),
-    "A2": (594, 420),
-    "A1": (841, 594),
-    "A0": (1189, 841),
-}
+_A_SIDES_MM = 210, 297, 420, 594, 841, 1189  # each two in turn are a paper's, from A4 to A0
 _FORMATS = {".pdf": "PDF", ".png": "PNG"}
 _MARK = "heatlight calibration board"
 _MOST_BYTES = 8 << 20
@@ -38,8 +34,7 @@ def print_board(board: Board, path: str | Path) -> str:
     square_mm = board.square_mm or DEFAULT_SQUARE_MM
     points = board.points()[:, :2] / board.pitch
     extent_mm = (points.max(axis=0) + 2) * square_mm
-    paper = _paper_for(*extent_mm)
-    paper_mm = np.array(sorted(_PAPERS_MM[paper], reverse=bool(extent_mm[0] >= extent_mm[1])))
+    paper, paper_mm = _paper_for(extent_mm)
     step_px = round(square_mm * _PX_PER_MM)  # whole, so that all squares are alike
     px_per_mm = step_px / square_mm
     page = Image.new("1", np.rint(paper_mm * px_per_mm).astype(int).tolist(), 1)
@@ -76,11 +71,13 @@ def _is_ours(path: Path) -> bool:
     return False
 
 
-def _paper_for(width_mm: float, height_mm: float) -> str:
-    shorter, longer = sorted(side + 2 * _MARGIN_MM for side in (width_mm, height_mm))
-    for paper, (long_side, short_side) in _PAPERS_MM.items():
-        if longer <= long_side and shorter <= short_side:
-            return paper
+def _paper_for(extent_mm: Points) -> tuple[str, Points]:
+    """Its name, and its width and height when it lies as the board does."""
+    width_mm, height_mm = extent_mm
+    for steps, sides_mm in enumerate(pairwise(_A_SIDES_MM)):
+        paper_mm = np.array(sides_mm[::-1] if width_mm >= height_mm else sides_mm, float)
+        if (extent_mm + 2 * _MARGIN_MM <= paper_mm).all():
+            return f"A{4 - steps}", paper_mm
     raise UsageError(
         f"This board is {width_mm:.0f} by {height_mm:.0f} mm, too large for A0 paper. "
         "Give a smaller --square-mm."

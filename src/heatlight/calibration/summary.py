@@ -1,15 +1,13 @@
 """A calibration's quality in sentences: as it was fitted, or as checked on new pairs."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from heatlight.calibration.fit.held_out import transfer_errors
-from heatlight.calibration.fit.verdict import ERROR_LIMITS, grade_error
-from heatlight.calibration.fit.views import local_map, match_order
+from heatlight.calibration.fit.verdict import ERROR_LIMITS, grade_error, transfer_errors
+from heatlight.calibration.fit.views import Views, local_map
 from heatlight.calibration.mapping import check_sizes, rms, visible_from_thermal
-from heatlight.calibration.survey import Survey
 from heatlight.errors import UsageError
 from heatlight.model.board import Board
 from heatlight.model.calibration import Calibration, Grade, Quality, RejectedPair, Stereo
@@ -55,19 +53,15 @@ def board_for(calibration: Calibration, board: Board | None) -> Board:
     return board
 
 
-def check_calibration(calibration: Calibration, survey: Survey) -> CalibrationCheck:
-    views = survey.views()
-    check_sizes(
-        calibration, visible_size_px=views.visible_size_px, thermal_size_px=views.thermal_size_px
-    )
+def check_calibration(calibration: Calibration, views: Views) -> CalibrationCheck:
+    check_sizes(calibration, views.visible_size_px, views.thermal_size_px)
     around_middle = np.divide(calibration.thermal_size_px, 2) + np.eye(3, 2)
     linear = local_map(around_middle, visible_from_thermal(calibration, around_middle))
     errors = []
-    for pair in survey.pairs:
-        readings = match_order(views.board, pair.visible.grids, pair.thermal.grids, linear)
-        visible_xy, thermal_xy = map(np.array, zip(*readings, strict=True))
-        options = replace(views, visible_xy=visible_xy, thermal_xy=thermal_xy)
-        errors.append(min(transfer_errors(calibration, options), key=lambda e: float(rms(e))))
+    for index in range(len(views)):
+        readings = views.only([index]).readings(0, linear)
+        options = (transfer_errors(calibration, reading)[0] for reading in readings)
+        errors.append(min(options, key=lambda each: float(rms(each))))
     error_px = float(rms(np.vstack(errors)))
     error_thermal_px = error_px / max(1.0, float(np.sqrt(abs(np.linalg.det(linear)))))
     return CalibrationCheck(
@@ -76,7 +70,7 @@ def check_calibration(calibration: Calibration, survey: Survey) -> CalibrationCh
         error_thermal_px=error_thermal_px,
         shift_px=tuple(np.mean(errors, axis=(0, 1)).tolist()),
         pair_errors_px=dict(zip(views.names, rms(np.array(errors)).tolist(), strict=True)),
-        pairs_rejected=survey.rejected,
+        pairs_rejected=views.rejected,
     )
 
 

@@ -59,6 +59,7 @@ def calibrate(
     from heatlight.calibration.printing import print_board
     from heatlight.calibration.summary import summarise_check
     from heatlight.model.board import Board
+    from heatlight.rigs.rig_file import load_rig
     from heatlight.workflows.calibrating import calibrate as files
     from heatlight.workflows.calibrating import live
 
@@ -67,11 +68,7 @@ def calibrate(
             raise UsageError("The board's size is missing. Count its inner corners: --board 9x6.")
         return Board.parse(board, pattern, square_mm)
 
-    def given_pairs() -> files.BoardPairs:
-        if visible and thermal:
-            return files.pairs_in_folders(visible, thermal)
-        return files.pairs_in(session or "")
-
+    folders = [folder for folder in (visible, thermal, session) if folder]
     if (visible is None) != (thermal is None):
         raise UsageError("--visible and --thermal go together. Give both folders.")
     if sum(each is not None for each in (rig, visible, session, saved, print_to)) != 1:
@@ -92,26 +89,19 @@ def calibrate(
     if check:
         shown = None if board is None else given_board()
         if rig is None:
-            result = files.check_pairs(check, given_pairs(), shown, progress)
+            result = files.check_files(check, folders, shown, progress)
         else:
-            result = live.check_rig(check, rig, shown, pairs=poses, progress=progress, guide=note)
+            result = live.check_rig(check, load_rig(rig), shown, poses, progress, note)
         finish(result, summarise_check(result), as_json, failed=result.verdict == "poor")
     if saved:
-        outcome = files.solve_again(
-            saved, out=out, square_mm=square_mm, distance_m=distance, progress=progress
-        )
+        outcome = files.solve_again(saved, out or saved, square_mm, distance, progress)
     elif rig is None:
-        shown, out = given_board(), out or files.DEFAULT_PATH
-        outcome = files.calibrate_pairs(given_pairs(), shown, out, distance, progress)
+        out = out or files.DEFAULT_PATH
+        outcome = files.calibrate_files(folders, given_board(), out, distance, progress)
     else:
+        shown = given_board()
         outcome = live.calibrate_rig(
-            rig,
-            given_board(),
-            out=out,
-            distance_m=distance,
-            pairs=poses,
-            progress=progress,
-            guide=note,
+            rig, shown, out=out, distance_m=distance, pairs=poses, progress=progress, guide=note
         )
     finish(outcome.record(), outcome.summary, as_json, failed=not outcome.in_force)
 

@@ -12,7 +12,6 @@ from typing import Literal
 
 from heatlight.calibration.fit.solve import LEAST_PAIRS
 from heatlight.calibration.summary import summarise
-from heatlight.calibration.survey import circle_layouts
 from heatlight.capture.camera import BANDS
 from heatlight.errors import HeatlightError, UsageError
 from heatlight.model.board import Pattern
@@ -23,7 +22,7 @@ from heatlight.viewer.poses import BoardSetup, KeptPoses
 from heatlight.viewer.shutter import failure_message
 from heatlight.viewer.stored import Document, page_folder, require_present
 from heatlight.workflows.calibrating.calibrate import check_destination
-from heatlight.workflows.calibrating.poses import STILL_FOR_S, LiveCalibration, PoseReport
+from heatlight.workflows.calibrating.live import STILL_FOR_S, LiveCalibration, PoseReport
 from heatlight.workflows.capturing.field_day import FieldDay
 
 _WATCHED_FOR_S = 2.0
@@ -167,10 +166,7 @@ class Calibrator:
         for earlier, pair in self._kept.pairs():
             if (pair.visible_camera.size_px, pair.thermal_camera.size_px) != sizes_px:
                 raise HeatlightError("The kept poses are of another picture size. Discard them.")
-            for _ in circle_layouts(job.setup.board):  # each search tries one
-                job.step = self._search(job, live, earlier, pair)
-                if job.step.taken:
-                    break
+            job.step = self._search(job, live, earlier, pair)
         job.taken = live.pairs_taken
 
     def _collect(self, job: _Job, live: LiveCalibration) -> None:

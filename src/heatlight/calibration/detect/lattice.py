@@ -9,23 +9,22 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import least_squares
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
-from heatlight.calibration.detect.planes import blurred, sample
-from heatlight.model.arrays import FloatImage, Points
+from heatlight.calibration.detect.planes import Resized, blurred, sample
+from heatlight.calibration.mapping import Indices
+from heatlight.model.arrays import FloatImage, Mask, Points, size_of
 from heatlight.model.lens import Lens
 
+RING = np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(16) * np.pi / 8])
 _SIGMA_PX = 1.5
 _BACKGROUND_SIGMA_PX = 4.0
 _RING_RADIUS_PX = 3.0
-_RING_ANGLES = np.arange(16) * np.pi / 8
 _LEAST_RESPONSE = 2e-5  # of a plane that spans 0..1: above rounding, below any real board
 _LEAST_PURITY = 0.4
 _MOST_FEATURES = 4000
-Indices = NDArray[np.intp]
 _TOLERANCE = 0.25  # of a step
 _STRENGTH_RATIO = 5.0  # between neighbours
 _LEAST_STEP_PX = 3.5
@@ -33,54 +32,6 @@ _MOST_SEEDS = 8
 _SMALL_LATTICE = 250
 _NEIGHBOURS = 37  # that are used for each node of a larger one
 _BLOCK = np.array([(i, j) for j in (-1, 0, 1) for i in (-1, 0, 1)])
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class BoardFeatures:
-    xy: Points
-    strength: Points
-    # Of modulus 1. Neighbouring corners have opposite phases, and neighbouring dots equal ones.
-    phase: NDArray[np.complex128]
-
-
-def find_features(plane: FloatImage, *, corners: bool) -> BoardFeatures:
-    smooth = blurred(plane, _SIGMA_PX)
-    xx, yy = (cv2.Sobel(smooth, cv2.CV_32F, *order, ksize=1) for order in ((2, 0), (0, 2)))
-    xy = cv2.Sobel(smooth, cv2.CV_32F, 1, 1, ksize=3, scale=0.25)
-    response = xy * xy - xx * yy if corners else xx * yy - xy * xy
-    peaks = (response == cv2.dilate(response, np.ones((5, 5), np.uint8))) & (
-        response > _LEAST_RESPONSE**2
-    )
-    y, x = (index + 2 for index in np.nonzero(peaks[2:-2, 2:-2]))
-    strength = np.sqrt(response[y, x], dtype=float)
-    strongest = np.argsort(-strength)[: 8 * _MOST_FEATURES]
-    y, x, strength = y[strongest], x[strongest], strength[strongest]
-    if not len(x):
-        return BoardFeatures(np.zeros((0, 2)), strength, np.zeros(0, complex))
-
-    points = np.column_stack([x, y]) + _peak_offsets(response, y, x)
-    if corners:
-        phase = (xx[y, x] - yy[y, x] + 2j * xy[y, x]).astype(complex)
-        purity = _corner_purity(smooth - blurred(smooth, _BACKGROUND_SIGMA_PX), points)
-    else:
-        phase = (xx[y, x] + yy[y, x]).astype(complex)
-        purity = 2 * strength / np.abs(phase)  # 1 for a round dot, 0 for a line
-    kept = np.flatnonzero(purity > _LEAST_PURITY)[:_MOST_FEATURES]
-    return BoardFeatures(points[kept], strength[kept], phase[kept] / np.abs(phase[kept]))
-
-
-def _peak_offsets(response: FloatImage, y: NDArray[np.intp], x: NDArray[np.intp]) -> Points:
-    before = np.column_stack([response[y, x - 1], response[y - 1, x]]).astype(float)
-    after = np.column_stack([response[y, x + 1], response[y + 1, x]]).astype(float)
-    curvature = 2 * response[y, x, None] - before - after
-    return (after - before) / (2 * np.maximum(curvature, 1e-30))
-
-
-def _corner_purity(detail: FloatImage, points: Points) -> Points:
-    """The share of a ring's variation that goes light, dark, light, dark."""
-    ring = _RING_RADIUS_PX * np.column_stack([np.cos(_RING_ANGLES), np.sin(_RING_ANGLES)])
-    power = np.abs(np.fft.rfft(sample(detail, points[:, None] + ring))) ** 2
-    return power[:, 2] / (power[:, 1:].sum(axis=1) + 1e-30)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -146,6 +97,14 @@ class Lattice:
     def spacing_px(self) -> float:
         return float(np.median(self.predict(self.nodes)[1]))
 
+    def crop(self, plane: FloatImage, most_step_px: float) -> tuple[Resized, float]:
+        """The part of a plane around these points, shrunk to fit the step; and its step."""
+        step_px, last = max(self.spacing_px(), 1.0), np.subtract(size_of(plane), 1)
+        box = [self.xy.min(axis=0) - 3 * step_px, self.xy.max(axis=0) + 3 * step_px]
+        (left, top), (right, bottom) = np.clip(box, 0, last).astype(int)
+        part, scale = plane[top : bottom + 1, left : right + 1], min(1.0, most_step_px / step_px)
+        return Resized(part, scale, (left, top)), scale * step_px
+
 
 def nearest_nodes(known: Points, nodes: Points, count: int) -> tuple[Indices, Points]:
     """For each node, the `count` nearest known ones or else all in order, and squared distances.
@@ -159,74 +118,97 @@ def nearest_nodes(known: Points, nodes: Points, count: int) -> tuple[Indices, Po
     return np.broadcast_to(np.arange(len(known)), apart.shape), apart
 
 
-def find_lattices(
-    features: BoardFeatures, *, alternating: bool, most_nodes: int
-) -> Iterator[Lattice]:
-    """Lattices of at least 3x3, those with the strongest seeds first."""
-    if len(features.xy) < len(_BLOCK):
-        return
-    tree = KDTree(features.xy)
-    turn = -1.0 if alternating else 1.0
-    seeds = _seed_blocks(features, tree, turn)
-    for _ in range(_MOST_SEEDS):
-        if not len(seeds):
+class Features:
+    """The corners, or the dots, that a plane shows at its own scale."""
+
+    def __init__(self, plane: FloatImage, *, corners: bool) -> None:
+        smooth = blurred(plane, _SIGMA_PX)
+        xx, yy = (cv2.Sobel(smooth, cv2.CV_32F, *order, ksize=1) for order in ((2, 0), (0, 2)))
+        xy = cv2.Sobel(smooth, cv2.CV_32F, 1, 1, ksize=3, scale=0.25)
+        response = xy * xy - xx * yy if corners else xx * yy - xy * xy
+        y, x, points = _peaks(response)
+        strength = np.sqrt(response[y, x], dtype=float)
+        if corners:
+            phase = xx[y, x] - yy[y, x] + 2j * xy[y, x]
+            purity = _corner_purity(smooth, points) if len(points) else strength
+        else:
+            phase = xx[y, x] + yy[y, x]
+            purity = 2 * strength / np.abs(phase)  # 1 for a round dot, 0 for a line
+        kept = np.flatnonzero(purity > _LEAST_PURITY)[:_MOST_FEATURES]
+        self._xy, self._strength, self._tree = points[kept], strength[kept], KDTree(points[kept])
+        # Neighbouring corners have opposite phases, and neighbouring dots equal ones.
+        self._phase, self._turn = phase[kept] / np.abs(phase[kept]), -1 if corners else 1
+
+    def lattices(self, most_nodes: int) -> Iterator[Lattice]:
+        """Lattices of at least 3x3, those with the strongest seeds first."""
+        if len(self._xy) < len(_BLOCK):
             return
-        nodes, members = _grow(features, tree, seeds[0], turn, most_nodes)
-        seeds = seeds[~np.isin(seeds[:, 4], members)]
-        yield Lattice(nodes.astype(float), features.xy[members])
+        seeds = self._seed_blocks()
+        for _ in range(_MOST_SEEDS):
+            if not len(seeds):
+                return
+            nodes, members = self._grow(seeds[0], most_nodes)
+            seeds = seeds[~np.isin(seeds[:, 4], members)]
+            yield Lattice(nodes.astype(float), self._xy[members])
+
+    def _alike(self, a: Indices, b: Indices, steps: Indices | int = 1) -> Mask:
+        """Whether these features could be points of one board, so many steps apart."""
+        ratio = self._strength[a] / self._strength[b]
+        facing = (self._phase[a] * self._phase[b].conj()).real * self._turn ** (steps % 2)
+        return (facing > 0.5) & (ratio < _STRENGTH_RATIO) & (ratio > 1 / _STRENGTH_RATIO)
+
+    def _seed_blocks(self) -> Indices:
+        """(N, 9) features that form 3x3 blocks, strongest first."""
+        xy, tree = self._xy, self._tree
+        length, near = (found[:, 1:] for found in tree.query(xy, min(15, len(xy))))
+        steps = xy[near] - xy[:, None]
+        usable = self._alike(np.arange(len(xy))[:, None], near) & (length > _LEAST_STEP_PX)
+        miss, opposite = tree.query((xy[:, None] - steps)[usable])
+        is_alike = self._alike(np.nonzero(usable)[0], opposite)
+        usable[usable] = is_alike & (miss < _TOLERANCE * length[usable])
+        first = np.take_along_axis(steps, usable.argmax(axis=1)[:, None, None], 1)
+        area = np.abs(first[..., 0] * steps[..., 1] - first[..., 1] * steps[..., 0])
+        usable &= area > 0.5 * np.linalg.norm(first, axis=2) * length
+        second = np.take_along_axis(steps, usable.argmax(axis=1)[:, None, None], 1)
+
+        centres = np.flatnonzero(usable.any(axis=1))
+        basis = np.concatenate([first, second], axis=1)[centres]
+        miss, blocks = tree.query(xy[centres, None] + _BLOCK @ basis)
+        fits = miss < _TOLERANCE * np.linalg.norm(basis[:, :1], axis=2)
+        fits &= self._alike(centres[:, None], blocks, _BLOCK.sum(axis=1))
+        blocks = blocks[fits.all(axis=1)]
+        return blocks[np.argsort(-self._strength[blocks].min(axis=1))]
+
+    def _grow(self, seed: Indices, most_nodes: int) -> tuple[Indices, Indices]:
+        nodes, members = _BLOCK, seed
+        while len(nodes) < most_nodes:
+            known = set(map(tuple, nodes.tolist()))
+            ring = {(i + di, j + dj) for i, j in known for di, dj in _BLOCK.tolist()} - known
+            frontier = np.array(sorted(ring))
+            expected, step = Lattice(nodes.astype(float), self._xy[members]).predict(frontier)
+            (miss, found), parent = self._tree.query(expected), KDTree(nodes).query(frontier)[1]
+            fits = (miss < _TOLERANCE * step) & ~np.isin(found, members)
+            fits &= self._alike(members[parent], found, (frontier - nodes[parent]).sum(axis=1))
+            if not fits.any():
+                break
+            nodes, members = np.vstack([nodes, frontier[fits]]), np.append(members, found[fits])
+        return nodes, members
 
 
-def _alike(
-    features: BoardFeatures, a: Indices, b: Indices, turn: float | Points
-) -> NDArray[np.bool_]:
-    ratio = features.strength[a] / features.strength[b]
-    facing = (features.phase[a] * features.phase[b].conj()).real * turn
-    return (facing > 0.5) & (ratio < _STRENGTH_RATIO) & (ratio > 1 / _STRENGTH_RATIO)
+def _peaks(response: FloatImage) -> tuple[Indices, Indices, Points]:
+    """The rows, columns and subpixel (x, y) of its local maxima, the highest first."""
+    is_peak = response == cv2.dilate(response, np.ones((5, 5), np.uint8))
+    y, x = np.add(np.nonzero((is_peak & (response > _LEAST_RESPONSE**2))[2:-2, 2:-2]), 2)
+    highest = np.argsort(-response[y, x])[: 8 * _MOST_FEATURES]
+    y, x = y[highest], x[highest]
+    before = np.column_stack([response[y, x - 1], response[y - 1, x]]).astype(float)
+    after = np.column_stack([response[y, x + 1], response[y + 1, x]]).astype(float)
+    curvature = np.maximum(2 * response[y, x, None] - before - after, 1e-30)
+    return y, x, np.column_stack([x, y]) + (after - before) / (2 * curvature)
 
 
-def _seed_blocks(features: BoardFeatures, tree: KDTree, turn: float) -> Indices:
-    """(N, 9) features that form 3x3 blocks, strongest first."""
-    xy, own = features.xy, np.arange(len(features.xy))[:, None]
-    length, near = (found[:, 1:] for found in tree.query(xy, min(15, len(xy))))
-    steps = xy[near] - xy[:, None]
-    usable = _alike(features, own, near, turn) & (length > _LEAST_STEP_PX)
-    miss, opposite = tree.query((xy[:, None] - steps)[usable])
-    usable[usable] = (miss < _TOLERANCE * length[usable]) & _alike(
-        features, np.nonzero(usable)[0], opposite, turn
-    )
-    first = np.take_along_axis(steps, usable.argmax(axis=1)[:, None, None], 1)
-    area = np.abs(first[..., 0] * steps[..., 1] - first[..., 1] * steps[..., 0])
-    usable &= area > 0.5 * np.linalg.norm(first, axis=2) * length
-    second = np.take_along_axis(steps, usable.argmax(axis=1)[:, None, None], 1)
-
-    centres = np.flatnonzero(usable.any(axis=1))
-    basis = np.concatenate([first, second], axis=1)[centres]
-    miss, blocks = tree.query(xy[centres, None] + _BLOCK @ basis)
-    whole = (miss < _TOLERANCE * np.linalg.norm(basis[:, :1], axis=2)) & _alike(
-        features, centres[:, None], blocks, turn ** (_BLOCK.sum(axis=1) % 2)
-    )
-    blocks = blocks[whole.all(axis=1)]
-    return blocks[np.argsort(-features.strength[blocks].min(axis=1))]
-
-
-def _grow(
-    features: BoardFeatures, tree: KDTree, seed: Indices, turn: float, most_nodes: int
-) -> tuple[Indices, Indices]:
-    nodes, members = _BLOCK, seed
-    while len(nodes) < most_nodes:
-        known = set(map(tuple, nodes.tolist()))
-        ring = {(i + di, j + dj) for i, j in known for di, dj in _BLOCK.tolist()} - known
-        frontier = np.array(sorted(ring))
-        expected, step = Lattice(nodes.astype(float), features.xy[members]).predict(frontier)
-        miss, found = tree.query(expected)
-        near, apart = nearest_nodes(
-            nodes, frontier, 1 if len(nodes) > _SMALL_LATTICE else len(nodes)
-        )
-        parent = near[np.arange(len(near)), apart.argmin(axis=1)]
-        parity = (frontier - nodes[parent]).sum(axis=1) % 2
-        fits = (miss < _TOLERANCE * step) & _alike(features, members[parent], found, turn**parity)
-        fits &= ~np.isin(found, members)
-        if not fits.any():
-            break
-        nodes, members = np.vstack([nodes, frontier[fits]]), np.append(members, found[fits])
-    return nodes, members
+def _corner_purity(plane: FloatImage, points: Points) -> Points:
+    """The share of a ring's variation that goes light, dark, light, dark."""
+    detail = plane - blurred(plane, _BACKGROUND_SIGMA_PX)
+    power = np.abs(np.fft.rfft(sample(detail, points[:, None] + _RING_RADIUS_PX * RING))) ** 2
+    return power[:, 2] / (power[:, 1:].sum(axis=1) + 1e-30)

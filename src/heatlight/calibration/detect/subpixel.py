@@ -11,9 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from heatlight.calibration.detect.lattice import Lattice, nearest_nodes
-from heatlight.calibration.detect.planes import Crop, blurred, sample
-from heatlight.model.arrays import FloatImage, Points, size_of
+from heatlight.calibration.detect.planes import blurred, sample
+from heatlight.model.arrays import FloatImage, Pixels, Points, size_of
 
+Cancelled = Callable[[], bool]
 _STEP_PX = 40
 _CORNER_ROUNDS, _DOT_ROUNDS = 3, 7  # the lens and the dots' centres settle each other slowly
 _OUTLIER = 0.15  # lengths are in steps from one point to the next
@@ -31,17 +32,16 @@ _HALF_DISC = (_DISC_RADIUS * _DISC_RADII * np.array([np.cos(_DISC_ANGLES), np.si
 
 
 def refine_points(
-    planes: list[FloatImage], grid: Lattice, *, corners: bool, is_cancelled: Callable[[], bool]
+    planes: list[FloatImage], grid: Lattice, corners: bool, is_cancelled: Cancelled
 ) -> Points | None:
     """The mean over planes and estimators, weighted by how smooth a grid each gives, if any."""
-    spacing_px = max(grid.spacing_px(), 1.0)
     found, weights = [], []
     for plane in planes:
-        view = Crop(plane, grid.xy, spacing_px, _STEP_PX)
-        smooth = blurred(view.pixels, max(0.6, (0.025 if corners else 0.05) * view.spacing_px))
+        view, step_px = grid.crop(plane, _STEP_PX)
+        smooth = blurred(view.pixels, max(0.6, (0.025 if corners else 0.05) * step_px))
         for estimate in (_by_edges, _by_symmetry) if corners else (_by_symmetry,):
-            points = view.to_crop(grid.xy)
-            centre_xy = view.to_crop(np.divide(size_of(plane), 2))
+            points = view.from_source(grid.xy)
+            centre_xy = view.from_source(np.divide(size_of(plane), 2))
             for _ in range(_CORNER_ROUNDS if corners else _DOT_ROUNDS):
                 if is_cancelled():
                     return None
@@ -52,7 +52,7 @@ def refine_points(
                 if (errors > _OUTLIER).mean() > _MOST_OUTLIERS:
                     break
             else:
-                found.append(view.to_plane(points))
+                found.append(view.to_source(points))
                 weights.append(1 / (np.mean(np.minimum(errors, _OUTLIER) ** 2) + 1e-12))
     return np.average(found, axis=0, weights=weights) if found else None
 
@@ -81,7 +81,10 @@ def _by_symmetry(plane: FloatImage, grid: Lattice) -> Points:
     points, step_px = grid.predict(grid.nodes)
     sides = [grid.around(grid.nodes, side * _HALF_DISC) - points[:, None] for side in (1, -1)]
     levels = sample(plane, points[:, None] + np.hstack(sides)).mean(axis=1)
-    background = 2 * _background_slope(grid.nodes, levels) @ _HALF_DISC.T
+    # The slope of uneven light or heat at each node, from a local quadratic through the levels.
+    near, apart = nearest_nodes(grid.nodes, grid.nodes, _SLOPE_POINTS)
+    offsets, weights = grid.nodes[near] - grid.nodes[:, None], np.exp(-apart / 4)
+    background = 2 * _polynomials(offsets, levels[near, None], weights, 2)[:, 1:3, 0] @ _HALF_DISC.T
     for _ in range(3):
         one, other = (sample(layers, points[:, None] + side) for side in sides)
         difference = (one - other).astype(float)
@@ -95,24 +98,16 @@ def _by_symmetry(plane: FloatImage, grid: Lattice) -> Points:
     return points
 
 
-def _background_slope(nodes: Points, levels: FloatImage) -> Points:
-    """The slope of uneven light or heat at each node, from a local quadratic through the levels."""
-    near = nearest_nodes(nodes, nodes, _SLOPE_POINTS)[0]
-    x, y = np.moveaxis(nodes[near] - nodes[:, None], -1, 0)
-    terms = np.stack([x, y, np.ones_like(x), x * x, x * y, y * y], axis=-1)
-    weighted = (terms * np.exp(-(x * x + y * y) / 4)[..., None]).swapaxes(1, 2)
-    return np.linalg.solve(weighted @ terms + 1e-6 * np.eye(6), weighted @ levels[near, None])[
-        :, :2, 0
-    ]
-
-
 def _replace_outliers(grid: Lattice) -> tuple[Points, Points]:
     """Interpolate the points that glare or a finger displaced. Also gives each residual."""
 
     def residuals(known: Lattice) -> tuple[Points, Points]:
         expected, step_px = known.predict(grid.nodes, leave_out=True)
-        options = np.array([expected, _along_curves(known, grid.nodes)])
-        residual_px = np.linalg.norm(options - grid.xy, axis=2).min(axis=0)
+        # Through a wide lens a homography misses the board's outer corners, so try a cubic too.
+        near, apart = nearest_nodes(known.nodes, grid.nodes, _CURVE_POINTS)
+        offsets, weights = known.nodes[near] - grid.nodes[:, None], (apart > 0) / (2 + apart)
+        curved = _polynomials(offsets, known.xy[near], weights, 3)[:, 0]
+        residual_px = np.linalg.norm([expected - grid.xy, curved - grid.xy], axis=2).min(axis=0)
         return expected, residual_px / np.maximum(step_px, 1e-6)
 
     errors = residuals(grid)[1]
@@ -122,14 +117,10 @@ def _replace_outliers(grid: Lattice) -> tuple[Points, Points]:
     return np.where(is_outlier[:, None], expected, grid.xy), errors
 
 
-def _along_curves(known: Lattice, nodes: Points) -> Points:
-    """Each node's pixel from the others', by a local cubic.
-
-    Through a wide lens a homography misses the board's outer corners, and would call them outliers.
-    """
-    nearest, apart = nearest_nodes(known.nodes, nodes, _CURVE_POINTS)
-    x, y = np.moveaxis(known.nodes[nearest] - nodes[:, None], -1, 0)
-    terms = np.stack([x**i * y**j for i in range(4) for j in range(4 - i)], axis=-1)
-    weighted = (terms * ((apart > 0) / (2 + apart))[..., None]).swapaxes(1, 2)
-    ridge = 1e-4 * np.diag(np.arange(10) > 0)
-    return np.linalg.solve(weighted @ terms + ridge, weighted @ known.xy[nearest])[:, 0]
+def _polynomials(offsets: Points, values: Pixels, weights: Points, degree: int) -> Points:
+    """For each node, a weighted fit to its neighbours' values: the terms in 1, x, y and so on."""
+    x, y = np.moveaxis(offsets, -1, 0)
+    terms = np.dstack([x ** (n - j) * y**j for n in range(degree + 1) for j in range(n + 1)])
+    weighted = (terms * weights[..., None]).swapaxes(1, 2)
+    ridge = 1e-4 * np.diag(np.arange(terms.shape[2]) > 0)
+    return np.linalg.solve(weighted @ terms + ridge, weighted @ values)

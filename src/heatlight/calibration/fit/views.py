@@ -5,18 +5,19 @@ cannot say which point is which. Across pairs only the true order gives one cons
 also when a camera is mirrored or turned.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from heatlight.calibration.mapping import rms
+from heatlight.calibration.detect.finder import Detection
+from heatlight.calibration.mapping import Indices, rms
 from heatlight.errors import CalibrationError
-from heatlight.model.arrays import Points, Size
+from heatlight.model.arrays import Pixels, Points, Size
 from heatlight.model.board import Board
-from heatlight.model.calibration import BoardView, Calibration, Grade
+from heatlight.model.calibration import BoardView, Calibration, Grade, RejectedPair
 
 _SAME_POSE = 0.1  # in steps from one board point to the next
 _CORE_SHARE = 0.7
@@ -24,16 +25,29 @@ _CLEARLY_BETTER = 0.6  # an order wins if its error is at most this share of the
 _USUAL = 0.9  # upright is preferred when the errors are this close
 _NOISE_FLOOR = 0.05  # in coarser pixels: errors below it tell no order from another
 _REFERENCE_PAIRS = 4
-_ORIENTATIONS = {
-    (False, 0): "upright",
-    (False, 1): "turned a quarter turn anticlockwise",
-    (False, 2): "upside down",
-    (False, 3): "turned a quarter turn clockwise",
-    (True, 0): "mirrored left to right",
-    (True, 1): "mirrored and turned a quarter turn",
-    (True, 2): "mirrored top to bottom",
-    (True, 3): "mirrored and turned a quarter turn",
-}
+# By quarter turns.
+_TURNS = (
+    "upright",
+    "turned a quarter turn anticlockwise",
+    "upside down",
+    "turned a quarter turn clockwise",
+)
+_MIRRORS = "mirrored left to right", "mirrored and turned a quarter turn", "mirrored top to bottom"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class SeenPair:
+    name: str
+    read: Callable[[], tuple[Pixels, Pixels]]
+    sizes_px: tuple[Size, Size]
+    visible: Detection
+    thermal: Detection
+
+    @property
+    def board(self) -> Board | None:
+        """The wanted board's layout, if both pictures show all of it."""
+        is_same = self.visible.grids and self.visible.board == self.thermal.board
+        return self.visible.board if is_same else None
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -44,6 +58,8 @@ class Views:
     names: tuple[str, ...]
     visible_xy: Points  # (views, points, 2)
     thermal_xy: Points  # the same physical points
+    rejected: tuple[RejectedPair, ...] = ()
+    pairs: Mapping[str, SeenPair] = field(default_factory=dict)  # by name; none for saved points
 
     @classmethod
     def of(cls, calibration: Calibration) -> "Views":
@@ -60,13 +76,14 @@ class Views:
             names=tuple(view.name for view in calibration.views),
             visible_xy=np.array([view.visible_xy for view in calibration.views]),
             thermal_xy=np.array([view.thermal_xy for view in calibration.views]),
+            rejected=calibration.rejected,
         )
 
     def __len__(self) -> int:
         return len(self.names)
 
     def only(self, chosen: ArrayLike) -> "Views":
-        """The views at these indices, or where this mask is true."""
+        """A copy of the views at these indices, or where this mask is true."""
         indices = np.arange(len(self))[np.asarray(chosen)]
         return replace(
             self,
@@ -74,6 +91,17 @@ class Views:
             visible_xy=self.visible_xy[indices],
             thermal_xy=self.thermal_xy[indices],
         )
+
+    def readings(self, index: int, linear: Points) -> Iterator["Views"]:
+        """With each way to pair one view's grids, numbered as a known `linear_part` implies."""
+        grids = [(self.visible_xy[index], self.thermal_xy[index])]
+        if pair := self.pairs.get(self.names[index]):
+            grids = list(product(pair.visible.grids, pair.thermal.grids))
+        for visible_xy, thermal_xy in grids:
+            choices, views = thermal_xy[symmetries(self.board)], self.only(range(len(self)))
+            best = (local_map(choices, visible_xy) * linear).sum(axis=(1, 2)).argmax()
+            views.visible_xy[index], views.thermal_xy[index] = visible_xy, choices[best]
+            yield views
 
     def records(self) -> tuple[BoardView, ...]:
         rows = zip(self.names, self.visible_xy.tolist(), self.thermal_xy.tolist(), strict=True)
@@ -86,6 +114,18 @@ class Views:
     def coarser_pixel_px(self) -> float:
         """The unit of all limits: a thermal pixel in visible ones, or 1 where that is smaller."""
         return max(1.0, float(np.sqrt(abs(np.linalg.det(self.linear_part())))))
+
+    def turn(self) -> tuple[bool, float]:
+        """Whether the thermal picture is mirrored against the visible one, and then its angle."""
+        linear = self.linear_part()
+        is_mirrored = bool(np.linalg.det(linear) < 0)
+        plain = linear * [-1 if is_mirrored else 1, 1]
+        return is_mirrored, float(np.arctan2(plain[1, 0] - plain[0, 1], np.trace(plain)))
+
+    def orientation(self) -> str:
+        is_mirrored, angle = self.turn()
+        quarters = round(angle / (np.pi / 2))
+        return _MIRRORS[abs(quarters)] if is_mirrored else _TURNS[quarters]
 
 
 def local_map(source_xy: Points, target_xy: Points) -> Points:
@@ -106,7 +146,7 @@ def pose_gaps(board: Board, visible_xy: Points, others_xy: Points) -> Points:
     return rms(corners[:, None] - others_xy[:, outer]).min(axis=0) / step_px
 
 
-def pose_numbers(views: Views) -> NDArray[np.intp]:
+def pose_numbers(views: Views) -> Indices:
     """Each view's pose, counted from 0. Several shots of a board that stood still share one."""
     numbers = np.full(len(views), -1)
     for index, points in enumerate(views.visible_xy):
@@ -116,7 +156,7 @@ def pose_numbers(views: Views) -> NDArray[np.intp]:
     return numbers
 
 
-def symmetries(board: Board) -> NDArray[np.intp]:
+def symmetries(board: Board) -> Indices:
     """(S, N) renumberings of the board's points that leave it looking the same."""
     points = np.rint(board.points()[:, :2] / board.pitch).astype(int)
     number = {tuple(point): index for index, point in enumerate(points.tolist())}
@@ -127,14 +167,6 @@ def symmetries(board: Board) -> NDArray[np.intp]:
         if None not in order:
             orders.append(order)
     return np.array(orders)
-
-
-def orientation(linear: Points) -> str:
-    """How the thermal picture lies against the visible one, from `Views.linear_part`."""
-    mirrored = bool(np.linalg.det(linear) < 0)
-    plain = linear * [-1 if mirrored else 1, 1]
-    angle = np.arctan2(plain[1, 0] - plain[0, 1], np.trace(plain))
-    return _ORIENTATIONS[mirrored, round(angle / (np.pi / 2)) % 4]
 
 
 def settle_order(views: Views) -> tuple[Views, Grade]:
@@ -150,9 +182,10 @@ def settle_order(views: Views) -> tuple[Views, Grade]:
     best: dict[str, tuple[float, Views]] = {}
     for picks in np.unique(nearest, axis=0):
         ordered = replace(views, thermal_xy=choices[np.arange(len(views)), picks])
-        errors = np.sort(rough_errors_px(ordered))[: _core_size(views)]
-        error = float(np.hypot(errors.mean(), _NOISE_FLOOR * ordered.coarser_pixel_px()))
-        name = orientation(ordered.linear_part())
+        error = float(
+            np.hypot(core_views(ordered)[1].mean(), _NOISE_FLOOR * ordered.coarser_pixel_px())
+        )
+        name = ordered.orientation()
         if name not in best or error < best[name][0]:
             best[name] = (error, ordered)
     least = min(error for error, _ in best.values())
@@ -164,46 +197,28 @@ def settle_order(views: Views) -> tuple[Views, Grade]:
     return ordered, "fair" if winner == "upright" and error == least else "poor"
 
 
-def match_order(
-    board: Board, visible: Sequence[Points], thermal: Sequence[Points], linear: Points
-) -> list[tuple[Points, Points]]:
-    """Each way to pair these grids, numbered as a known `Views.linear_part` implies."""
-    pairs = []
-    for visible_xy, thermal_xy in product(visible, thermal):
-        choices = thermal_xy[symmetries(board)]
-        agreement = (local_map(choices, visible_xy) * linear).sum(axis=(1, 2))
-        pairs.append((visible_xy, choices[agreement.argmax()]))
-    return pairs
+def core_views(views: Views) -> tuple[Indices, Points]:
+    """The views that agree best with one another, and their errors in visible pixels.
 
-
-def core_views(views: Views) -> NDArray[np.intp]:
-    """The views that agree best with one another."""
-    return np.sort(np.argsort(rough_errors_px(views))[: _core_size(views)])
-
-
-def rough_errors_px(views: Views) -> Points:
-    """Each view's error under an affine map with parallax, fitted by least trimmed squares."""
-    board_xy = views.board.points()[:, :2]
-    inverse_depth = np.sqrt(np.abs(np.linalg.det(local_map(board_xy, views.visible_xy))))
-    inverse_depth = np.broadcast_to(
-        inverse_depth[:, None] / inverse_depth.mean(), views.visible_xy.shape[:2]
+    The model is an affine map with parallax, fitted by least trimmed squares.
+    """
+    sizes_px = np.sqrt(
+        np.abs(np.linalg.det(local_map(views.board.points()[:, :2], views.visible_xy)))
     )
+    nearness = np.repeat(sizes_px[:, None] / sizes_px.mean() - 1, views.board.count, axis=1)
     thermal = (views.thermal_xy - views.thermal_xy.mean(axis=(0, 1))) / max(views.thermal_size_px)
-    terms = np.dstack([thermal, np.ones_like(inverse_depth), inverse_depth - 1])
+    terms = np.dstack([thermal, np.ones_like(nearness), nearness])
     normal, moment = (terms.swapaxes(1, 2) @ other for other in (terms, views.visible_xy))
     ridge = np.diag([1e-9, 1e-9, 0, 1e-3 * terms.shape[1]])  # one distance shows no parallax
+    core_size = max(4, int(np.ceil(_CORE_SHARE * len(views))))
 
-    def trimmed(chosen: NDArray[np.intp]) -> Points:
+    def trimmed(chosen: Indices) -> tuple[Indices, Points]:
         for _ in range(4):
             fit = np.linalg.solve(normal[chosen].sum(axis=0) + ridge, moment[chosen].sum(axis=0))
             errors = rms(terms @ fit - views.visible_xy)
-            chosen = np.argsort(errors)[: _core_size(views)]
-        return errors
+            chosen = np.sort(np.argsort(errors)[:core_size])
+        return chosen, errors[chosen]
 
     random = np.random.default_rng(0)
     starts = [np.arange(len(views)), *(random.permutation(len(views))[:3] for _ in range(12))]
-    return min(map(trimmed, starts), key=lambda e: (np.sort(e)[: _core_size(views)] ** 2).sum())
-
-
-def _core_size(views: Views) -> int:
-    return min(len(views), max(4, int(np.ceil(_CORE_SHARE * len(views)))))
+    return min(map(trimmed, starts), key=lambda core: np.square(core[1]).sum())

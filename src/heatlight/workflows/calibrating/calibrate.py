@@ -1,33 +1,25 @@
 """Calibrating from files, a session or saved points, and checking a calibration."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 
-import numpy as np
-
 from heatlight.atomic import explained_write_errors
-from heatlight.calibration.files import (
-    destination_for,
-    load_calibration,
-    replace_calibration,
-    save_calibration,
-    unused_name,
-)
+from heatlight.calibration import files
 from heatlight.calibration.fit.solve import LEAST_PAIRS, check_board_distance, solve
 from heatlight.calibration.fit.views import Views
-from heatlight.calibration.mapping import rms
-from heatlight.calibration.report import Example, report_files, write_report
+from heatlight.calibration.report import median_example, report_files, saved_example, write_report
 from heatlight.calibration.summary import CalibrationCheck, board_for, check_calibration, summarise
-from heatlight.calibration.survey import PairSource, Survey, survey_pairs
+from heatlight.calibration.survey import PairSource, survey_pairs
 from heatlight.errors import InputError, OutputError, UsageError
 from heatlight.imaging.develop import develop_visible
 from heatlight.imaging.formats.false_colour import UnknownPaletteError
-from heatlight.imaging.pairing.by_name import FoundPairs, ShotFiles, find_pairs, match_folders
+from heatlight.imaging.pairing.by_name import ShotFiles, find_pairs, match_folders
 from heatlight.imaging.reading import read_pair, read_pixels
-from heatlight.model.arrays import Pixels, Points
+from heatlight.model.arrays import Pixels
 from heatlight.model.board import Board
 from heatlight.model.calibration import Calibration, RejectedPair
 from heatlight.model.progress import Progress, no_progress
@@ -36,12 +28,7 @@ from heatlight.storage.layout import MANIFEST
 from heatlight.storage.session import Session
 
 DEFAULT_PATH = Path("calibration.json")
-
-
-@dataclass(frozen=True, slots=True)
-class BoardPairs:
-    sources: tuple[PairSource, ...]
-    unmatched: tuple[RejectedPair, ...] = ()
+Folders = Sequence[Path]  # the visible one and the thermal one, or one that holds both
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,46 +81,47 @@ def calibrate_folders(
     `board` is what they show. `distance_m` is the working distance in metres, which may be
     infinite; by default it is the boards' own.
     """
-    return calibrate_pairs(
-        pairs_in_folders(visible, thermal), board, Path(out), distance_m, progress
-    )
+    return calibrate_files([Path(visible), Path(thermal)], board, Path(out), distance_m, progress)
 
 
-def calibrate_pairs(
-    pairs: BoardPairs, board: Board, out: Path, distance_m: float | None, progress: Progress
+def calibrate_files(
+    folders: Folders, board: Board, out: Path, distance_m: float | None, progress: Progress
 ) -> CalibrationOutcome:
     check_board_distance(board, distance_m)
     check_destination(out)
-    survey = _survey(pairs, board, LEAST_PAIRS, progress)
-    return calibrate_survey(survey, out, distance_m, progress)
-
-
-def calibrate_survey(
-    survey: Survey, out: Path, distance_m: float | None, progress: Progress
-) -> CalibrationOutcome:
-    calibration, errors_xy = solve(
-        survey.views(),
-        distance_m=distance_m,
-        rejected=survey.rejected,
-        detections={pair.source.name: (pair.visible, pair.thermal) for pair in survey.pairs},
-        progress=progress,
+    return calibrate_views(
+        _survey(folders, board, LEAST_PAIRS, progress), out, distance_m, progress
     )
-    # The report pictures the view with the median error, not the best one.
-    view = calibration.views[np.argsort(rms(errors_xy))[len(errors_xy) // 2]]
-    pixels = next(pair.source for pair in survey.pairs if pair.source.name == view.name).read()
-    return _save(calibration, errors_xy, Example.of(*pixels, np.array(view.visible_xy)), out)
+
+
+def calibrate_views(
+    views: Views, out: Path, distance_m: float | None, progress: Progress, saved: Path | None = None
+) -> CalibrationOutcome:
+    """Fit and save. The calibration goes last, so that a failure leaves the one in force as it was.
+
+    `saved` is the file that the points came from, if they were not found in pictures.
+    """
+    calibration, errors_xy = solve(views, distance_m, progress)
+    example = saved_example(saved) if saved else median_example(calibration, errors_xy, views)
+    try:
+        page = write_report(
+            files.destination_for(calibration, out), calibration, errors_xy, example
+        )
+    except OutputError as error:
+        aside, outcome = files.unused_name(out, "unsaved"), f"{out} is unchanged."
+        with suppress(OutputError):  # the poses may have taken minutes
+            files.save_calibration(calibration, aside)
+            outcome += f" The new calibration is kept as {aside}."
+        raise type(error)(f"{error} {outcome}") from error
+    path, earlier_path = files.replace_calibration(calibration, out)
+    return CalibrationOutcome(calibration, path, page, earlier_path, in_force=path == out)
 
 
 def solve_again(
-    path: str | Path,
-    *,
-    out: str | Path | None = None,
-    square_mm: float | None = None,
-    distance_m: float | None = None,
-    progress: Progress = no_progress,
+    path: Path, out: Path, square_mm: float | None, distance_m: float | None, progress: Progress
 ) -> CalibrationOutcome:
-    """Fit a file's own points again; by default in place, and for the distance that it has."""
-    earlier, out = load_calibration(path), Path(out or path)
+    """Fit a file's own points again; by default for the distance that it has."""
+    earlier = files.load_calibration(path)
     check_destination(out)
     views = Views.of(earlier)
     if square_mm is not None:
@@ -141,18 +129,15 @@ def solve_again(
     if distance_m is None and earlier.stereo:
         kept = earlier.follows_distance or earlier.stereo.working_distance == "infinity"
         distance_m = float(earlier.stereo.working_distance) if kept else None
-    solved = solve(views, distance_m=distance_m, rejected=earlier.rejected, progress=progress)
-    return _save(*solved, Example.beside(Path(path)), out)
+    return calibrate_views(views, out, distance_m, progress, saved=path)
 
 
-def check_pairs(
-    path: str | Path, pairs: BoardPairs, board: Board | None, progress: Progress
+def check_files(
+    path: Path, folders: Folders, board: Board | None, progress: Progress
 ) -> CalibrationCheck:
     """Measure a saved calibration on new pairs. The board defaults to the one it was made with."""
-    calibration = load_calibration(path)
-    return check_calibration(
-        calibration, _survey(pairs, board_for(calibration, board), 1, progress)
-    )
+    saved = files.load_calibration(path)
+    return check_calibration(saved, _survey(folders, board_for(saved, board), 1, progress))
 
 
 def check_destination(out: Path) -> None:
@@ -168,54 +153,30 @@ def check_destination(out: Path) -> None:
         TemporaryFile(dir=nearest).close()
 
 
-def _survey(pairs: BoardPairs, board: Board, least: int, progress: Progress) -> Survey:
-    survey = survey_pairs(pairs.sources, board, least=least, progress=progress)
-    return replace(survey, rejected=survey.rejected + pairs.unmatched)
-
-
-def _save(
-    calibration: Calibration, errors_xy: Points, example: Example | None, out: Path
-) -> CalibrationOutcome:
-    """The calibration goes last, so that a failure leaves the one in force as it was."""
-    try:
-        report_path = write_report(
-            destination_for(calibration, out), calibration, errors_xy, example
-        )
-    except OutputError as error:
-        aside, outcome = unused_name(out, "unsaved"), f"{out} is unchanged."
-        with suppress(OutputError):  # the poses may have taken minutes
-            save_calibration(calibration, aside)
-            outcome += f" The new calibration is kept as {aside}."
-        raise type(error)(f"{error} {outcome}") from error
-    path, earlier_path = replace_calibration(calibration, out)
-    return CalibrationOutcome(calibration, path, report_path, earlier_path, in_force=path == out)
-
-
-def pairs_in_folders(visible: str | Path, thermal: str | Path) -> BoardPairs:
-    return _of_files(match_folders(Path(visible), Path(thermal)), f"{visible} and {thermal}")
-
-
-def pairs_in(folder: str | Path) -> BoardPairs:
-    """A session's shots that were not rejected, or the pairs of files in any other folder."""
-    if not (Path(folder) / MANIFEST).exists():
-        return _of_files(find_pairs([Path(folder)]), str(folder))
-    session = Session.open(folder)
-    rejected = {name for name, note in session.annotations().items() if note.rejected}
-    names = [name for name in session.shot_ids() if name not in rejected]
-    if not names:
-        raise InputError(f"The session {folder} has no shots to use. Take some of the board.")
-    return BoardPairs(tuple(PairSource(n, partial(_read_shot, session, n)) for n in names))
-
-
-def _of_files(found: FoundPairs, place: str) -> BoardPairs:
+def pairs_in(folders: Folders) -> tuple[list[PairSource], list[RejectedPair]]:
+    """A session's shots that were not rejected; or the pairs of files, and the files left over."""
+    if len(folders) == 1 and (folders[0] / MANIFEST).exists():
+        session = Session.open(folders[0])
+        rejected = {name for name, note in session.annotations().items() if note.rejected}
+        if not (names := [name for name in session.shot_ids() if name not in rejected]):
+            raise InputError(
+                f"The session {folders[0]} has no shots to use. Take some of the board."
+            )
+        return [(name, partial(_read_shot, session, name)) for name in names], []
+    found = match_folders(*folders) if len(folders) == 2 else find_pairs(folders)
     if not found.pairs:
         raise InputError(
-            f"No pairs of pictures were found in {place}. Give the two of a pair the same name."
+            f"No pairs of pictures were found in {' and '.join(map(str, folders))}. "
+            "Give the two of a pair the same name."
         )
-    return BoardPairs(
-        tuple(PairSource(printable(pair.name), partial(_read_files, pair)) for pair in found.pairs),
-        tuple(RejectedPair(name=f.path.name, reason=f.reason) for f in found.unmatched),
-    )
+    unmatched = [RejectedPair(name=file.path.name, reason=file.reason) for file in found.unmatched]
+    return [(printable(pair.name), partial(_read_files, pair)) for pair in found.pairs], unmatched
+
+
+def _survey(folders: Folders, board: Board, least: int, progress: Progress) -> Views:
+    sources, unmatched = pairs_in(folders)
+    views = survey_pairs(sources, board, least, progress)
+    return replace(views, rejected=(*views.rejected, *unmatched))
 
 
 def _read_files(pair: ShotFiles) -> tuple[Pixels, Pixels]:
