@@ -122,16 +122,19 @@ def _pair_losses(
         one_material, one_light = (-layers.abs()).exp().split(1, 1)
         # Two things that are as light as each other only by chance differ in colour.
         one_material = one_material * (-hues.norm(dim=1, keepdim=True) / _SAME_HUE).exp()
-        # The generator has far more contrast of shading than of albedo. Both matter equally.
-        importance = at_pairs(weight, pairs).prod(2) * (0.12 + (2 * contrast).tanh())
-        importance *= 0.3 + 3.6 * (one_material + one_light)
+        # Faint pairs are many, and would teach it to change nothing. In a picture with few clear
+        # pairs of one kind, such as one car on a road, each of those counts for more.
+        importance = at_pairs(weight, pairs).prod(2)
+        clear = importance * (2 * contrast).tanh().square() * torch.cat([one_material, one_light], 1)
+        clear = clear / (clear.mean(2, keepdim=True) + 0.01).sqrt()
+        importance = 0.3 * importance + 1.5 * clear.sum(1, keepdim=True)
         orders = 1 + (layers > 1).long() - (layers < -1).long()
     labelled = slice(pairs.shape[2] // 3)
     logits = model.order_logits(found, pairs[..., labelled]).permute(0, 3, 2, 1)
     labels = functional.cross_entropy(logits, orders[..., labelled], reduction="none")
     miss = _across(box_blur(error), pairs).abs()
     return {
-        "pairs": 3.6 * (_tempered(miss, 0.08) * importance).mean(),
+        "pairs": 3.6 * (_tempered(miss, 0.4) * importance).mean(),
         "cast": 2.0 * (_across(cast, pairs).abs() * importance).mean(),
         "labels": 0.26 * (labels * importance[..., labelled]).mean(),
     }
@@ -144,7 +147,7 @@ def refiner_losses(model: Model, batch: Batch, chance: Chance) -> Losses:
     """
     levels = [batch.shrunk(0.5), batch] if chance.happens(0.4) else [batch]
     with torch.no_grad():
-        scale = chance.choice([0.5, 0.5, 0.625, 0.75, 0.875, 1, 1])
+        scale = chance.choice([0.4375, 0.5, 0.625, 0.75, 0.875, 1, 1])
         coarse = levels[0].shrunk(scale)
         found = model.predict(*coarse[:3])
         floor, shading = found.features.floor, found.colour_shading()

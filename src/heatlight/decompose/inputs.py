@@ -104,6 +104,6 @@ def prepare_photograph(pair: AlignedPair) -> Photograph:
 
 def unmeasured_pixels(pair: AlignedPair) -> Mask:
     """Where the photograph is not finite, clipped or black."""
-    visible = np.asarray(pair.visible, dtype=np.float32)
-    unmeasured = ~np.isfinite(grey(visible)) | (grey(np.maximum(visible, 0)) <= 0)
+    red, green, blue = np.moveaxis(np.asarray(pair.visible, dtype=np.float32), 2, 0)
+    unmeasured = ~np.isfinite(red + green + blue) | ((red <= 0) & (green <= 0) & (blue <= 0))
     return unmeasured if pair.clipped is None else unmeasured | pair.clipped

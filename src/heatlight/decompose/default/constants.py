@@ -37,6 +37,7 @@ LEAST_REGION_SHARE = 0.12  # a region passes a test if this share of its pixels 
 OUTLIER_SPREADS, OUTLIER_CONTRAST = 3.0, 0.7  # see `grid.without_outliers`
 
 LONGEST_GRID_PX = 2560  # bounds the solve's matrices, for a panorama
+DOUBLING_SLACK = 1.15  # the refiner's first step may be so much more than a doubling
 TILE_PX, TILE_MARGIN_PX = 640, 40  # the margin is as far as the refiner sees
 
 # Hints (tuned). A slack is a hint's noise variance: the larger, the more loosely it is fitted.

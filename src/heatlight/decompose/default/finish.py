@@ -42,21 +42,21 @@ def full_size_layers(
     map_tiles: Map = map,
 ) -> tuple[FloatImage, FloatImage]:
     """Linear RGB albedo and shading. The shading is refined at each doubling of its size."""
-    size_px, shading = size_of(photograph.measured), estimate.shading
-    doublings = max(1, math.ceil(math.log2(max(size_px) / max(shading.shape[1:])) - 0.01))
+    size_px, shading = size_of(photograph.measured), cv2.merge(list(estimate.shading))
+    enlargement = max(size_px) / max(size_of(shading)) / constants.DOUBLING_SLACK
     # Black is usually deep shadow, but black all round a cut-out object is zero albedo.
     rim = np.concatenate([*photograph.measured[[0, -1]], *photograph.measured[:, [0, -1]]])
     is_backdrop = np.full((1, 1, 1), np.mean(rim.max(axis=1) <= 0) > 0.5, np.float32)
 
     def level(inpainted: FloatImage, measured: FloatImage, wanted: slice) -> list[FloatImage]:
-        images = [inpainted, measured, resized(cv2.merge(list(shading)), size_of(inpainted))]
+        images = [inpainted, measured, resized(shading, size_of(inpainted))]
         numbers = [estimate.floor, is_backdrop]
         return _in_tiles(lambda tile: run("refine_tile", tile + numbers)[wanted], images, map_tiles)
 
-    for remaining in range(doublings - 1, 0, -1):
+    for remaining in range(math.floor(math.log2(enlargement)), 0, -1):
         width, height = (max(1, side >> remaining) for side in size_px)
         smaller = resized(photograph.inpainted, (width, height))
-        shading = np.moveaxis(level(smaller, smaller, slice(1))[0], 2, 0)
+        shading = level(smaller, smaller, slice(1))[0]
     albedo, shading = level(photograph.inpainted, photograph.measured, slice(1, 3))
     return albedo, shading
 
@@ -80,8 +80,9 @@ def _in_tiles(
         inner = [slice(min(start, margin), min(start, margin) + end - start) for start, end in tile]
         pieces = [image[outer] for image in images]
         below, beside = (side % 2 for side in pieces[0].shape[:2])
-        pieces = [cv2.copyMakeBorder(x, 0, below, 0, beside, cv2.BORDER_REPLICATE) for x in pieces]
-        outputs = function([np.stack(cv2.split(piece)) for piece in pieces])
+        if below or beside:
+            pieces = [np.pad(piece, ((0, below), (0, beside), (0, 0)), "edge") for piece in pieces]
+        outputs = function([np.moveaxis(piece, 2, 0) for piece in pieces])
         return [cv2.merge(list(output[:, inner[0], inner[1]])) for output in outputs]
 
     tiles, results = list(product(spans(height), spans(width))), list[FloatImage]()
