@@ -124,8 +124,8 @@ def _pair_losses(
         one_material = one_material * (-hues.norm(dim=1, keepdim=True) / _SAME_HUE).exp()
         # Faint pairs are many, and would teach it to change nothing. In a picture with few clear
         # pairs of one kind, such as one car on a road, each of those counts for more.
-        importance = at_pairs(weight, pairs).prod(2)
-        clear = importance * (2 * contrast).tanh().square() * torch.cat([one_material, one_light], 1)
+        importance, kinds = at_pairs(weight, pairs).prod(2), torch.cat([one_material, one_light], 1)
+        clear = importance * (2 * contrast).tanh().square() * kinds
         clear = clear / (clear.mean(2, keepdim=True) + 0.01).sqrt()
         importance = 0.3 * importance + 1.5 * clear.sum(1, keepdim=True)
         orders = 1 + (layers > 1).long() - (layers < -1).long()

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
-from scipy import fft
+import scipy  # which loads each of its slow parts only when that is used
 
 from heatlight.model.arrays import FloatImage, Mask, Size, size_of
 
@@ -59,8 +59,10 @@ def integrate_gradients(
     adjoint[:, :-1] -= along_x[:, :-1]
     adjoint[1:] += along_y[:-1]
     adjoint[:-1] -= along_y[:-1]
-    spectrum = fft.dctn(adjoint, overwrite_x=True) * _inverse_laplacian(*adjoint.shape, flatness)
-    return fft.idctn(spectrum, overwrite_x=True)
+    spectrum = scipy.fft.dctn(adjoint, overwrite_x=True) * _inverse_laplacian(
+        *adjoint.shape, flatness
+    )
+    return scipy.fft.idctn(spectrum, overwrite_x=True)
 
 
 @lru_cache(maxsize=4)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.special import log_softmax
 
 from heatlight.decompose.default.grid import Grid, grid_size, without_outliers
 from heatlight.decompose.default.trained import Lighting, predict
@@ -49,7 +48,8 @@ def measure_heat(visible: FloatImage, thermal: FloatImage, valid: Mask) -> HeatM
     """Ask the trained network about the pair, and about its thermal negative."""
     grid, _ = without_outliers(Grid(visible, thermal, valid).resized(grid_size(size_of(valid))))
     passes = [predict(grid._replace(thermal=sign * grid.thermal)) for sign in (1, -1)]
-    given, negative = (log_softmax(found.lighting_logits) for found in passes)
+    logits = np.array([found.lighting_logits for found in passes])
+    given, negative = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
     odds = given - negative
     polarity = float(odds[Lighting.DIRECT] - odds[Lighting.INVERTED])
     shares = np.exp(given if polarity >= 0 else negative).tolist()

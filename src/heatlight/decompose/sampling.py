@@ -1,8 +1,8 @@
 """Where point pairs are drawn. Points are (N, 2) whole pixels, x then y."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from heatlight.model.arrays import Size
 
@@ -18,7 +18,9 @@ def poisson_disk(size_px: Size, spacing_px: float, rng: np.random.Generator) -> 
     """
     count = max(2, round(_DARTS_PER_DISK * size_px[0] * size_px[1] / spacing_px**2))
     darts = rng.integers(0, size_px, (count, 2))
-    earlier, later = KDTree(darts).query_pairs(spacing_px - 1e-9, output_type="ndarray").T
+    earlier, later = (
+        scipy.spatial.KDTree(darts).query_pairs(spacing_px - 1e-9, output_type="ndarray").T
+    )
     landed = np.ones(count, bool)
     while earlier.size:
         is_contested = np.zeros(count, bool)
@@ -27,6 +29,12 @@ def poisson_disk(size_px: Size, spacing_px: float, rng: np.random.Generator) -> 
         is_open = landed[earlier] & landed[later]
         earlier, later = earlier[is_open], later[is_open]
     return darts[landed]
+
+
+def jittered_grid(size_px: Size, spacing_px: int, rng: np.random.Generator) -> PixelPoints:
+    """A random point in each square cell: nearly as even as `poisson_disk`, and much quicker."""
+    corners = np.mgrid[: size_px[0] : spacing_px, : size_px[1] : spacing_px].reshape(2, -1).T
+    return (corners + rng.integers(0, spacing_px, corners.shape)) % size_px
 
 
 def partners(

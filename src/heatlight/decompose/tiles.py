@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
+import scipy
 
 from heatlight.decompose.default import constants
 from heatlight.decompose.default.finish import Unrefined, full_size_layers
@@ -141,13 +140,13 @@ def tie_tiles(tiling: Tiling, boxes: list[Box], load: Callable[[Box], Tile]) -> 
 def _offsets(samples: Points) -> Points:
     """(tiles, 3), from rows of a tile's number, a point's, a weight and the shading there."""
     (tiles, points), weights, shading = samples[:, :2].T.astype(int), samples[:, 2], samples[:, 3:]
-    members = sparse.csr_array((weights, (tiles, points)))
+    members = scipy.sparse.csr_array((weights, (tiles, points)))
     totals = np.maximum(members.sum(axis=0), 1e-12)
     means = np.stack([np.bincount(points, weights * x) / totals for x in shading.T], axis=1)
     residuals = [np.bincount(tiles, weights * x) for x in (means[points] - shading).T]
-    own = sparse.diags(members.sum(axis=1) * (1 + _ANCHOR_WEIGHT))
+    own = scipy.sparse.diags(members.sum(axis=1) * (1 + _ANCHOR_WEIGHT))
     normal = (own - (members / totals) @ members.T).tocsc()
-    return spsolve(normal, np.stack(residuals, 1)).reshape(-1, 3)
+    return scipy.sparse.linalg.spsolve(normal, np.stack(residuals, 1)).reshape(-1, 3)
 
 
 def finish_block(

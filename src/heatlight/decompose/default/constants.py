@@ -20,7 +20,7 @@ FINEST_ZOOM = 2.8  # one more pass, for thin shadows
 DETAIL_BLUR_PX = 0.6  # of the grid: finer detail is the finest pass's alone
 
 # The double deep image prior, besides `DdipSettings`
-PAIR_SPACING_PX, PAIR_BATCHES = 4.0, 8
+PAIR_SPACING_PX, PAIR_BATCHES = 5, 8
 PAIR_REACH_PX = (4.0, 220.0)
 LABEL_POWER = 5  # a label's weight is its probability to this power, so half at 87% (tuned)
 EDGE_WEIGHT, EQUAL_WEIGHT, COLOUR_WEIGHT = 0.0075, 2.0, 0.2  # against the ordinal hinges (tuned)

@@ -6,6 +6,7 @@ ordinal losses. docs/method.md lists the departures. Equation numbers are the pa
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from heatlight.decompose.default.model import (
 )
 from heatlight.decompose.default.operators import blur, box_blur, enlarged, gradients, resized
 from heatlight.decompose.devices import seeded
-from heatlight.decompose.sampling import partners, poisson_disk
+from heatlight.decompose.sampling import jittered_grid, partners
 from heatlight.decompose.table import DdipSettings
 from heatlight.model.arrays import FloatImage
 from heatlight.model.progress import Progress
@@ -145,9 +146,8 @@ def draw_pairs(model: Model, prediction: Prediction, seed: int) -> list[Labelled
     brightness = box_blur(features.log_grey) / features.contrast
     sky_logits = enlarged(prediction.unmodelled_logits[:, :1], 4, brightness)
     is_surface = features.is_lit * (-sky_logits).sigmoid()
-    disk = poisson_disk((width, height), constants.PAIR_SPACING_PX, rng)
-    shifts = rng.integers(0, (width, height), (constants.PAIR_BATCHES, 1, 2))
-    points = ((disk + shifts) % (width, height)).reshape(-1, 2)
+    draw = partial(jittered_grid, (width, height), constants.PAIR_SPACING_PX, rng)
+    points = np.concatenate([draw() for _ in range(constants.PAIR_BATCHES)])
     points = np.stack([points, partners(points, (width, height), constants.PAIR_REACH_PX, rng)])
     ends = torch.from_numpy(points[None] // 2 * 2 @ [1, width]).to(brightness.device)
     contrast = torch.sub(*at_pairs(brightness, ends)[0, 0])

@@ -10,8 +10,8 @@ from typing import Any
 
 import cv2
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 
 from heatlight.decompose.default import constants
 from heatlight.decompose.default.grid import grid_size
@@ -34,7 +34,9 @@ class _Kernels:
 
     def at(self, pixels: NDArray[np.int64]) -> Points:
         """(..., centres) for flat indices of any shape."""
-        distances = cdist(self.points[pixels.ravel()], self.points[self.centres])
+        distances = scipy.spatial.distance.cdist(
+            self.points[pixels.ravel()], self.points[self.centres]
+        )
         # The lesser of the two, so that no pixel moves further than the hinted one.
         variance = np.minimum.outer(self.variance[pixels.ravel()], self.variance[self.centres])
         return (variance * (1 + distances) * np.exp(-distances)).reshape(*pixels.shape, -1)
@@ -133,7 +135,7 @@ def _variance(estimate: Estimate) -> FloatImage:
 def _inflated(variance: FloatImage, points: FloatImage, ends: NDArray[np.int64]) -> FloatImage:
     """Raise the variance of all pixels like these points, where a hint proved the model wrong."""
     for both in ends[:: 1 + len(ends) // _MOST_INFLATING]:
-        distance = cdist(points, points[both]).min(axis=1)
+        distance = scipy.spatial.distance.cdist(points, points[both]).min(axis=1)
         likeness = np.exp(-np.square(np.square(distance))).astype(np.float32)
         variance = np.maximum(variance, likeness * max(1, *variance[both]))
     return variance
