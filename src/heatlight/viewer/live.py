@@ -18,7 +18,7 @@ from heatlight.errors import HeatlightError
 from heatlight.imaging import quick_look as quick
 from heatlight.imaging.colour import grey
 from heatlight.imaging.sheets import edge_overlay
-from heatlight.model.arrays import ByteImage, Mask, size_of
+from heatlight.model.arrays import ByteImage, FloatImage, Mask, Pixels, size_of
 from heatlight.model.calibration import Calibration
 from heatlight.model.frame import Band
 from heatlight.model.pair import AlignedPair
@@ -53,11 +53,10 @@ class LiveFrame(NamedTuple):
 
     def picture(self, band: Band, side_px: int = _STREAM_PX, share: float = 1.0) -> ByteImage:
         """The middle `share` of what one camera sees, at most `side_px` long."""
-        pixels_dn = quick.centre_crop(getattr(self.pair, band).pixels_dn, share)
-        if band == "thermal":
-            return quick.quick_thermal(quick.shrink_quickly(pixels_dn, side_px))
-        linear, clipped = quick.develop_quickly(pixels_dn, self.pair.visible_camera, side_px)
-        return _with_clipping(shown(linear, self.is_too_dark), clipped)
+        if band == "visible":
+            return _with_clipping(*_photograph(self, side_px, share))
+        pixels_dn = quick.centre_crop(self.pair.thermal.pixels_dn, share)
+        return quick.quick_thermal(quick.shrink_quickly(pixels_dn, side_px))
 
 
 class LiveView:
@@ -90,9 +89,8 @@ class LiveView:
             }
             if "overlay" in layers:  # which is small beside the others
                 overlay_px = max(side_px // 2, _LEAST_OVERLAY_PX) if pictures else side_px
-                aligned = self._align(frame.pair, min(overlay_px, side_px), distance)
-                photograph = shown(aligned.visible, frame.is_too_dark)
-                pictures["overlay"] = edge_overlay(photograph, aligned.thermal, aligned.seen)
+                under = quick.shrink_quickly(_photograph(frame, side_px, 1.0)[0], overlay_px)
+                pictures["overlay"] = edge_overlay(under, *self._warped(frame, under, distance))
         except HeatlightError as error:
             return {"problem": str(error)}
         return frame.answer(pictures) | {"meters": meters(frame.pair, share) if metered else {}}
@@ -112,7 +110,7 @@ class LiveView:
                 frame, start_s = self.frame(after), time.monotonic()
                 if frame.is_too_dark:
                     return frame.answer({}) | {"problem": "Too dark."}
-                aligned = self._align(frame.pair, _PREVIEW_PX, distance)
+                aligned = self._align(frame, distance)
                 pictures = {"edges": _edges(aligned)} if "edges" in layers else {}
                 if names := {"albedo", "shading"}.intersection(layers):
                     split = self._steady.of(aligned)
@@ -139,15 +137,18 @@ class LiveView:
                 self._frame = LiveFrame(last.number + 1 if last else 1, pair, is_dark)
             return self._frame
 
-    def _align(self, pair: LivePair, side_px: int, distance: str) -> AlignedPair:
+    def _warped(self, frame: LiveFrame, onto: Pixels, distance: str) -> tuple[FloatImage, Mask]:
         """By the calibration alone, so that the overlay shows a knock and does not hide it."""
-        calibration, pixels_dn = self._calibration(), pair.visible.pixels_dn
-        visible, clipped = quick.develop_quickly(pixels_dn, pair.visible_camera, side_px)
         distance_m = typed.distance_m(distance) or self._rig.config.distance_m
-        key = calibration.visible_from_thermal
-        warp = self._warps(key, distance_m=distance_m, size_px=size_of(visible))
-        thermal, seen = warp.apply(pair.thermal.pixels_dn, quick=True)
-        pixel_px = thermal_pixel_px(calibration) * visible.shape[1] / pixels_dn.shape[1]
+        key = self._calibration().visible_from_thermal
+        warp = self._warps(key, distance_m=distance_m, size_px=size_of(onto))
+        return warp.apply(frame.pair.thermal.pixels_dn, quick=True)
+
+    def _align(self, frame: LiveFrame, distance: str) -> AlignedPair:
+        pixels_dn, camera = frame.pair.visible.pixels_dn, frame.pair.visible_camera
+        visible, clipped = quick.develop_quickly(pixels_dn, camera, _PREVIEW_PX)
+        thermal, seen = self._warped(frame, visible, distance)
+        pixel_px = thermal_pixel_px(self._calibration()) * visible.shape[1] / pixels_dn.shape[1]
         return AlignedPair(
             visible=visible, thermal=thermal, seen=seen, clipped=clipped, thermal_pixel_px=pixel_px
         )
@@ -157,6 +158,13 @@ class LiveView:
             visible_size_px=self._rig.info("visible").size_px,
             thermal_size_px=self._rig.info("thermal").size_px,
         )
+
+
+@lru_cache(maxsize=2)  # for the overlay, and for a second window
+def _photograph(frame: LiveFrame, side_px: int, share: float) -> tuple[ByteImage, Mask]:
+    pixels_dn = quick.centre_crop(frame.pair.visible.pixels_dn, share)
+    linear, clipped = quick.develop_quickly(pixels_dn, frame.pair.visible_camera, side_px)
+    return shown(linear, frame.is_too_dark), clipped
 
 
 def _edges(pair: AlignedPair) -> ByteImage:

@@ -24,7 +24,7 @@ class Reading(NamedTuple):
     unit: str = ""
 
 
-def meters(pair: LivePair, shown_share: float = 1.0) -> dict[str, dict[str, object]]:
+def meters(pair: LivePair, shown_share: float = 1.0) -> dict[str, object]:
     """What helps to expose and focus each camera. Where it states no limit, `clipped` is None.
 
     The thermal range is of the middle `shown_share`, as its picture is. Exposure is the frame's.

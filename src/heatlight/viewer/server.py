@@ -76,11 +76,11 @@ def open_page(
             port = listeners[0].getsockname()[1]
         instrument = None
         if rig is not None:
-            config, name = (rig, "") if isinstance(rig, RigConfig) else (load_rig(rig), rig)
+            config, rig_name = (rig, "") if isinstance(rig, RigConfig) else (load_rig(rig), rig)
             config = config.model_copy(update={"distance_m": distance_m or config.distance_m})
             # Not strict, since the page is where a stale calibration is replaced.
             opened = open_field_day(session, config, strict_calibration=False, **day_options)
-            instrument = Instrument(stack.enter_context(opened), name)
+            instrument = Instrument(stack.enter_context(opened), rig_name)
             stack.callback(instrument.calibrator.close)
         stored = instrument.day.session if instrument else Session.open(session)
         state = PageState(stored, instrument)
