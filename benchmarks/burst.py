@@ -24,6 +24,7 @@ from heatlight.rigs.rig_config import RigConfig
 from heatlight.storage.burst_file import BurstSetup
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.capturing.burst import record_burst
+from heatlight.workflows.capturing.reports import ShotPlan
 from heatlight.workflows.verify import verify_session
 
 RENDERED_FRAMES = 7
@@ -75,7 +76,7 @@ def paced(folder, seconds):
     by_band = {camera.info.band: camera for camera in cameras()}
     with SessionWriter(folder) as writer, Rig(RigConfig(sim={}), by_band.get) as rig:
         start_s = time.process_time()
-        summary = record_burst(writer, rig, seconds, progress=sample_memory)
+        summary = record_burst(writer, rig, ShotPlan(burst_s=seconds), sample_memory)
         cores = (time.process_time() - start_s) / seconds
     burst = writer.session.read_burst(summary.burst_id)
     print(f"Paced, {seconds:g} s, using {cores:.2f} cores:")

@@ -7,6 +7,7 @@ from heatlight.imaging.develop import develop_visible
 from heatlight.rigs.metering import saturation_level
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.capturing.burst import record_burst
+from heatlight.workflows.capturing.reports import ShotPlan
 from tests.rigs.bench import Bench
 
 RANGE_S = (2e-5, 0.25)
@@ -67,4 +68,5 @@ def test_a_sensor_that_saturates_early_merges_as_a_whole_one_does():
 
 def test_a_burst_records_the_true_white_level(tmp_path):
     with bench_that_saturates_at(2400).rig() as rig, SessionWriter(tmp_path) as writer:
-        assert record_burst(writer, rig, 0.5).setup.cameras["visible"].white_level_dn == 2400
+        summary = record_burst(writer, rig, ShotPlan(burst_s=0.5))
+    assert summary.setup.cameras["visible"].white_level_dn == 2400

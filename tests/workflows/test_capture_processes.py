@@ -19,6 +19,7 @@ from heatlight.errors import DiskFullError
 from heatlight.storage.session import Session
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.capturing.burst import record_burst
+from heatlight.workflows.capturing.reports import ShotPlan
 from heatlight.workflows.decomposing.background import BackgroundDecomposer, Job
 from heatlight.workflows.decomposing.options import DecomposeOptions
 from tests.rigs.bench import Bench
@@ -168,4 +169,4 @@ def test_a_burst_from_an_rgb_camera_needs_room_for_three_channels(tmp_path, monk
     one_channel_bytes = sum(2 * math.prod(info.size_px) * info.frame_rate_hz for info in infos)
     monkeypatch.setattr(SessionWriter, "free_bytes", lambda writer: 2 * one_channel_bytes)
     with bench.rig() as rig, SessionWriter(tmp_path) as writer, pytest.raises(DiskFullError):
-        record_burst(writer, rig, 1)
+        record_burst(writer, rig, ShotPlan(burst_s=1))

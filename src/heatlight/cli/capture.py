@@ -64,7 +64,7 @@ def capture(
 ) -> None:
     """Take shots into a session: by key press, count or interval."""
     from heatlight.cli.capture_output import Printer, shoot_by_keys, split_tags
-    from heatlight.workflows.capturing.field_day import check_series, open_field_day, shoot_series
+    from heatlight.workflows.capturing.field_day import open_field_day
     from heatlight.workflows.capturing.reports import ShotPlan
     from heatlight.workflows.decomposing.options import DecomposeOptions
 
@@ -73,16 +73,10 @@ def capture(
     if given and not decompose:
         raise UsageError(f"--{next(iter(given))} does nothing by itself. Add --decompose.")
     options = decompose and DecomposeOptions(**given)  # type: ignore[arg-type]
-    plan = ShotPlan(
-        note=note,
-        tags=split_tags(",".join(tag or ())),
-        distance_m=distance,
-        transient_s=transient,
-        burst_s=burst,
-    )
     if burst and shots is None and interval is None:
         shots = 1
-    check_series(shots, interval or 0)
+    tags = split_tags(",".join(tag or ()))
+    plan = ShotPlan(note, tags, distance, transient, burst, shots, interval_s=interval or 0)
 
     printer, day, error = Printer(as_json=as_json), None, None
     try:
@@ -100,7 +94,7 @@ def capture(
             if shots is None and interval is None:
                 shoot_by_keys(day, rig, plan)
             else:
-                shoot_series(day, plan, shots=shots, interval_s=interval or 0, progress=progress)
+                day.take_series(plan, progress)
     except (HeatlightError, KeyboardInterrupt) as caught:
         error = caught
     raise typer.Exit(printer.finish(day.report if day else None, error, decomposing=decompose))

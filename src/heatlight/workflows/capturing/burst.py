@@ -14,19 +14,19 @@ from heatlight.rigs import concerns
 from heatlight.rigs.rig import Rig
 from heatlight.storage.burst_file import Burst, BurstSetup, BurstSummary, read_part
 from heatlight.storage.writer import SessionWriter
+from heatlight.workflows.capturing.reports import NOBODY, CaptureListener, ShotPlan
 
 
 def record_burst(
     writer: SessionWriter,
     rig: Rig,
-    duration_s: float,
-    *,
-    distance_m: float | None = None,
+    plan: ShotPlan,
     progress: Progress = no_progress,
-    on_saving: Callable[[datetime], None] = lambda taken_at: None,
+    listener: CaptureListener = NOBODY,
     on_saved: Callable[[BurstSummary], None] = lambda summary: None,
 ) -> BurstSummary:
     """`on_saved` hears of whatever reached the disk, also when an error cuts the burst short."""
+    duration_s = plan.burst_s or 0.0
     _require_room(writer, [rig.info(band) for band in BANDS], duration_s)
     with closing(rig.burst(duration_s, progress)) as frames:
         # The cameras are described once they have been metered, which can find the white level.
@@ -37,9 +37,9 @@ def record_burst(
             taken_at=datetime.now(timezone.utc),
             rig_name=rig.config.name,
             calibration=rig.calibration,
-            distance_m=distance_m or rig.config.distance_m,
+            distance_m=plan.distance_m or rig.config.distance_m,
         )
-        on_saving(setup.taken_at)
+        listener.saving(setup.taken_at)
         stream = writer.start_burst(setup, frames.lost)
         try:
             with stream:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
+from signal import SIGINT, default_int_handler
 from typing import Literal, cast
 
 from heatlight.calibration.files import load_calibration
@@ -24,6 +25,7 @@ from heatlight.storage.burst_file import BurstSummary
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.capturing.burst import burst_concerns, record_burst
 from heatlight.workflows.capturing.reports import (
+    NOBODY,
     BurstReport,
     CaptureListener,
     CaptureReport,
@@ -36,8 +38,6 @@ from heatlight.workflows.decomposing.options import DecomposeOptions
 LOW_ROOM_SHOTS = 10
 _RESULT_BYTES_PER_PIXEL = 32
 MirrorChoice = str | Path | Literal[False] | None
-_NOBODY = CaptureListener()
-LONGEST_INTERVAL_S = 7 * 24 * 3600
 
 
 class FieldDay:
@@ -52,7 +52,7 @@ class FieldDay:
         rig: Rig,
         *,
         decompose: DecomposeOptions | bool = False,
-        listener: CaptureListener = _NOBODY,
+        listener: CaptureListener = NOBODY,
     ) -> None:
         self.writer = writer
         self.session = writer.session
@@ -74,7 +74,7 @@ class FieldDay:
         self,
         plan: ShotPlan,
         *,
-        listener: CaptureListener = _NOBODY,
+        listener: CaptureListener = NOBODY,
         progress: Progress = no_progress,
     ) -> ShotReport | BurstReport:
         """Take and save what `plan` says. `listener` hears of it, and then the day's own does.
@@ -83,6 +83,18 @@ class FieldDay:
         """
         both = cast(CaptureListener, _Both(listener, self.listener))
         return (self._burst if plan.burst_s else self._shoot)(plan, both, progress)
+
+    def take_series(self, plan: ShotPlan, progress: Progress = no_progress) -> None:
+        """A shot that fails is recorded, and the next is tried. A lost camera or disk ends it."""
+        due_s = time.monotonic()
+        for _ in itertools.count() if plan.shots is None else range(plan.shots):
+            time.sleep(max(due_s - time.monotonic(), 0))
+            try:
+                self.take(plan, progress=progress)
+            except ShotError as error:
+                self.record_failure(error)
+            # After a slow shot the series slips, and does not hurry to catch up.
+            due_s = max(due_s + plan.interval_s, time.monotonic())
 
     def shoot(
         self,
@@ -94,8 +106,7 @@ class FieldDay:
         progress: Progress = no_progress,
     ) -> ShotReport:
         """`take` a shot at a working distance, after `transient_s` of warming under a lamp."""
-        plan = ShotPlan(note=note, tags=tags, distance_m=distance_m, transient_s=transient_s)
-        return self._shoot(plan, self.listener, progress)
+        return self._shoot(ShotPlan(note, tags, distance_m, transient_s), self.listener, progress)
 
     def annotate(
         self,
@@ -136,11 +147,6 @@ class FieldDay:
         results = _RESULT_BYTES_PER_PIXEL * width * height if self._options else 0
         return self.writer.shots_that_fit(extra_bytes=results)
 
-    def complete_mirror(self, progress: Progress = no_progress) -> None:
-        """Wait for as long as the mirror is being copied to, and warn if it is not whole."""
-        if problem := self._mirror_problem(patiently=True, progress=progress):
-            self.listener.warned(problem)
-
     def record_failure(self, error: HeatlightError) -> None:
         """For a caller that carries on after a shot failed."""
         self.report.failures.append(str(error))
@@ -167,14 +173,9 @@ class FieldDay:
         if room is not None and room < LOW_ROOM_SHOTS:
             concerns.append(Concern("disk", "The disk is nearly full. Free some space."))
         self._decompose(shot_id, room)
-        report = ShotReport(
-            shot_id=shot_id,
-            retake=any(concern.retake for concern in concerns)
-            or (verdict is not None and verdict.level == "unusable"),
-            concerns=tuple(concerns),
-            verdict=verdict,
-            shots_that_fit=room,
-        )
+        is_unusable = verdict is not None and verdict.level == "unusable"
+        retake = is_unusable or any(concern.retake for concern in concerns)
+        report = ShotReport(shot_id, retake, tuple(concerns), verdict, room)
         self.report.reports.append(report)
         listener.checked(report)
         return report
@@ -194,22 +195,17 @@ class FieldDay:
             self.report.bursts.append(report)
             listener.burst_saved(report)
 
-        assert plan.burst_s
         try:
             with self._turn:
-                record_burst(
-                    self.writer,
-                    self.rig,
-                    plan.burst_s,
-                    distance_m=plan.distance_m,
-                    progress=progress,
-                    on_saving=listener.saving,
-                    on_saved=on_saved,
-                )
+                record_burst(self.writer, self.rig, plan, progress, listener, on_saved)
         finally:
-            if reports and (problem := self._mirror_problem(patiently=True, progress=progress)):
-                listener.warned(problem)
+            if reports:
+                self._complete_mirror(listener, progress)
         return reports[0]
+
+    def _complete_mirror(self, listener: CaptureListener, progress: Progress) -> None:
+        if problem := self._mirror_problem(patiently=True, progress=progress):
+            listener.warned(problem)
 
     def _mirror_problem(self, *, patiently: bool, progress: Progress = no_progress) -> str | None:
         self.writer.wait_for_mirror(patiently=patiently, progress=progress)
@@ -250,7 +246,7 @@ def open_field_day(
     calibration: str | Path | None = None,
     mirror: MirrorChoice = None,
     decompose: DecomposeOptions | bool = False,
-    listener: CaptureListener = _NOBODY,
+    listener: CaptureListener = NOBODY,
     progress: Progress = no_progress,
     strict_calibration: bool = True,
 ) -> Iterator[FieldDay]:
@@ -281,7 +277,7 @@ def open_field_day(
                 day.calibration_file = Path(calibration) if calibration else None
                 if not calibration:
                     day._use_saved_calibration(source)
-            day.complete_mirror(progress)
+            day._complete_mirror(listener, progress)
             yield day
         day._mirror_problem(patiently=True, progress=progress)  # for the report
         day.decomposer.wait(progress)
@@ -322,52 +318,16 @@ def _unless_it_fails(what: str, concerns: list[Concern]) -> Iterator[None]:
 @contextmanager
 def _interrupt_deferred() -> Iterator[None]:
     """Let a shot that was taken be saved and reported before Ctrl-C acts. A second acts at once."""
-    if (
-        threading.current_thread() is not threading.main_thread()
-        or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
-    ):
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(SIGINT) is not default_int_handler:
         yield
         return
-    signal.signal(
-        signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.default_int_handler)
-    )
+    signal.signal(SIGINT, lambda *_: signal.signal(SIGINT, default_int_handler))
     try:
         yield
     finally:
-        if signal.signal(signal.SIGINT, signal.default_int_handler) is signal.default_int_handler:
+        if signal.signal(SIGINT, default_int_handler) is default_int_handler:
             raise KeyboardInterrupt
-
-
-def check_series(shots: int | None, interval_s: float) -> None:
-    if shots is not None and shots < 1:
-        raise UsageError(f"There is no taking {shots} shots. Ask for 1 or more.")
-    if not 0 <= interval_s <= LONGEST_INTERVAL_S:
-        raise UsageError(f"An interval of {interval_s:g} s is not possible. Give up to a week.")
-
-
-def shoot_series(
-    day: FieldDay,
-    plan: ShotPlan,
-    *,
-    shots: int | None,
-    interval_s: float = 0.0,
-    progress: Progress = no_progress,
-) -> None:
-    """Start a shot every `interval_s`, without end if `shots` is None.
-
-    A shot that the rig cannot take is recorded, and the next is tried. A lost camera or a full
-    disk ends the series.
-    """
-    check_series(shots, interval_s)
-    due_s = time.monotonic()
-    for _ in itertools.count() if shots is None else range(shots):
-        time.sleep(max(due_s - time.monotonic(), 0))
-        try:
-            day.take(plan, progress=progress)
-        except ShotError as error:
-            day.record_failure(error)
-        # After a slow shot the series slips, and does not hurry to catch up.
-        due_s = max(due_s + interval_s, time.monotonic())
 
 
 def capture_session(
@@ -392,12 +352,9 @@ def capture_session(
     `distance_m`. `transient_s` first films the scene warming under a lamp; `burst_s` records every
     frame for that long instead. The rest are as for `open_field_day`.
     """
-    plan = ShotPlan(
-        note=note, tags=tags, distance_m=distance_m, transient_s=transient_s, burst_s=burst_s
-    )
-    check_series(shots, interval_s)
+    plan = ShotPlan(note, tags, distance_m, transient_s, burst_s, shots, interval_s)
     with open_field_day(
         session, rig, calibration=calibration, mirror=mirror, decompose=decompose, progress=progress
     ) as day:
-        shoot_series(day, plan, shots=shots, interval_s=interval_s, progress=progress)
+        day.take_series(plan, progress)
     return day.report

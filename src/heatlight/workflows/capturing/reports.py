@@ -14,15 +14,18 @@ from heatlight.rigs.rig_config import LONGEST_TRANSIENT_S
 from heatlight.rigs.shooting import check_duration
 
 LONGEST_BURST_S = 3600.0
+LONGEST_INTERVAL_S = 7 * 24 * 3600
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class ShotPlan:
     note: str = ""
     tags: Sequence[str] = ()
     distance_m: float | None = None  # None: the rig file's
     transient_s: float | None = None  # with each shot, record the scene warming under a lamp
     burst_s: float | None = None  # a burst of this length in place of each shot
+    shots: int | None = 1  # of a series; None: without end
+    interval_s: float = 0.0  # from the start of one to the next
 
     def __post_init__(self) -> None:
         check_distance(self.distance_m)
@@ -30,9 +33,13 @@ class ShotPlan:
         check_duration("transient", self.transient_s, LONGEST_TRANSIENT_S)
         if self.transient_s is not None and self.burst_s is not None:
             raise UsageError("A transient is part of a shot, not of a burst. Ask for one of them.")
+        if self.shots is not None and self.shots < 1:
+            raise UsageError(f"There is no taking {self.shots} shots. Ask for 1 or more.")
+        if not 0 <= self.interval_s <= LONGEST_INTERVAL_S:
+            raise UsageError(f"An interval lasts from 0 s to a week, not {self.interval_s:g} s.")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class ShotReport:
     """A shot that is safe on disk, and whether it is any good."""
 
@@ -91,3 +98,6 @@ class CaptureListener:
 
     def warned(self, message: str) -> None:
         """Something failed or needs attention, and the day goes on."""
+
+
+NOBODY = CaptureListener()
