@@ -10,6 +10,7 @@ from heatlight.imaging.colour import srgb_preview
 from heatlight.imaging.reading import read_pair
 from heatlight.imaging.writing import write_png, write_tiff
 from heatlight.rigs.rig import open_rig
+from tests.refusals import refused
 
 
 @pytest.fixture
@@ -48,11 +49,11 @@ def test_a_damaged_pair_is_named_and_passed_over(folder):
     assert replay.shot.source_name == "b"
     assert "a_thermal.png" in replay.shot.concerns[0].message
     (folder / "b_visible.tiff").write_bytes(b"")
-    with pytest.raises(InputError, match="No pair"):
+    with refused(InputError, "unreadable"):
         Replay(ReplaySettings(folder=folder))
 
 
-@pytest.mark.parametrize(("name", "cause"), [("absent", "no folder"), (".", "no pair")])
-def test_a_folder_with_nothing_to_replay_is_refused(tmp_path, name, cause):
-    with pytest.raises(InputError, match=cause):
+@pytest.mark.parametrize(("name", "code"), [("absent", "no_folder"), (".", "no_pairs")])
+def test_a_folder_with_nothing_to_replay_is_refused(tmp_path, name, code):
+    with refused(InputError, code):
         Replay(ReplaySettings(folder=tmp_path / name))

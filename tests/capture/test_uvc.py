@@ -93,9 +93,6 @@ def test_a_few_corrupt_frames_are_skipped_and_endless_ones_are_a_loss(monkeypatc
     [
         ({"holder": "another program"}, CameraBusyError, "fuser"),
         ({"forbidden": True}, CameraPermissionError, "usermod -aG video"),
-        ({"only_8_bit": True}, CameraError, "8-bit"),
-        ({"agc": True}, CameraError, "AGC"),
-        ({"raw_sizes_px": ((256, 192),)}, CameraError, "256, 192"),
     ],
 )
 def test_each_failure_to_open_has_its_own_message(monkeypatch, traits, error, words):
@@ -103,6 +100,21 @@ def test_each_failure_to_open_has_its_own_message(monkeypatch, traits, error, wo
         with pytest.raises(error, match=words):
             opened(fake)
         assert fake.holder == traits.get("holder")
+
+
+@pytest.mark.parametrize(
+    ("traits", "code"),
+    [
+        ({"only_8_bit": True}, "8_bit"),
+        ({"agc": True}, "agc"),
+        ({"raw_sizes_px": ((256, 192),)}, "wrong_size"),
+    ],
+)
+def test_video_that_is_not_counts_is_refused_and_let_go(monkeypatch, traits, code):
+    with fake_lepton(monkeypatch, **traits) as fake:
+        with refused(CameraError, code):
+            opened(fake)
+        assert fake.holder is None
 
 
 @pytest.mark.slow

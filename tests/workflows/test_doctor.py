@@ -94,7 +94,7 @@ def test_a_connected_camera_is_described_and_left_as_found(computer, monkeypatch
         diagnosis = diagnose()
         assert (boson.holder, boson.port.registers) == (None, before)
     assert "serial 123456 (uvc): 640x512" in message(diagnosis, "thermal")
-    assert "No visible camera" in message(diagnosis, "cameras")
+    assert findings(diagnosis)["cameras"] == ("warning", "no_camera")
 
 
 def test_a_rig_is_tried_with_no_other_backend_and_its_calibration_checked(computer, monkeypatch):

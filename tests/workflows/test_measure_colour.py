@@ -107,7 +107,7 @@ def test_an_uncapped_lens_or_no_user_changes_nothing(simulators, monkeypatch, cl
 
 def test_a_webcam_is_refused_before_the_user_is_asked(monkeypatch):
     connected = fake_webcam(monkeypatch), fake_lepton(monkeypatch)
-    with connected[0], connected[1], pytest.raises(UsageError, match="webcam"):
+    with connected[0], connected[1], refused(UsageError, "not_linear"):
         measure_colour("lepton-webcam", ask=pytest.fail)
 
 

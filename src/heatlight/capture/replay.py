@@ -43,16 +43,17 @@ class Replay:
 
     def __init__(self, settings: ReplaySettings) -> None:
         self.settings = settings
-        if not settings.folder.is_dir():
-            raise InputError(
-                f"There is no folder {settings.folder} to replay. Give a folder of image pairs."
-            )
-        found = find_pairs([settings.folder])
+        folder = settings.folder
+        if not folder.is_dir():
+            message = f"There is no folder {folder} to replay. Give a folder of image pairs."
+            raise InputError(message, code="no_folder")
+        found = find_pairs([folder])
         if not found.pairs:
             why = "".join(f" ({lone.path.name}: {lone.reason})" for lone in found.unmatched[:1])
             raise InputError(
-                f"{settings.folder} holds no pair of images to replay{why}. Name them alike, "
-                "such as door_visible.png and door_thermal.png."
+                f"{folder} holds no pair of images to replay{why}. Name them alike, "
+                "such as door_visible.png and door_thermal.png.",
+                code="no_pairs",
             )
         self._pairs = found.pairs
         self._index = -1
@@ -89,7 +90,8 @@ class Replay:
             concerns = (*passed_over, *assumed)
             self.shot: Shot = replace(shot, source_name=pair.name, concerns=concerns)
             return
-        raise InputError(f"No pair in {settings.folder} can be read. {passed_over[0].message}")
+        message = f"No pair in {settings.folder} can be read. {passed_over[0].message}"
+        raise InputError(message, code="unreadable")
 
 
 def _for_rig_file(advice: str) -> str:

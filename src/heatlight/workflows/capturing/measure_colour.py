@@ -56,7 +56,8 @@ def _keep(
     if not opened.info("visible").linear:
         raise UsageError(
             "A webcam sets its own black level and white balance, so there is nothing to "
-            "measure. Capture without them."
+            "measure. Capture without them.",
+            code="not_linear",
         )
     person, source = opened.person(human), reference.replace("-", " ")
     person.ask("cover_lens" if reference == "dark-frame" else "show_grey_card")
