@@ -144,6 +144,18 @@ def test_checking_a_shot_loads_neither_torch_nor_dask():
 
 
 @pytest.mark.slow
+def test_aligning_an_aligned_pair_does_not_wait_for_scipy_to_load(tmp_path):
+    np.savez(tmp_path / "pair.npz", scene().visible, scene().thermal)
+    code = (
+        "import sys, numpy; from heatlight import align_shot, load_calibration;"
+        "from heatlight.imaging.reading import shot_from_arrays;"
+        "align_shot(shot_from_arrays(*numpy.load(sys.argv[1]).values(), {}));"
+        "sys.exit('scipy' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path / "pair.npz"], check=True)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("names", "least_agreement"),
     [

@@ -13,6 +13,7 @@ from heatlight.calibration.fit.solve import solve
 from heatlight.calibration.upsample import resample_thermal
 from heatlight.errors import CalibrationError
 from tests.calibration.boards import optics_of, true_views
+from tests.refusals import refused
 
 
 @pytest.fixture(scope="module")
@@ -60,10 +61,10 @@ def test_a_bad_edit_is_named(path, old, new, cause):
 
 
 def test_a_missing_or_huge_file_is_named(path, monkeypatch):
-    with pytest.raises(CalibrationError, match="Cannot read"):
+    with refused(CalibrationError, "unreadable"):
         load_calibration(path.with_name("other.json"))
     monkeypatch.setattr(files, "MAX_FILE_BYTES", 100)
-    with pytest.raises(CalibrationError, match="too large"):
+    with refused(CalibrationError, "too_large"):
         load_calibration(path)
 
 

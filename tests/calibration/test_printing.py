@@ -8,6 +8,7 @@ from heatlight.calibration.detect.finder import find_board
 from heatlight.calibration.printing import print_board
 from heatlight.errors import UsageError
 from heatlight.model.board import Board
+from tests.refusals import refused
 
 
 @pytest.mark.parametrize("pattern", ["chessboard", "circles", "staggered"])
@@ -40,7 +41,7 @@ def test_only_an_earlier_board_is_overwritten(tmp_path, name):
     path = tmp_path / name
     Image.new("RGB", (8, 8), "red").save(path)
     photograph = path.read_bytes()
-    with pytest.raises(UsageError, match="Give a new name"):
+    with refused(UsageError, "exists"):
         print_board(Board(4, 3), path)
     assert path.read_bytes() == photograph
     path.unlink()

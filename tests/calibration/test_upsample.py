@@ -3,6 +3,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from heatlight.calibration.alignment import align_shot
 from heatlight.calibration.mapping import inside, thermal_from_visible
@@ -34,6 +35,16 @@ def test_each_pixel_takes_the_value_where_the_mapping_points(size_px):
     np.testing.assert_allclose(
         result[clear_of_the_border], source[clear_of_the_border][:, 0], atol=0.01
     )
+
+
+def test_the_interpolation_is_the_cubic_spline_within_its_four_samples():
+    thermal = np.random.default_rng(0).normal(size=(30, 40))
+    y, x = np.clip((np.indices((120, 160)) + 0.5) / 4 - 0.5, 0, [[[29]], [[39]]])
+    spline = ndimage.map_coordinates(thermal, [y, x], mode="mirror")
+    padded = np.pad(thermal, (0, 1), "edge")
+    samples = [padded[y.astype(int) + i, x.astype(int) + j] for i, j in np.ndindex(2, 2)]
+    expected = np.clip(spline, np.min(samples, axis=0), np.max(samples, axis=0))
+    np.testing.assert_allclose(resample_thermal(thermal, FOURFOLD)[0], expected, atol=1e-4)
 
 
 def test_an_edge_does_not_ring():

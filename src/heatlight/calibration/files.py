@@ -123,7 +123,8 @@ def _read_fields(path: Path) -> dict[str, Any]:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise CalibrationError(
                 f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large for a calibration. "
-                "Give a file that `heatlight calibrate` wrote."
+                "Give a file that `heatlight calibrate` wrote.",
+                code="too_large",
             )
         data = path.read_bytes()
         text = data.decode(json.detect_encoding(data))
@@ -135,7 +136,8 @@ def _read_fields(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise CalibrationError(
             f"Cannot read the calibration {path}: {error.strerror or error}. "
-            "Check the path, or make one with `heatlight calibrate`."
+            "Check the path, or make one with `heatlight calibrate`.",
+            code="unreadable",
         ) from error
     except (ValueError, RecursionError) as error:
         raise CalibrationError(f"{path} is not valid {kind} ({error}). {_REMEDY}") from error

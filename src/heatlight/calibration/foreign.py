@@ -117,12 +117,8 @@ def _opencv(fields: dict[str, Any]) -> tuple[list[_Camera], Points, Points]:
         fits = size is not None and (np.abs(matrix[:2, 2] / size - 0.5) < 0.12).all()
         size_px = (int(size[0]), int(size[1])) if size is not None and fits else None
         cameras.append(_Camera(name, matrix, distortions[index], is_fisheye, size_px))
-    turn = rotations[0]
-    return (
-        cameras,
-        turn.reshape(3, 3) if turn.size == 9 else cv2.Rodrigues(turn)[0],
-        translations[0],
-    )
+    turn = rotations[0] if rotations[0].size == 9 else cv2.Rodrigues(rotations[0])[0]
+    return cameras, turn.reshape(3, 3), translations[0]
 
 
 def _numbers(value: Any) -> Points:

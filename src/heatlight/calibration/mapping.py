@@ -73,11 +73,16 @@ def apply_homography(homography: Points | FloatImage, points_xy: Points | FloatI
     return moved[..., :2] / np.where(moved[..., 2:] > 1e-12, moved[..., 2:], np.nan)
 
 
+def linear_part(calibration: Calibration) -> Points:
+    """The 2x2 map from a step in the middle of the thermal image to one in the visible image."""
+    middle = np.divide(calibration.thermal_size_px, 2)
+    origin, *ends = visible_from_thermal(calibration, middle + np.eye(3, 2, -1))
+    return np.transpose(ends - origin)
+
+
 def thermal_pixel_px(calibration: Calibration) -> float:
     """The width of the middle thermal pixel, in visible pixels."""
-    middle = np.divide(calibration.thermal_size_px, 2)
-    origin, right, down = visible_from_thermal(calibration, middle + np.eye(3, 2, -1))
-    return math.sqrt(abs(np.linalg.det([right - origin, down - origin])))
+    return math.sqrt(abs(np.linalg.det(linear_part(calibration))))
 
 
 def rms(errors_xy: Points) -> Points:

@@ -30,7 +30,8 @@ def print_board(board: Board, path: str | Path) -> str:
         raise UsageError(f"A board cannot be written as {path.name}. End the name in .pdf or .png.")
     board.check_square()
     if path.exists() and not _is_ours(path):
-        raise UsageError(f"{path} exists, and is not a board that heatlight made. Give a new name.")
+        message = f"{path} exists, and is not a board that heatlight made. Give a new name."
+        raise UsageError(message, code="exists")
     square_mm = board.square_mm or DEFAULT_SQUARE_MM
     points = board.points()[:, :2] / board.pitch
     extent_mm = (points.max(axis=0) + 2) * square_mm

@@ -19,7 +19,7 @@ from heatlight.calibration.upsample import resample_thermal
 from heatlight.imaging.colour import grey, percentiles, srgb_preview, thermal_preview
 from heatlight.imaging.sheets import edge_overlay, labelled_sheet, shrink_to_fit
 from heatlight.imaging.writing import write_png
-from heatlight.model.arrays import ByteImage, FloatImage, Pixels, Points, Size, size_of
+from heatlight.model.arrays import ByteImage, FloatImage, Pixels, Points, Size, scaled_size, size_of
 from heatlight.model.calibration import Calibration
 
 PANEL_PX = 640
@@ -99,9 +99,10 @@ class _Canvas:
 
     def __init__(self, picture: ByteImage, full_size_px: Size) -> None:
         self.scale = PANEL_PX / max(full_size_px)
-        size_px = [max(1, round(side * self.scale)) for side in full_size_px]
         method = cv2.INTER_AREA if self.scale < 1 else cv2.INTER_LINEAR
-        self.pixels = cv2.resize(picture, size_px, interpolation=method)
+        self.pixels = cv2.resize(
+            picture, scaled_size(full_size_px, self.scale), interpolation=method
+        )
 
     def draw(self, shapes: Iterable[Points], colour: tuple[int, ...], width_px: int = 1) -> None:
         """Each shape's outline. That of one point is a dot."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from heatlight.calibration.fit.verdict import ERROR_LIMITS, grade_error, transfer_errors
-from heatlight.calibration.fit.views import Views, local_map
-from heatlight.calibration.mapping import check_sizes, rms, visible_from_thermal
+from heatlight.calibration.fit.views import Views
+from heatlight.calibration.mapping import check_sizes, linear_part, rms, thermal_pixel_px
 from heatlight.errors import UsageError
 from heatlight.model.board import Board
 from heatlight.model.calibration import Calibration, Grade, Quality, RejectedPair, Stereo
@@ -55,15 +55,13 @@ def board_for(calibration: Calibration, board: Board | None) -> Board:
 
 def check_calibration(calibration: Calibration, views: Views) -> CalibrationCheck:
     check_sizes(calibration, views.visible_size_px, views.thermal_size_px)
-    around_middle = np.divide(calibration.thermal_size_px, 2) + np.eye(3, 2)
-    linear = local_map(around_middle, visible_from_thermal(calibration, around_middle))
-    errors = []
+    linear, errors = linear_part(calibration), []
     for index in range(len(views)):
         readings = views.only([index]).readings(0, linear)
         options = (transfer_errors(calibration, reading)[0] for reading in readings)
         errors.append(min(options, key=lambda each: float(rms(each))))
     error_px = float(rms(np.vstack(errors)))
-    error_thermal_px = error_px / max(1.0, float(np.sqrt(abs(np.linalg.det(linear)))))
+    error_thermal_px = error_px / max(1.0, thermal_pixel_px(calibration))
     return CalibrationCheck(
         verdict=grade_error(error_thermal_px),
         error_px=error_px,

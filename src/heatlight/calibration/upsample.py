@@ -44,7 +44,7 @@ class ThermalWarp:
         mesh = np.nan_to_num(mesh, nan=_FAR_OUTSIDE_PX).astype(np.float32)
         source_xy = cv2.resize(mesh, None, fx=step, fy=step)[step:, step:][:height, :width]
         if flow_px is not None:
-            xy = mapping.pixel_grid(size_of(flow_px), within_px=calibration.visible_size_px)
+            xy = mapping.pixel_grid(size_of(flow_px), calibration.visible_size_px).astype(float)
             moves = np.nan_to_num(source_of(xy + flow_px) - source_of(xy))
             source_xy += cv2.resize(moves.astype(np.float32), size_px)
         self._in_view = mapping.inside(source_xy, calibration.thermal_size_px)
@@ -88,6 +88,7 @@ def fill_nearest(image: Pixels, known: Mask) -> FloatImage:
     if not known.any():
         return np.zeros(image.shape, np.float32)
     if not known.all():
+        # Known pixels are numbered from 1, row by row.
         _, nearest = cv2.distanceTransformWithLabels(
             (~known).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
         )
@@ -108,9 +109,8 @@ def _interpolate(values: FloatImage, source_xy: FloatImage) -> FloatImage:
     rows = max(1, _STRIP_PIXELS // source_xy.shape[1])
     for top in range(0, len(result), rows):
         strip, xy = result[top : top + rows], np.array(cv2.split(source_xy[top : top + rows]))
-        (x, y), after = xy.astype(np.intp), xy - np.floor(xy)
-        near = [2 / 3 - t * t * (1 - t / 2) for t in (after, 1 - after)]
-        weights = [(1 - after) ** 2 * (1 - after) / 6, *near, after**2 * after / 6]
+        x, y = xy.astype(np.intp)
+        weights = _basis(xy - np.floor(xy))
         corner = y * pitch + x
         for down, across in np.ndindex(4, 4):
             coefficients = spline.ravel()[down * pitch + across :].take(corner)
@@ -118,3 +118,10 @@ def _interpolate(values: FloatImage, source_xy: FloatImage) -> FloatImage:
         corner = y * values.shape[1] + x
         np.clip(strip, low.take(corner), high.take(corner), out=strip)
     return result
+
+
+def _basis(after: FloatImage) -> list[FloatImage]:
+    """The weights of the four coefficients around a point this far past the second."""
+    ends = after, 1 - after
+    far, near = [t * t * t / 6 for t in ends], [2 / 3 - t * t * (1 - t / 2) for t in ends]
+    return [far[1], near[0], near[1], far[0]]

@@ -82,10 +82,8 @@ def calibrate(
     _refuse("--print", print_to, {"--poses": poses, **writing})
     if print_to:
         paper = print_board(given_board(), print_to)
-        line = (
-            f"Wrote {print_to}. Print it on {paper} at 100%, then measure a square for --square-mm."
-        )
-        finish({"board": print_to, "paper": paper}, [line], as_json)
+        advice = f"Print it on {paper} at 100%, then measure a square for --square-mm."
+        finish({"board": print_to, "paper": paper}, [f"Wrote {print_to}. {advice}"], as_json)
     if check:
         shown = None if board is None else given_board()
         if rig is None:

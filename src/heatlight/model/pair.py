@@ -31,15 +31,15 @@ class AlignedPair:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AlignmentReport:
     source: Source
-    motion: str | None  # what was fitted to the images; None where nothing helped
-    shift_px: tuple[float, float]  # how far that moved the thermal picture, in visible pixels
-    moved_thermal_px: float  # the same as an RMS over the shared view, in thermal pixels
-    agreement_before: float | None
-    agreement: float | None
-    distance_m: float | None
-    knocked: bool
+    motion: str | None = None  # what was fitted to the images; None where nothing helped
+    shift_px: tuple[float, float] = (0.0, 0.0)  # the thermal picture's mean move, in visible pixels
+    moved_thermal_px: float = 0.0  # the same as an RMS over the shared view, in thermal pixels
+    agreement_before: float | None = None
+    agreement: float | None = None
+    distance_m: float | None = None
+    knocked: bool = False
     parallax_px: float = 0.0  # the disparity of the nearest things less that of the farthest
     parallax_from: Literal["images", "depth"] | None = None
     occluded: float = 0.0  # the share of the shared view that nearer things hid from thermal
     distortion_px: float = 0.0  # the most that a lens fitted to the images moved a pixel
-    notes: tuple[str, ...]  # for the user
+    notes: tuple[str, ...] = ()  # for the user

@@ -11,7 +11,7 @@ import numpy as np
 from heatlight.calibration import mapping
 from heatlight.calibration.alignment.parallax import find_parallax, project_depth, read_depth
 from heatlight.calibration.alignment.pictures import Pictures
-from heatlight.calibration.alignment.register import Registration, find_alignment, register
+from heatlight.calibration.alignment.register import find_alignment, register
 from heatlight.calibration.upsample import ThermalWarp
 from heatlight.imaging.develop import exposure_value
 from heatlight.imaging.radiometry import to_celsius
@@ -56,9 +56,9 @@ def learn_rig(shots: Iterable[Shot]) -> Calibration | None:
     """
     best, least_strength = None, _SHARING_STRENGTHS[0]
     for shot in islice(shots, _MOST_SHOTS_TRIED):
-        found = find_alignment(Pictures(shot))
-        if found.strength > least_strength:
-            least_strength, best = found.strength, found.calibration if found.motion else None
+        found, report, strength = find_alignment(Pictures(shot))
+        if strength > least_strength:
+            least_strength, best = strength, found if report.motion else None
         if least_strength > _SHARING_STRENGTHS[1]:
             break
     return best and best.model_copy(update={"origin": "shared"})
@@ -77,7 +77,7 @@ class Aligner:
         depth: str | Path | Pixels | None = None,
     ) -> None:
         self._shot, given = shot, calibration or shot.calibration
-        self._distance_m = distance_m = shot.distance_m if distance_m is None else distance_m
+        distance_m = shot.distance_m if distance_m is None else distance_m
         self._pictures = pictures = Pictures(shot)
         self._size_px, self._has_depth = size_of(pictures.visible), depth is not None
         given = given and mapping.for_frames(given, self._size_px, size_of(pictures.thermal))
@@ -87,15 +87,16 @@ class Aligner:
         start = mapping.with_homography(rig, mapping.homography_at(rig, distance_m))
         parallax = None if inverse_depth is None else project_depth(inverse_depth, rig, distance_m)
         if not refine:
-            found = Registration(start, rig.origin if is_rig else "same view")
+            found, report = start, AlignmentReport(source=rig.origin if is_rig else "same view")
         elif is_rig:
-            found = register(pictures, start, rig.origin, parallax.flow_px if parallax else None)
+            flow_px = parallax.flow_px if parallax else None
+            found, report, _ = register(pictures, start, rig.origin, flow_px)
         else:
-            found = find_alignment(pictures, given)
+            found, report, _ = find_alignment(pictures, given)
         if refine and not parallax:
-            parallax = find_parallax(pictures, found.calibration, rig, inverse_depth)
+            parallax = find_parallax(pictures, found, rig, inverse_depth)
         self._found, self._parallax = found, parallax
-        self._thermal_pixel_px = mapping.thermal_pixel_px(found.calibration)
+        self._report = replace(report, distance_m=distance_m)
         self._frame_warps: dict[bool, tuple[ThermalWarp, Mask]] = {}
 
     def pair(self, longest_side_px: int | None = None) -> AlignedPair:
@@ -123,7 +124,7 @@ class Aligner:
             seen=None if seen.all() else seen,
             clipped=clipped if clipped.any() else None,
             captioned=captioned & ~seen if captioned.any() else None,
-            thermal_pixel_px=self._thermal_pixel_px * scale,
+            thermal_pixel_px=mapping.thermal_pixel_px(self._found) * scale,
             disparity_px=disparity_px,
             temperature_c=to_celsius(thermal, radiometry) if radiometry else None,
             exposure_value=exposure_value(self._shot),
@@ -152,27 +153,13 @@ class Aligner:
         return replace(self._shot.transient, pixels_dn=aligned)
 
     def report(self) -> AlignmentReport:
-        found, parallax = self._found, self._parallax
-        moved_thermal_px = found.moved_px / self._thermal_pixel_px
-        is_rigid = found.source == "boards" or (
-            found.source == "exact" and not self._pictures.is_file
-        )
-        far_px, near_px = np.percentile(parallax.disparity_px, [1, 99]) if parallax else (0, 0)
-        report = AlignmentReport(
-            source=found.source,
-            motion=found.motion,
-            shift_px=found.shift_px,
-            moved_thermal_px=moved_thermal_px,
-            agreement_before=found.agreement_before,
-            agreement=found.agreement,
-            distance_m=self._distance_m,
-            knocked=is_rigid and moved_thermal_px > KNOCK_THERMAL_PX,
-            parallax_px=float(near_px - far_px),
-            parallax_from=parallax.source if parallax else None,
-            occluded=float(parallax.occluded.mean()) if parallax else 0.0,
-            distortion_px=found.distortion_px,
-            notes=(),
-        )
+        report, is_file = self._report, self._pictures.is_file
+        is_rigid = report.source == "boards" or (report.source == "exact" and not is_file)
+        report = replace(report, knocked=is_rigid and report.moved_thermal_px > KNOCK_THERMAL_PX)
+        if parallax := self._parallax:
+            range_px = float(np.ptp(np.percentile(parallax.disparity_px, [1, 99])))
+            report = replace(report, parallax_px=range_px, parallax_from=parallax.source)
+            report = replace(report, occluded=float(parallax.occluded.mean()))
         return replace(report, notes=tuple(self._notes(report)))
 
     def _warp(self, size_px: Size, with_parallax: bool = True) -> tuple[ThermalWarp, Mask]:
@@ -184,7 +171,7 @@ class Aligner:
         if parallax:
             unhidden &= _share(parallax.occluded, size_px) < 128
         flow_px = parallax.flow_px if parallax else None
-        return ThermalWarp(self._found.calibration, flow_px=flow_px, size_px=size_px), unhidden
+        return ThermalWarp(self._found, flow_px=flow_px, size_px=size_px), unhidden
 
     def _notes(self, report: AlignmentReport) -> Iterator[str]:
         calibration = self._rig

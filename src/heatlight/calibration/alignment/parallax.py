@@ -1,24 +1,19 @@
 """Parallax: how far each pixel moves in the thermal image, from the images or from a depth map."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import cv2
 import numpy as np
 
+from heatlight.calibration import mapping
 from heatlight.calibration.alignment.pictures import Overlap, Pictures, improves
 from heatlight.calibration.alignment.stereo import find_direction, find_disparity
-from heatlight.calibration.mapping import (
-    apply_homography,
-    pixel_grid,
-    thermal_at_depth,
-    visible_from_thermal,
-)
+from heatlight.calibration.mapping import pixel_grid, thermal_at_depth, visible_from_thermal
 from heatlight.calibration.upsample import fill_nearest
 from heatlight.errors import InputError
 from heatlight.imaging.reading import read_pixels
-from heatlight.model.arrays import FloatImage, Mask, Pixels, Points, Size, size_of
+from heatlight.model.arrays import FloatImage, Mask, Pixels, Points, Size, scaled_size, size_of
 from heatlight.model.calibration import Calibration
 
 _Source = Literal["images", "depth"]
@@ -38,14 +33,17 @@ _ANCHORS = (0.05, 0.25, 0.5, 0.75, 0.95)  # quantiles of depth that may lie on t
 _PIXELS_A_SAMPLE = 16  # neighbouring pixels are not independent
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class Parallax:
-    """Small images of the whole photograph's view. Lengths are in the photograph's own pixels."""
+    """Small images of the whole photograph's view, each pixel of which is `scale` of its own."""
 
-    flow_px: FloatImage  # (H, W, 2), for `ThermalWarp`
-    disparity_px: FloatImage  # larger is nearer
-    occluded: Mask  # hidden from the thermal camera by something nearer
-    source: _Source
+    def __init__(
+        self, flow: FloatImage, disparity: FloatImage, occluded: Mask, scale: float, source: _Source
+    ) -> None:
+        # An occluded pixel repeats its nearest seen neighbour, and not what stands before it.
+        xy = pixel_grid(size_of(disparity))
+        self.flow_px = (fill_nearest(xy + flow, ~occluded) - xy) * np.float32(scale)
+        self.disparity_px = (disparity * scale).astype(np.float32)  # larger is nearer
+        self.occluded, self.source = occluded, source
 
 
 def read_depth(depth: str | Path | Pixels, size_px: Size) -> FloatImage:
@@ -64,9 +62,9 @@ def read_depth(depth: str | Path | Pixels, size_px: Size) -> FloatImage:
             "Give one that is registered to the photograph.",
             code="depth_size",
         )
-    small_px = np.ceil(np.multiply(size_px, min(1, _DEPTH_SIDE_PX / max(size_px)))).astype(int)
+    small_px = scaled_size(size_px, min(1, _DEPTH_SIDE_PX / max(size_px)))
     metres = values.astype(np.float32) / (1000 if values.dtype == np.uint16 else 1)
-    metres = cv2.resize(metres, small_px.tolist(), interpolation=cv2.INTER_NEAREST_EXACT)
+    metres = cv2.resize(metres, small_px, interpolation=cv2.INTER_NEAREST_EXACT)
     known = metres > 1e-3
     finite = metres[known & np.isfinite(metres)]
     if not known.any() or (finite.size and np.median(finite) > _FARTHEST_MEDIAN_M):
@@ -84,14 +82,14 @@ def project_depth(
     """With no search; None unless this is a stereo calibration in metres."""
     if not (calibration.follows_distance and (stereo := calibration.stereo)):
         return None
-    xy = pixel_grid(size_of(inverse_depth), within_px=calibration.visible_size_px)
+    xy = pixel_grid(size_of(inverse_depth), within_px=calibration.visible_size_px).astype(float)
     thermal_xy = thermal_at_depth(calibration, xy, inverse_depth)
     flow = np.nan_to_num(visible_from_thermal(calibration, thermal_xy, distance_m=distance_m) - xy)
     scale = calibration.visible_size_px[0] / inverse_depth.shape[1]
     flow /= scale
     is_nearer = np.sign(inverse_depth - 1 / float(distance_m or stereo.working_distance))
     disparity = is_nearer * np.linalg.norm(flow, axis=2)
-    return _scaled(flow, disparity, _occluded(flow, disparity), scale, "depth")
+    return Parallax(flow, disparity, _occluded(flow, disparity), scale, "depth")
 
 
 def find_parallax(
@@ -172,7 +170,7 @@ def _epipolar_lines(view: Overlap, rig: Calibration) -> tuple[FloatImage, Points
     """Which way each pixel moves as it comes nearer, and the disparities that a scene can have."""
     assert rig.stereo
     change = 0.01 / (float(np.linalg.norm(rig.stereo.translation)) + 1e-9)
-    xy = apply_homography(view.to_full, cv2.resize(view.xy, _EPIPOLAR_MESH))
+    xy = mapping.apply_homography(view.to_full, cv2.resize(view.xy, _EPIPOLAR_MESH))
     at_infinity, nearer = (view.flow_to(xy, thermal_at_depth(rig, xy, d)) for d in (0, change))
     length = float(np.linalg.norm(nearer - at_infinity, axis=2).mean()) + 1e-12
     step, width = (nearer - at_infinity) / length, max(view.seen.shape)
@@ -217,16 +215,4 @@ def _of_view(
     (rows, columns), (width, height) = view.window, view.frame_px
     margins = (rows.start, height - rows.stop), (columns.start, width - columns.stop)
     flow, disparity = np.pad(flow, (*margins, (0, 0)), "edge"), np.pad(disparity, margins, "edge")
-    return _scaled(flow, disparity, np.pad(occluded, margins), view.to_full[0, 0], source)
-
-
-def _scaled(
-    flow: FloatImage, disparity: FloatImage, occluded: Mask, scale: float, source: _Source
-) -> Parallax:
-    # An occluded pixel repeats its nearest seen neighbour, and not what stands before it.
-    xy = pixel_grid(size_of(disparity))
-    flow = fill_nearest(xy + flow, ~occluded) - xy
-    flow_px, disparity_px = (
-        np.multiply(each, scale, dtype=np.float32) for each in (flow, disparity)
-    )
-    return Parallax(flow_px, disparity_px, occluded, source)
+    return Parallax(flow, disparity, np.pad(occluded, margins), view.to_full[0, 0], source)

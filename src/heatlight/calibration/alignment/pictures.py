@@ -14,7 +14,7 @@ from heatlight.imaging.borders import photograph_area, thermal_area
 from heatlight.imaging.colour import grey
 from heatlight.imaging.develop import develop_visible
 from heatlight.imaging.sheets import shrink_to_fit
-from heatlight.model.arrays import FloatImage, Mask, Pixels, Points, size_of
+from heatlight.model.arrays import FloatImage, Mask, Pixels, Points, scaled_size, size_of
 from heatlight.model.calibration import Calibration, Origin, resizing
 from heatlight.model.shot import Shot
 
@@ -108,8 +108,9 @@ class Overlap:
         full_px, pixel_px = start.visible_size_px, mapping.thermal_pixel_px(start)
         view_px = min(max(pictures.thermal.shape) * pixel_px, max(full_px))
         wanted_px = min(max(2 * view_px / pixel_px, _LEAST_SIDES_PX[0]), side_px)
-        scale = min(wanted_px / view_px, pictures.reduced[2][0, 0])
-        self.frame_px = max(1, round(full_px[0] * scale)), max(1, round(full_px[1] * scale))
+        *_, reduced_from_full = pictures.reduced
+        scale = min(wanted_px / view_px, reduced_from_full[0, 0])
+        self.frame_px = scaled_size(full_px, scale)
         warp = ThermalWarp(start, flow_px=flow_px, size_px=self.frame_px)
         placed, seen = warp.apply(pictures.thermal)
         self.window = rows, columns = window = agreement.bounding_window(seen)
@@ -132,8 +133,8 @@ class Overlap:
     @cached_property
     def _fields(self) -> tuple[FloatImage, FloatImage]:
         mask = self.pictures.visible_area.mask
-        scene = np.ones_like(self.seen) if mask is None else self.cut(mask.astype("f4")) > 0.99
-        return _orientations(self.colour, scene), _orientations(self.thermal, self.seen)
+        share = np.ones(self.seen.shape) if mask is None else self.cut(mask.astype(np.float32))
+        return _orientations(self.colour, share > 0.99), _orientations(self.thermal, self.seen)
 
     def cut(self, image: FloatImage, method: int = cv2.INTER_AREA) -> FloatImage:
         """An image of the whole photograph's view, on these pixels."""
@@ -241,10 +242,8 @@ def _orientations(image: FloatImage, valid: Mask) -> FloatImage:
     dx, dy = gradients(image / (np.ptp(image) or 1), 0.6)
     xx, yy, xy = ((a * b).sum(axis=0) for a, b in ((dx, dx), (dy, dy), (dx, dy)))
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-    inner, slope = (
-        cv2.erode(valid.astype("u1"), cross, iterations=2, borderValue=0),
-        np.sqrt(xx + yy),
-    )
+    inner = cv2.erode(valid.astype(np.uint8), cross, iterations=2, borderValue=0)
+    slope = np.sqrt(xx + yy)
     floor = (cv2.blur(slope, (7, 7)) + 0.2 * float(slope[valid].sum() / (valid.sum() + 1))) ** 2
     parts = (inner * part / (xx + yy + floor + 1e-12) for part in (xx - yy, 2 * xy))
     field = cv2.merge([inner * (part - cv2.blur(part, (21, 21))) for part in parts])

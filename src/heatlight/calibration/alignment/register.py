@@ -6,27 +6,22 @@ it follow shadows that have moved since they cooled the ground.
 """
 
 from dataclasses import dataclass, replace
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import cv2
 import numpy as np
 
+from heatlight.calibration import mapping
 from heatlight.calibration.alignment.edge_match import NO_MOVE, EdgeMatch, Motion, motion_flows
 from heatlight.calibration.alignment.pictures import LEAST_GAIN, Overlap, Pictures, improves
 from heatlight.calibration.alignment.stereo import albedo_gains
-from heatlight.calibration.mapping import (
-    apply_homography,
-    rms,
-    thermal_from_visible,
-    visible_from_thermal,
-    with_homography,
-)
+from heatlight.calibration.mapping import thermal_from_visible, visible_from_thermal
 from heatlight.imaging.agreement import strength, z_score
 from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.model.arrays import FloatImage, Points, size_of
 from heatlight.model.calibration import Calibration
 from heatlight.model.lens import Lens
-from heatlight.model.pair import Source
+from heatlight.model.pair import AlignmentReport, Source
 
 _SEARCH_SIDE_PX, _CHOICE_SIDE_PX, _FINE_SIDE_PX = 104, 224, 512
 _NEAR_SCALES, _ALL_SCALES = tuple(np.geomspace(0.8, 1.25, 11)), tuple(np.geomspace(0.28, 1.8, 41))
@@ -70,16 +65,9 @@ _LIMITS = {
 }
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Registration:
+class Registration(NamedTuple):
     calibration: Calibration  # for this shot alone: it no longer follows distance
-    source: Source
-    motion: Motion | None = None  # what was fitted; None if the starting transform was kept
-    shift_px: tuple[float, float] = (0.0, 0.0)  # the mean over the shared view, in visible pixels
-    moved_px: float = 0.0  # its RMS
-    distortion_px: float = 0.0
-    agreement_before: float | None = None
-    agreement: float | None = None
+    report: AlignmentReport
     strength: float = 0.0  # 0 if the start was kept only because nothing better passed the tests
 
 
@@ -95,14 +83,16 @@ def find_alignment(pictures: Pictures, shared: Calibration | None = None) -> Reg
         # Of two that both fit, the one that needed less correction is the true one.
         is_as_good = other.strength > max(0.9 * near.strength, _KNOCK.least_strength)
         is_better = other.strength > max(_BETTER * near.strength, 1)
-        if is_better or (is_as_good and other.moved_px < near.moved_px):
+        moved_less = other.report.moved_thermal_px < near.report.moved_thermal_px
+        if is_better or (is_as_good and moved_less):
             near = other
     if near.strength >= _CONVINCING_STRENGTH:
         return near
     far = register(pictures, pictures.fitted_inside(), "images")
-    if far.motion is None or far.strength < _BETTER * near.strength:
+    if far.report.motion is None or far.strength < _BETTER * near.strength:
         return near
-    return replace(far, shift_px=(0.0, 0.0), moved_px=0.0, agreement_before=near.agreement_before)
+    report = replace(far.report, agreement_before=near.report.agreement_before)
+    return far._replace(report=replace(report, shift_px=(0.0, 0.0), moved_thermal_px=0.0))
 
 
 def register(
@@ -111,13 +101,15 @@ def register(
     """The correction that this shot's edges call for, if any. `flow_px` is its known parallax."""
     view, limits = Overlap(pictures, start, _FINE_SIDE_PX, flow_px), _LIMITS.get(source, _KNOCK)
     if not view.is_usable:
-        return Registration(start, source)
+        return Registration(start, AlignmentReport(source=source))
     middle, fine = EdgeMatch(view, _CHOICE_SIDE_PX), EdgeMatch(view, max(view.seen.shape))
     affine = _best_affine(EdgeMatch(view, _SEARCH_SIDE_PX), middle, limits)
     move, motion = _simplest_move(fine, affine, limits)
     before, tiles, points = float(fine.tiles(NO_MOVE).sum()), fine.tiles(move), view.full_xy()
     thermal_xy, distortion_px = thermal_from_visible(start, points), 0.0
-    fitted = _joining(start, thermal_xy, apply_homography(move, points)) if motion else start
+    fitted = (
+        _joining(start, thermal_xy, mapping.apply_homography(move, points)) if motion else start
+    )
     best = max(strength(tiles), strength(middle.tiles(move)))
     knows_lenses = source == "boards" or (source == "exact" and start.visible_lens)
     if not knows_lenses and z_score(tiles) > _KNOCK.least_z:
@@ -128,22 +120,20 @@ def register(
     if motion and source != "estimate":  # an estimate is seldom right as it stands
         small = Overlap(pictures, start, _CHOICE_SIDE_PX, flow_px)
         motion = None if _follows_shadows(small, fitted) else motion
-    unmoved = Registration(start, source, agreement_before=before, agreement=before)
-    if motion is None:
-        return replace(unmoved, strength=best)
-    if best < limits.least_strength or z_score(tiles) < limits.least_z:
-        return unmoved
+    if motion is None or best < limits.least_strength or z_score(tiles) < limits.least_z:
+        unmoved = AlignmentReport(source=source, agreement_before=before, agreement=before)
+        return Registration(start, unmoved, 0 if motion else best)
     shifts = visible_from_thermal(fitted, thermal_xy) - points
-    return replace(
-        unmoved,
-        calibration=fitted,
+    report = AlignmentReport(
+        source=source,
         motion=motion,
         shift_px=tuple(shifts.mean(axis=0).tolist()),
-        moved_px=float(rms(shifts)),
+        moved_thermal_px=float(mapping.rms(shifts)) / mapping.thermal_pixel_px(fitted),
         distortion_px=distortion_px,
+        agreement_before=before,
         agreement=float(tiles.sum()),
-        strength=best,
     )
+    return Registration(fitted, report, best)
 
 
 def _best_affine(coarse: EdgeMatch, middle: EdgeMatch, limits: SearchLimits) -> Points:
@@ -218,7 +208,7 @@ def _with_distortion(
 
 def _follows_shadows(view: Overlap, fitted: Calibration) -> bool:
     """Whether the edges that no shadow makes agreed clearly better before the fit."""
-    xy = apply_homography(view.to_full, view.xy)
+    xy = mapping.apply_homography(view.to_full, view.xy)
     flow = view.flow_to(xy, thermal_from_visible(fitted, xy))
     gain = np.add(*albedo_gains(view, flow))
     return z_score(shrink_to_fit(gain, _TILES_ACROSS).ravel().astype(float)) < -_LEAST_LOSS_Z
@@ -236,4 +226,4 @@ def _joining(calibration: Calibration, thermal_xy: Points, visible_xy: Points) -
     if calibration.thermal_lens and calibration.visible_lens:
         thermal_xy = calibration.thermal_lens.undistort(thermal_xy)
         visible_xy = calibration.visible_lens.undistort(visible_xy)
-    return with_homography(calibration, cv2.findHomography(thermal_xy, visible_xy)[0])
+    return mapping.with_homography(calibration, cv2.findHomography(thermal_xy, visible_xy)[0])

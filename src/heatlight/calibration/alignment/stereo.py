@@ -145,8 +145,8 @@ def _tested(
     flow = disparity[..., None] * step
     after, before = view.score(flow), view.score(0)
     gain, (opposite, tinted) = after - before, albedo_gains(view, flow)
-    rows, columns = np.indices(disparity.shape, sparse=True)
-    tiles = rows // _TILE_PX * disparity.shape[1] + columns // _TILE_PX
+    rows, columns = np.indices(disparity.shape) // _TILE_PX
+    tiles = rows * disparity.shape[1] + columns
 
     def z_in(values: FloatImage, region: Mask) -> float:
         return z_score(np.bincount(tiles[region], values[region]).astype(float))

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from heatlight.imaging.colour import grey, percentiles
-from heatlight.model.arrays import FloatImage, Pixels, Points, size_of
+from heatlight.model.arrays import FloatImage, Pixels, Points, scaled_size, size_of
 
 _NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _DARK = 0.05  # keeps the noise of black pixels out of the colour ratios
@@ -38,7 +38,7 @@ class Resized:
     """An image at another scale. It may be the part of a larger one from `origin_xy` on."""
 
     def __init__(self, image: FloatImage, scale: float, origin_xy: ArrayLike = 0) -> None:
-        size_px = tuple(max(1, round(side * scale)) for side in size_of(image))
+        size_px = scaled_size(size_of(image), scale)
         method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
         self.pixels = cv2.resize(image, size_px, interpolation=method)
         self._scale, self._origin = np.divide(size_px, size_of(image)), np.asarray(origin_xy)

@@ -146,9 +146,9 @@ class Bundle:
 
     def _normal_equations(self) -> tuple[Points, Points]:
         """Each view's JᵀJ and Jᵀr, with a small turn and shift of its board first."""
-        placed, sizes_px = self._placed, (self.views.visible_size_px, self.views.thermal_size_px)
-        motions = np.zeros(6), self.shared[_MOTION]
-        visible, thermal = map(_jacobian, (placed, placed), motions, self.lenses(), sizes_px)
+        placed, lenses = self._placed, self.lenses()
+        visible = _jacobian(placed, np.zeros(6), lenses[0], self.views.visible_size_px)
+        thermal = _jacobian(placed, self.shared[_MOTION], lenses[1], self.views.thermal_size_px)
         jacobian = np.zeros((len(placed), 2, placed.shape[1], 2, 24))
         pose, shared = jacobian[..., :6], jacobian[..., 6:]
         pose[:, 0, ..., 3:], shared[:, 0, ..., _VISIBLE] = visible[..., 3:6], visible[..., 6:]

@@ -75,6 +75,7 @@ class LiveCalibration:
         check_board_distance(board, distance_m)
         self._board, self._distance_m, self._pairs = board, distance_m, pairs
         self._taken: list[SeenPair] = []
+        self._outlines_xy: tuple[Points, ...] = ()
         self._missed: list[SeenPair] = []
         self._other: Board | None = None
         self._coverage: Coverage | None = None
@@ -98,7 +99,7 @@ class LiveCalibration:
         elif is_cancelled() or not _is_still(seen, pair, earlier):
             message = "Hold the board still."
         else:
-            self._take(seen)
+            self._take(seen, seen.board)
             taken, message = True, self._next_pose()
         lacking = self._coverage is None or bool(self._coverage.advice)
         wanted = min(max(_ENOUGH_PAIRS, len(self._taken) + lacking), _MOST_PAIRS)
@@ -111,9 +112,7 @@ class LiveCalibration:
             pairs_taken=len(self._taken),
             pairs_wanted=self._pairs or wanted,
             coverage=self._coverage.share if self._coverage else 0.0,
-            outlines_xy=tuple(
-                p.visible.grids[0][outer_points(p.board)] for p in self._taken if p.board
-            ),
+            outlines_xy=self._outlines_xy,
         )
 
     def finish(self, out: Path, progress: Progress = no_progress) -> CalibrationOutcome:
@@ -160,8 +159,9 @@ class LiveCalibration:
             if report.message != said:
                 guide(said := report.message)
 
-    def _take(self, seen: SeenPair) -> None:
+    def _take(self, seen: SeenPair, board: Board) -> None:
         self._taken.append(seen)
+        self._outlines_xy += (seen.visible.grids[0][outer_points(board)],)
         if len(self._taken) >= LEAST_PAIRS:
             with suppress(*FIT_FAILURES):  # a quick fit, with any outliers still in
                 bundle = Bundle.first_guess(settle_order(self.views(LEAST_PAIRS))[0]).fitted()
