@@ -150,7 +150,12 @@ def refiner_losses(model: Model, batch: Batch, chance: Chance) -> Losses:
         scale = chance.choice([0.4375, 0.5, 0.625, 0.75, 0.875, 1, 1])
         coarse = levels[0].shrunk(scale)
         found = model.predict(*coarse[:3])
-        floor, shading = found.features.floor, found.colour_shading()
+        floor = found.features.floor
+        if chance.happens(0.5):  # real stone and bark lose more of their texture than these do
+            albedo = colour_planes(coarse.albedo / floor)[:, :1]
+            texture = chance.uniform(0.15, 0.7) * (albedo - blur(albedo, chance.scale(0.8, 3)))
+            found = found._replace(log_shading=found.log_shading + texture)
+        shading = found.colour_shading()
         if chance.happens(0.4):  # after several passes, less is wrong
             shading = shading.lerp(_true_shading(coarse, floor), chance.uniform(0.2, 0.9))
     total: Losses = {}

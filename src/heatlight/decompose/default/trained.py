@@ -5,6 +5,7 @@ quicker, and lets `direct`, live view and the verdict do without torch.
 """
 
 import hashlib
+import threading
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache
@@ -21,6 +22,7 @@ from heatlight.model.arrays import FloatImage, size_of
 WEIGHTS = Path(__file__).with_name("weights") / "weights.bin"
 # Calls the method of `Model` that has this name, on arrays with no batch axis.
 Runner = Callable[[str, Sequence[FloatImage]], list[FloatImage]]
+_loading = threading.Lock()  # or two threads would each load a graph
 
 
 class Lighting(IntEnum):
@@ -47,7 +49,8 @@ class Estimate(NamedTuple):
 
 
 def run_exported(method: str, inputs: Sequence[FloatImage]) -> list[FloatImage]:
-    session = _session(WEIGHTS.with_name(f"{method}.onnx"))
+    with _loading:
+        session = _session(WEIGHTS.with_name(f"{method}.onnx"))
     feed = {
         port.name: np.ascontiguousarray(values[None], np.float32)
         for port, values in zip(session.get_inputs(), inputs, strict=True)
