@@ -3,6 +3,8 @@
 import base64
 import json
 import math
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
 import cv2
@@ -10,6 +12,7 @@ import numpy as np
 import pytest
 
 from heatlight.errors import DiskFullError
+from heatlight.rigs.rig import open_rig
 from heatlight.storage.session import Annotation, Session
 from heatlight.viewer import live as live_frame
 from heatlight.workflows.capturing import field_day as capture
@@ -138,22 +141,68 @@ def test_stalled_browsers_and_a_stuck_preview_hold_up_neither_stream_nor_shot(se
         gate.release.set()
 
 
-def test_only_what_is_asked_for_is_computed(served, monkeypatch):
-    made = []
+@pytest.fixture
+def made(monkeypatch):
+    """The names of the live view's costly functions, as they are called."""
+    names = []
     costly = [(live_frame, name) for name in ("edge_labels", "edge_overlay", "meters")]
-    for owner, name in [*costly, (live_frame.quick, "quick_jpeg")]:
+    for owner, name in [*costly, (live_frame.quick, "quick_jpeg"), (live_frame.LiveLayers, "of")]:
         original = getattr(owner, name)
         monkeypatch.setattr(
-            owner, name, lambda *a, _f=original, **k: made.append(_f.__name__) or _f(*a, **k)
+            owner, name, lambda *a, _f=original, **k: names.append(_f.__name__) or _f(*a, **k)
         )
-    layers = live_frame.LiveLayers.of
-    monkeypatch.setattr(live_frame.LiveLayers, "of", lambda *a: made.append("layers") or layers(*a))
+    return names
+
+
+def test_only_what_is_asked_for_is_computed(served, made):
     served.api.shoot()
     assert made == []
     served.api.live("thermal")
     assert made == ["quick_jpeg"]
     served.api.live("albedo", "shading", path="preview")
-    assert made.count("layers") == 1
+    assert made.count("of") == 1
+
+
+@pytest.mark.parametrize(
+    ("path", "layers"), [("live", "visible,thermal,overlay"), ("preview", "edges,albedo,shading")]
+)
+def test_a_second_window_is_given_the_first_ones_pictures(served, made, monkeypatch, path, layers):
+    monkeypatch.setattr(live_frame, "_FRESH_S", math.inf)
+    served.day.rig.calibration = None  # so that a distance changes no picture
+    first = served.api.live(layers, path=path)
+    if path == "preview":  # the quick pictures have moved on meanwhile
+        served.api.live("visible", after=first["number"])
+    made.clear()
+    assert served.api.live(layers, path=path, distance="7") == first
+    assert made == []
+    assert served.api.live(layers, path=path, after=first["number"])["number"] > first["number"]
+
+
+def test_a_window_with_another_distance_leaves_the_first_ones_albedo_alone(tmp_path, monkeypatch):
+    def albedo(distances):
+        """The last of these windows' pictures. All are of one unchanging pair of frames."""
+        view = live_frame.LiveView(rig, lambda: None)
+        answers = [view.preview(["albedo"], distance=distance) for distance in distances]
+        return answers[-1]["jpegs"]["albedo"]
+
+    with open_rig(small_rig(layout="side-by-side")) as rig:
+        pair = rig.live_pair(timeout_s=PATIENCE_S)
+        monkeypatch.setattr(rig, "live_pair", lambda timeout_s: pair)
+        assert albedo(["0.5", "3"]) == albedo(["3"]) != albedo(["0.5"])
+
+
+def test_an_old_frame_is_not_given_out_while_a_new_one_is_coming(served, hold):
+    view = served.state.instrument.view
+    old = until(lambda: view.stream(["thermal"]).get("number"))
+    time.sleep(live_frame._FRESH_S)
+    gate = hold(live_frame, "is_too_dark")
+    with ThreadPoolExecutor() as windows:
+        windows.submit(until, lambda: view.stream(["thermal"]).get("number"))
+        assert gate.reached.wait(PATIENCE_S)
+        second = windows.submit(view.frame)
+        wait([second], 0.05)
+        gate.release.set()
+    assert second.result().number > old
 
 
 def test_pictures_are_no_larger_than_asked_for(served):
@@ -179,17 +228,16 @@ def test_a_lost_camera_gives_no_picture_until_it_is_back(served, band):
 
 def test_the_overlay_and_labels_follow_the_calibration(served, monkeypatch):
     rig, view = served.day.rig, served.state.instrument.view
-    frame = live_frame.LiveFrame(1, rig.live_pair(timeout_s=PATIENCE_S), is_too_dark=False)
-    monkeypatch.setattr(view, "frame", lambda _: frame)
+    pair = rig.live_pair(timeout_s=PATIENCE_S)
+    monkeypatch.setattr(view, "frame", lambda _: live_frame.LiveFrame(1, pair, is_too_dark=False))
     exact = rig.calibration
     served.simulator.knock(5, 0)
     knocked = served.simulator.calibration()
 
     def pictures(calibration):
         rig.calibration = calibration
-        return view.stream(["overlay"])["jpegs"]["overlay"], view.preview(["edges"])["jpegs"][
-            "edges"
-        ]
+        overlay, edges = view.stream(["overlay"]), view.preview(["edges"], after=1)
+        return overlay["jpegs"]["overlay"], edges["jpegs"]["edges"]
 
     assert pictures(exact) == pictures(exact.model_copy())
     for other in (knocked, None):

@@ -186,7 +186,7 @@ class Calibrator:
                     self._kept.add(job.setup, frame.pair)
                     job.stage = "solving" if step.done else job.stage
             job.step, job.taken = step, step.pairs_taken
-            look = frame.answer({band: frame.picture(band) for band in BANDS}) | {"step": step}
+            look = frame.answer({band: frame.jpeg(band) for band in BANDS}) | {"step": step}
             job.look = None if step.visible_xy is None and step.thermal_xy is None else look
 
     def _two_frames(self) -> tuple[LiveFrame, LiveFrame] | None:
