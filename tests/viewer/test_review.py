@@ -2,6 +2,7 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
 
@@ -16,9 +17,10 @@ from heatlight.model.shot import Take
 from heatlight.storage.result import read_result
 from heatlight.storage.session import MAX_NOTE_CHARACTERS, Annotation, Session
 from heatlight.storage.writer import SessionWriter
-from heatlight.viewer.gallery import PAGE_SHOTS
+from heatlight.viewer.gallery import PAGE_SHOTS, Review
+from heatlight.viewer.marks import Step
 from tests.storage.shots import burst_frames, flip_byte, make_shot, save_burst, save_shots, snapshot
-from tests.viewer.serving import serving, until
+from tests.viewer.serving import PATIENCE_S, serving, until
 
 
 def readings(api, shot_id, x, y):
@@ -185,6 +187,23 @@ def test_a_correction_that_is_stale_or_gives_no_result_is_not_kept(tmp_path):
         version = correct("mask", (80, 60), radius_px=5)["marks_version"]
         assert "another window" in correct("restore")["error"]
         assert writer.session.corrections_stamps() == {"shot-00001": version}
+
+
+def test_a_step_is_answered_with_its_own_version_while_another_window_corrects(tmp_path, hold):
+    """Undo sends that version back, and must not take the other window's mark with it."""
+    with SessionWriter(tmp_path) as writer:
+        writer.save(render_scene(0, SMALL).shot)
+    review, gate = Review(writer.session), hold(Review, "details")
+    steps = [Step(tool="mask", points=[(x, 60)], radius_px=5) for x in (40, 80)]
+    with ThreadPoolExecutor() as windows:
+        first = windows.submit(review.correct, "shot-00001", steps[0])
+        assert gate.reached.wait(PATIENCE_S)
+        own = writer.session.corrections_stamp("shot-00001")
+        gate.reached.clear()
+        second = windows.submit(review.correct, "shot-00001", steps[1])
+        gate.reached.wait(1)
+        gate.release.set()
+    assert first.result()[1]["marks_version"] == second.result()[0] == own
 
 
 @pytest.mark.slow

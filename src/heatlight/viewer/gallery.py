@@ -133,8 +133,9 @@ class Review:
                     "These corrections had been changed in another window. Look, and try again."
                 )
             self.session.correct(name, wanted)
-        self._on_change()
-        return before, self.details(name)
+            self._on_change()
+            # Within the lock, or Undo could take another window's next step for this one's.
+            return before, self.details(name)
 
     def _open(self, name: str) -> shot.OpenShot:
         """The shot with its latest result."""
