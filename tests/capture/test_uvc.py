@@ -88,6 +88,23 @@ def test_a_few_corrupt_frames_are_skipped_and_endless_ones_are_a_loss(monkeypatc
             [camera.grab(timeout_s=5) for _ in range(100)]
 
 
+@pytest.mark.parametrize("second_node", ["absent", "forbidden"])
+def test_a_camera_needs_only_its_first_device_file(monkeypatch, second_node):
+    """A container, or a rule of udev's, often gives just the one that captures."""
+    monkeypatch.setattr(uvc, "_PAUSE_AFTER_FAILED_READ_S", 0)
+    with fake_webcam(monkeypatch) as fake:
+        node = uvc.NODE_FOLDER / f"video{fake.indices[1]}"
+        if second_node == "absent":
+            node.unlink()
+            node.symlink_to("nowhere")  # which the fake can still unplug
+        else:
+            monkeypatch.setattr(fake.bus, "_is_forbidden", lambda path: path == node)
+        with opened(fake) as camera:
+            fake.corrupt_reads = 3
+            frames = [camera.grab(timeout_s=5) for _ in range(20)]
+        assert (len(frames), fake.corrupt_reads) == (20, 0)
+
+
 @pytest.mark.parametrize(
     ("traits", "error", "words"),
     [

@@ -3,6 +3,7 @@ import pytest
 
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.capture.sim.settings import SMALL
+from heatlight.imaging.writing import write_png
 from heatlight.storage.writer import SessionWriter
 from heatlight.workflows.decomposing.batch import decompose_stored
 from heatlight.workflows.decomposing.options import DecomposeOptions
@@ -38,6 +39,21 @@ def test_labels_and_results_fit_the_resized_images(day):
     assert item["edge_labels"].shape == item["seen"].shape == (90, 100)
     error = np.abs(item["albedo"] * item["shading"] - item["visible"]).mean()
     assert error < 0.1 * visible.mean()
+
+
+def test_a_resized_pixel_is_clipped_masked_or_unseen_if_any_part_of_it_is(day, tmp_path):
+    export_session(day, tmp_path)
+    speck, lattice = np.zeros((2, 120, 160), np.uint8)
+    speck[0, 0] = lattice[::4, ::4] = 255
+    write_png(tmp_path / "shot-00001/clipped.png", speck)
+    write_png(tmp_path / "shot-00001/seen.png", ~speck)
+    item = SessionDataset(tmp_path, size_px=(12, 9))[0]
+    assert np.flatnonzero(item["clipped"]).tolist() == np.flatnonzero(~item["seen"]).tolist() == [0]
+
+    data = SessionDataset(tmp_path, size_px=(40, 30))
+    assert data[0]["point_pair_labels"].any()
+    write_png(tmp_path / "shot-00001/ignored.png", lattice)
+    assert not data[0]["point_pair_labels"].any()
 
 
 def test_an_export_gives_the_same_items_as_its_session(day, tmp_path):

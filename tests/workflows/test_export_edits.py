@@ -176,6 +176,23 @@ def test_images_in_format_1_keep_their_names_and_edits(day, old):
     assert (edits_of(out), len(snapshot(out / "images"))) == ({f"1/{mask}": b"mine"}, 1)
 
 
+def test_an_image_whose_checksum_a_power_cut_lost_is_not_taken_for_an_edit(day, old):
+    export_session(day.path, out := old / "new", images=True)
+    index = json.loads((out / "export.json").read_text())
+    (out / "export.json").write_text(json.dumps(index | {"files_crc32": {}}))
+    assert export_session(day.path, out, images=True).edits_kept == []
+    assert json.loads((out / "export.json").read_text()) == index
+
+
+def test_an_interrupted_export_leaves_no_contact_sheet_of_a_rejected_shot(day, out):
+    assert (out / "contact_sheet.png").exists()
+    day.annotate(SECOND, rejected=True)
+    with pytest.raises(KeyboardInterrupt):
+        export_session(day.path, out, progress=stop)
+    assert not (out / SECOND).exists()
+    assert not list(out.glob("contact_sheet*"))
+
+
 def test_a_manifest_that_cannot_be_read_is_not_replaced(day, out):
     (out / "manifest.csv").write_bytes(text := "shot_id,place\nshot-00001,Café".encode("cp1252"))
     with pytest.raises(OutputError) as refusal:

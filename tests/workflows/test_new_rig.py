@@ -74,6 +74,13 @@ def test_it_never_overwrites(cli):
     assert "exists already" in outcome.stderr
 
 
+def test_a_file_that_appears_at_the_last_moment_is_not_overwritten(cli, monkeypatch):
+    Path("mine.toml").write_text("precious")
+    monkeypatch.setattr("os.path.lexists", lambda path: False)
+    outcome = cli("rig", "new", "mine", "--from", "sim")
+    assert (outcome.status, Path("mine.toml").read_text()) == (1, "precious")
+
+
 @pytest.mark.parametrize("arguments", [("mine", "--from", "nope"), ("",), ("rigs/",)])
 def test_wrong_usage_writes_nothing(cli, arguments):
     assert cli("rig", "new", *arguments).status == 2

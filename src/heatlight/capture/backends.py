@@ -149,9 +149,10 @@ class Transport(ABC):
 
     def family(self, band: Band) -> Family:
         """The connected camera's, told by a feature that only it has. Else the plain one."""
-        own = (f for f in FAMILIES if f.feature and self.call(self.describe, f.feature).exists)
-        plain = (f for f in FAMILIES if f.name == "genicam" and f.band == band)
-        family = next(own, None) or next(plain)
+        own = [f for f in FAMILIES if f.feature and self.call(self.describe, f.feature).exists]
+        named = [f for f in own if f.name == self.spec.family]
+        plain = [f for f in FAMILIES if f.name == "genicam" and f.band == band]
+        family = (named or own or plain)[0]
         if family.band != band or self.spec.family not in (family.name, "auto", "genicam"):
             raise errors.CameraError(
                 f"The {self.name} is a {family.band} camera of the {family.name} family. Check "

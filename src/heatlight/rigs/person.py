@@ -1,7 +1,7 @@
 """What a person does at the rig: cap the lens, show the board, switch the lamp."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from heatlight.capture.sim.simulator import Simulator
 
@@ -40,7 +40,10 @@ class Human:
 
     def ask(self, task: str) -> None:
         """Return once the task, a key of `INSTRUCTIONS`, is done."""
-        replace(self, say=self.confirm).prompt(task)
+        if self.simulator:
+            self.prompt(task)
+        else:
+            self.confirm(INSTRUCTIONS[task])
 
     def prompt(self, task: str) -> int | None:
         """Returns the host time in ns at which a simulated lamp was switched."""

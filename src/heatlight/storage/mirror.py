@@ -121,9 +121,8 @@ class Mirror:
         self.copy = None
 
     def _open(self) -> LockedSession:
-        if is_copy(
-            self._source.path, self._place.session_path
-        ):  # one that was moved keeps its mirror
+        # A session that was only moved keeps its mirror.
+        if is_copy(self._source.path, self._place.session_path):
             raise OutputError(
                 f"This session is a copy of {self._place.session_path}, whose mirror {self.path} "
                 "stays its own. Name another with --mirror, or give --no-mirror."

@@ -115,11 +115,10 @@ class SessionWriter:
         self.session = self._folder.session
         self._turn = threading.RLock()
         self._is_open = True
-        has_mirror = mirror or (self.session.path / layout.MIRROR).exists()
+        self._mirror: Mirror | None = None
         try:
-            self._mirror = (
-                Mirror(self._folder, mirror) if mirror is not False and has_mirror else None
-            )
+            if mirror is not False and (mirror or (self.session.path / layout.MIRROR).exists()):
+                self._mirror = Mirror(self._folder, mirror)
         except BaseException:
             self._folder.close(discard_if_unused=True)
             raise

@@ -63,6 +63,15 @@ def test_a_genicam_family_is_listed_named_in_a_rig_file_and_opened(attach, add_f
             assert camera.info.radiometry.kelvin_per_count == 0.25
 
 
+def test_a_named_family_is_used_though_the_camera_also_fits_another(attach, add_family):
+    device = Ax5()
+    device.nodes["AcmeScale"] = constant(0.25)
+    spec = attach(device).model_copy(update={"family": "acme"})
+    add_family(GENICAM_DRIVER, Family("acme", "thermal", "acme:Acme", "AcmeScale"))
+    with closing(open_camera("thermal", spec)) as camera:
+        assert camera.info.radiometry.kelvin_per_count == 0.25
+
+
 def test_a_usb_family_is_listed_named_in_a_rig_file_and_shoots(monkeypatch, add_family, tmp_path):
     add_family(USB_DRIVER, Family("acme", "thermal", "acme:Acme", usb_id=(1, 2)))
     with fake_lepton(monkeypatch, usb_id=(1, 2)), fake_webcam(monkeypatch):

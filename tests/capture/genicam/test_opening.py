@@ -21,6 +21,7 @@ from heatlight.errors import (
     CameraPermissionError,
     MissingDependencyError,
 )
+from tests.capture.genicam import fake_pyspin
 from tests.capture.genicam.fake_harvester import require_harvesters, viky_spec
 from tests.capture.genicam.fake_pyspin import on_pyspin
 from tests.capture.genicam.models import A70, Ax5, Blackfly
@@ -136,6 +137,18 @@ def test_ctrl_c_while_a_feature_is_being_written_is_not_swallowed(connect):
     device.advance = interrupt
     with pytest.raises(KeyboardInterrupt):
         camera.set_exposure(0.002)
+
+
+def test_ctrl_c_as_the_stream_starts_leaves_the_camera_as_it_was_found(monkeypatch, clock):
+    def begin_and_interrupt(camera):
+        begin(camera)
+        raise KeyboardInterrupt
+
+    begin, device = fake_pyspin.Camera.BeginAcquisition, Ax5()
+    monkeypatch.setattr(fake_pyspin.Camera, "BeginAcquisition", begin_and_interrupt)
+    with on_pyspin(monkeypatch, device) as spec, pytest.raises(KeyboardInterrupt):
+        open_camera("thermal", spec)
+    assert (device.streaming, device["NUCMode"]) == (False, "Automatic")
 
 
 FORGETFUL_SCRIPT = """

@@ -100,8 +100,9 @@ class Driver(ABC):
         features, found = self._features, self._transport.found
         self._timer = timer = FrameTimer(features, facts.get("frame_rate_hz"))
         settings = features.record([*_ALWAYS_RECORDED, *recorded])
-        self._start_stream()
+        # First, since a start that fails or is interrupted may leave the camera streaming.
         self._transport.held.callback(self._transport.call, self._transport.stop)
+        self._start_stream()
         for _ in range(_FRAMES_TO_JUDGE_CLOCK):
             self._drain()  # a queued frame has no known arrival time, so cannot set the clock
             first = self.grab(timeout_s=self.first_frame_s)

@@ -46,7 +46,8 @@ class VideoDevice(NamedTuple):
 
     @property
     def is_gone(self) -> bool:
-        return not all(node.exists() for node in self.nodes)
+        """A container may have only the file that captures."""
+        return bool(self.nodes) and not any(node.exists() for node in self.nodes)
 
     def matches(self, selector: int | str) -> bool:
         """A selector is an index, a device file, or a part of the model's name."""
@@ -88,9 +89,10 @@ class UvcTransport(Transport):
 
     def _open(self, handle: VideoDevice) -> None:
         """DirectShow needs one thread to open, read and release a device, so `_run` opens it."""
-        if not handle.is_gone and not all(os.access(n, os.R_OK | os.W_OK) for n in handle.nodes):
+        node = next(filter(Path.exists, handle.nodes), None)
+        if node and not os.access(node, os.R_OK | os.W_OK):
             raise errors.CameraPermissionError(
-                f"You may not open the {self.name} at {handle.nodes[0]}. "
+                f"You may not open the {self.name} at {node}. "
                 "Run `sudo usermod -aG video $USER`, then log out and in again."
             )
         self._device = handle
@@ -107,6 +109,7 @@ class UvcTransport(Transport):
         thread.start()
         # A read that is stuck releases the device by itself when it returns.
         self.held.callback(thread.join, CLOSE_TIMEOUT_S)
+        self.held.callback(self.stop)
 
     def stop(self) -> None:
         self._stopping.set()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tomlkit
 
-from heatlight.atomic import write_whole
+from heatlight.atomic import explained_write_errors
 from heatlight.capture.camera import FoundCamera, camera_title
 from heatlight.errors import OutputError, UsageError
 from heatlight.model.camera_spec import CameraSpec
@@ -62,6 +62,8 @@ def write_new_rig(name: str, *, preset: str | None = None) -> NewRig:
     if not Path(name).stem.strip(". ") or name.endswith(("/", os.sep)):
         raise UsageError(f"{name!r} is no name for a rig. Give one such as field-rig.")
     path = Path(name if name.lower().endswith(".toml") else f"{name}.toml")
+    if os.path.lexists(path):
+        raise OutputError(f"{path} exists already, and was left as it is. Choose another name.")
     if (preset := preset or (path.stem if path.stem in preset_names() else None)) is None:
         return _write_for_connected(path)
     if preset not in preset_names():
@@ -105,6 +107,11 @@ def _keys(spec: CameraSpec) -> list[str]:
 
 
 def _create(path: Path, text: str) -> None:
-    if os.path.lexists(path):
-        raise OutputError(f"{path} exists already, and was left as it is. Choose another name.")
-    write_whole(path, text)
+    with explained_write_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(exist_ok=False)
+        try:
+            path.write_text(text, encoding="utf-8")
+        except BaseException:
+            path.unlink()
+            raise

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from heatlight.imaging.reading import read_pixels
 from heatlight.model.arrays import (
     Box,
     FloatImage,
+    Mask,
     Pixels,
     Size,
     as_rgb,
@@ -73,7 +75,7 @@ class SessionDataset:
             raise InputError(f"The result of {shot_id} is another shot's. Decompose it again.")
         size_px = self._size_px or size_of(pair.visible)
         box = _middle(size_of(pair.visible), size_px)
-        pair, layers = resized_pair(cropped(pair, box), size_px), {}
+        pair, layers = _scaled(cropped(pair, box), size_px), {}
         if folder:
             result = read_result(folder)
             layers = {x: resized(getattr(result, x)[window_of(box)], size_px) for x in LAYERS}
@@ -137,6 +139,20 @@ def _middle(whole_px: Size, shape_px: Size) -> Box:
     """The largest centred box with the proportions of `shape_px`."""
     width, height = scaled_size(shape_px, np.divide(whole_px, shape_px).min())
     return (whole_px[0] - width) // 2, (whole_px[1] - height) // 2, width, height
+
+
+def _scaled(pair: AlignedPair, size_px: Size) -> AlignedPair:
+    """Stricter than for a solver: a pixel is unseen, clipped or masked if any part of it is."""
+
+    def touched(mask: Mask) -> Mask:
+        return resized(mask.astype(np.float32), size_px) > 0
+
+    return replace(
+        resized_pair(pair, size_px),
+        seen=None if pair.seen is None else ~touched(~pair.seen),
+        clipped=None if pair.clipped is None else touched(pair.clipped),
+        ignored=None if pair.ignored is None else touched(pair.ignored),
+    )
 
 
 def _channels_first(image: Pixels) -> FloatImage:

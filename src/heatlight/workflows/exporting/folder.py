@@ -47,6 +47,10 @@ class Index(BaseModel):
     card_sha256: str = ""  # format 1 only
 
 
+class _EditStaysError(Exception):
+    """Discards a file that was written to replace the user's."""
+
+
 def crc32(content: bytes) -> str:
     return f"{zlib.crc32(content):08x}"
 
@@ -92,20 +96,28 @@ class ExportFolder:
         (self.path / _JOURNAL_NAME).unlink(missing_ok=True)
 
     @contextmanager
-    def writing(self, name: str) -> Iterator[Path]:
-        """Yield a path to write, or for a shot a folder to fill. It then replaces `name`."""
+    def writing(self, name: str, *, edits_stay: bool = False) -> Iterator[Path]:
+        """Yield a path to write, or for a shot a folder to fill. It then replaces `name`.
+
+        `edits_stay` is for a file that is meant to be retouched: the user's version stays in use.
+        """
         target, is_shot = self.path / name, SHOT_ID.fullmatch(name)
         stage = partial(atomic.staged_directory, last=DESCRIPTION_NAME)
-        with stage(target) if is_shot else atomic.atomic_file(target) as path:
-            yield path
-            files = {f"{name}/{x.name}": x for x in path.iterdir()} if is_shot else {name: path}
-            written = {each: crc32(file.read_bytes()) for each, file in sorted(files.items())}
-            for each in filter(self.is_edited, written):
-                if self._checksum(each) != written[each]:
-                    self.set_aside(each)
-            with (self.path / _JOURNAL_NAME).open("a", encoding="utf-8") as journal:
-                print(json.dumps(written), file=journal)
-        self.index.files_crc32 |= written
+        try:
+            with stage(target) if is_shot else atomic.atomic_file(target) as path:
+                yield path
+                files = {f"{name}/{x.name}": x for x in path.iterdir()} if is_shot else {name: path}
+                written = {each: crc32(file.read_bytes()) for each, file in sorted(files.items())}
+                for each in filter(self.is_edited, written):
+                    if self._checksum(each) != written[each]:  # else only its checksum was lost
+                        if edits_stay:
+                            raise _EditStaysError
+                        self.set_aside(each)
+                with (self.path / _JOURNAL_NAME).open("a", encoding="utf-8") as journal:
+                    print(json.dumps(written), file=journal)
+            self.index.files_crc32 |= written
+        except _EditStaysError:
+            self.edits_kept.append(name)
 
     def remove(self, name: str) -> None:
         """Take a file out of the export, or a folder with all that it holds."""

@@ -74,12 +74,10 @@ class ImageExport:
         albedo = albedo / np.float32(max(percentiles(albedo, [99.5])[0], 1))
         name = self._reserve(self._file_name(prepared), prepared.checksum)
         image, mask = self._files_of(name)
-        if self._may_replace(image):
-            with self.folder.writing(image) as file:
-                self._save(file, PurePath(image).suffix, np.ascontiguousarray(albedo), prepared)
-        if self._may_replace(mask):
-            with self.folder.writing(mask) as file:
-                write_png(file, usable * np.uint8(255))
+        with self.folder.writing(image, edits_stay=True) as file:
+            self._save(file, PurePath(image).suffix, np.ascontiguousarray(albedo), prepared)
+        with self.folder.writing(mask, edits_stay=True) as file:
+            write_png(file, usable * np.uint8(255))
         self.withdraw(prepared.checksum, keeping=name)
         return name
 
@@ -112,12 +110,6 @@ class ImageExport:
             picture = Image.fromarray(srgb_preview(albedo, white=1))
             kind = "PNG" if suffix.lower() == ".png" else "JPEG"
             picture.save(file, kind, **_tags(prepared, self.privacy), quality=97, subsampling=0)
-
-    def _may_replace(self, name: str) -> bool:
-        """Images and masks are meant to be retouched, so the user's version stays in use."""
-        if is_edited := self.folder.is_edited(name):
-            self.folder.edits_kept.append(name)
-        return not is_edited
 
     def _files_of(self, name: str) -> tuple[str, str]:
         if self.layout == "realitycapture":
