@@ -11,6 +11,7 @@ import tifffile
 from heatlight import VideoOptions, decompose_video
 from heatlight.decompose.inputs import linear_levels
 from heatlight.decompose.metrics import si_mse
+from heatlight.errors import InputError
 from heatlight.imaging.writing import write_png
 from heatlight.storage.video_result import VIDEOS, latest_video, read_video_record
 from heatlight.workflows.video import writing
@@ -59,6 +60,18 @@ def test_a_container_s_own_late_start_is_no_offset(tmp_path):
     assert decompose_video(visible, thermal, tmp_path, VideoOptions(refine=False)).offset_s == 0
 
 
+def test_a_recording_that_shrinks_while_it_is_read_gives_no_result(tmp_path):
+    visible, thermal = short_videos(tmp_path, 4)
+
+    def shorten(stage, done, total):
+        if stage == "Reading t.mkv" and not done:
+            write_video(visible, (clip().visible(n / 30) for n in range(2)))
+
+    with pytest.raises(InputError, match="changed while"):
+        decompose_video(visible, thermal, tmp_path / "out", VideoOptions(refine=False), shorten)
+    assert not list((tmp_path / "out").glob("[!.]*"))
+
+
 def test_a_killed_run_resumes_to_the_same_bits(tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "PART_FRAMES", 6)
     videos, options, shown = short_videos(tmp_path, 19), VideoOptions(frames=True), []
@@ -73,7 +86,7 @@ def test_a_killed_run_resumes_to_the_same_bits(tmp_path, monkeypatch):
     assert not list((tmp_path / "resumed").glob("[!.]*"))
     for _ in range(2):  # and a finished one is not made again
         decompose_video(*videos, tmp_path / "resumed", options, watch)
-    assert shown[16:] == [*range(10, 20)]
+    assert shown[16:] == [*range(14, 20)]
     decompose_video(*videos, whole := tmp_path / "whole", options)
     files = [*whole.glob("*.mp4"), *whole.glob("frames/*")]
     assert len(files) == 3 + 3 * 19 + 1
@@ -84,18 +97,19 @@ def test_a_killed_run_resumes_to_the_same_bits(tmp_path, monkeypatch):
 
 
 def test_a_refused_stretch_is_marked_and_damage_is_told(cli, tmp_path):
-    visible, thermal = short_videos(tmp_path, 32, lambda number: 2 if 12 < number <= 20 else 1)
+    visible, thermal = short_videos(tmp_path, 44, lambda number: 2 if 18 < number <= 30 else 1)
     thermal.write_bytes(thermal.read_bytes()[: thermal.stat().st_size * 7 // 8])
     done = cli("decompose", visible, thermal, "--out", tmp_path, "--offset", 0, "--no-refine")
     record = read_video_record(tmp_path)
     stretches = [(each.first_frame, each.level) for each in record.stretches]
-    assert stretches[:3] == [(0, "good"), (9, "unusable"), (24, "good")]
-    assert (done.status, record.frames, record.quality.level) == (1, 32, "weak")
-    assert "From 0.30 to 0.80 s the pair is unusable" in done.stderr
-    assert "after frame 27" in done.stderr
+    assert stretches[:3] == [(0, "good"), (13, "unusable"), (36, "good")]
+    assert (done.status, record.frames, record.quality.level) == (1, 44, "weak")
+    assert "From 0.43 to 1.20 s the pair is unusable" in done.stderr
+    assert "after frame 38" in done.stderr
     corners = [frame[2, 2] for frame in read_video(tmp_path / "overview.mp4")[1]]
     is_red = np.abs(np.subtract(corners, (220, 0, 0))).max(axis=1) < 30
-    assert np.flatnonzero(is_red).tolist() == [*range(9, 24)]
+    # The later frames have lost their thermal ones, and may be refused too.
+    assert np.flatnonzero(is_red[:37]).tolist() == [*range(13, 36)]
 
 
 def test_a_clip_that_is_all_refused_needs_force_and_no_result_is_lost(cli, tmp_path):

@@ -132,6 +132,13 @@ def test_the_offset_is_found_from_the_motion_if_there_is_any(pan, offset_s):
     assert found_s == (pytest.approx(offset_s, abs=0.02) if pan else None)
 
 
+def test_the_offset_of_a_year_s_time_lapse_is_sought_only_at_its_start():
+    path = CameraPath()
+    for day, pixels in enumerate(COUNTS[:3]):
+        path.add(day * 180 * 86_400.0, thumbnail(pixels))
+    assert find_offset_s(path, path, 0.0) is None
+
+
 def test_joined_parts_have_the_given_times_and_colours_even_at_an_odd_size(tmp_path):
     parts, times_s = [tmp_path / "0.mp4", tmp_path / "1.mp4"], [0, 0.1, 0.15, 0.4, 0.41, 0.9, 1]
     for part in parts:

@@ -43,9 +43,9 @@ def test_a_pan_is_as_steady_as_its_photograph_and_multiplies_back_to_it(plain):
         assert frame.confidence.shape == photograph.shape[:2]
 
 
-def test_frames_are_as_near_the_truth_as_the_same_pairs_alone(plain):
+def test_frames_are_as_near_the_truth_as_the_same_pairs_alone():
     errors = []
-    for frame in plain[::10]:
+    for frame in list(decompose_frames(clip().pairs(46)))[::15]:
         pair = clip().visible(frame.time_s), clip().thermal(frame.time_s)
         alone, truth = split(*pair, method="direct", refine=False), clip().truth(frame.time_s)
         errors.append([si_mse(each.albedo, truth.albedo) for each in (frame, alone)])
@@ -56,7 +56,7 @@ def test_frames_are_as_near_the_truth_as_the_same_pairs_alone(plain):
 def test_a_shadow_that_leaves_no_cold_stays_in_the_shading(plain):
     shaded = clip(shadow=True, speed=0.6)
     found = albedos(shaded.pairs(31))
-    for number in range(15, 31):
+    for number in range(19, 31):  # until then it lies on ground that no key frame saw lit
         inside = shaded.shadow_at(number / 30) > 0.9
         was = log_ratio(shaded.truth(number / 30).shading, clip().truth(number / 30).shading)
         left = log_ratio(found[number], plain[number].albedo)
@@ -72,7 +72,7 @@ def test_a_walker_has_its_own_albedo_and_leaves_no_ghost(plain, colour, is_strip
         behind = (before > 0.9) & (cv2.dilate(now, np.ones((5, 5))) == 0)
         assert np.abs(log_ratio(found[number], plain[number].albedo))[behind].mean() < 0.1
         error = log_ratio(found[number], crossed.truth(number / 30).albedo)
-        assert np.abs(error[now == 1] - np.median(error)).mean() < 0.3
+        assert np.abs(error[now == 1] - np.median(error)).mean() < 0.2
 
 
 def test_the_shutter_automatic_gain_and_exposure_do_not_flash(plain):
@@ -92,10 +92,10 @@ def test_the_shutter_automatic_gain_and_exposure_do_not_flash(plain):
 
 
 def test_a_cut_starts_afresh(plain):
-    before, after = list(clip().pairs(9)), list(clip(2).pairs(5))
+    before, after = list(clip().pairs(13)), list(clip(2).pairs(5))
     found, alone = albedos([*before, *after]), albedos(after)
-    assert np.abs(log_ratio(found[8], plain[8].albedo)).mean() < 0.04
-    for cut, fresh in zip(found[9:], alone, strict=True):
+    assert np.abs(log_ratio(found[12], plain[12].albedo)).mean() < 0.04
+    for cut, fresh in zip(found[13:], alone, strict=True):
         assert log_ratio(cut, fresh).std() < 0.04
 
 
@@ -132,14 +132,14 @@ def test_an_endless_loop_that_reuses_its_arrays_is_read_only_a_little_ahead(plai
             yield visible, thermal, 5 + number / 30
 
     found = list(islice(decompose_frames(camera()), 3))
-    assert next(numbers) <= 12
+    assert next(numbers) <= 16
     assert found[2].time_s == 5 + 2 / 30
     np.testing.assert_array_equal(found[2].albedo, plain[2].albedo)
 
 
 def test_pairs_stay_paired_when_their_clock_stands_still():
-    found = albedos((*pair, 0.0) for pair in clip().pairs(9))
-    assert np.abs(log_ratio(found[8], albedos(clip().pairs(9))[8])).max() < 1e-6
+    found = albedos((*pair, 0.0) for pair in clip().pairs(13))
+    assert np.abs(log_ratio(found[12], albedos(clip().pairs(13))[12])).max() < 1e-6
 
 
 @pytest.mark.parametrize("shape", [(9, 11), (16, 300)])

@@ -13,7 +13,7 @@ from heatlight.model.arrays import ByteImage, FloatImage, Mask, Pixels, Points, 
 
 _THUMBNAIL_PX = (128, 96)
 _REPEAT_SHARE = 0.004  # of a frame's spread: a mean change under this is a codec's, not a scene's
-_STEP_S, _WINDOW_S, _REACH_S = 0.005, 0.12, 10.0
+_STEP_S, _WINDOW_S, _REACH_S, _LONGEST_S = 0.005, 0.12, 10.0, 120.0
 _LEAST_SWAY = 0.01  # picture widths a second: less is the flow's own error
 _LEAST_CORRELATION = 0.85
 _SHIFT_SIDE_PX, _SHIFT_REACH = 320, 0.06
@@ -67,9 +67,10 @@ def find_offset_s(visible: CameraPath, thermal: CameraPath, guess_s: float) -> f
 
     At constant velocity a delay is only a shift of the picture, which alignment undoes.
     """
-    times_s = [
-        np.arange(path.points[0][0] + _WINDOW_S, path.points[-1][0] - _WINDOW_S, _STEP_S)
-        for path in (visible, thermal)
+    spans_s = ((path.points[0][0], path.points[-1][0]) for path in (visible, thermal))
+    times_s = [  # a time-lapse can last for days
+        np.arange(start_s + _WINDOW_S, min(end_s, start_s + _LONGEST_S) - _WINDOW_S, _STEP_S)
+        for start_s, end_s in spans_s
     ]
     shortest = min(map(len, times_s))
     if shortest * _STEP_S < 4 * _WINDOW_S:

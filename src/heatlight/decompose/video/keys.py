@@ -152,13 +152,17 @@ def layers_from(
 
     Each pixel follows the key frame that shows it better, as one before or behind a walker does.
     """
+    keys = [(k, match, near * (match.likeness > _CUT_LIKENESS) + 1e-4) for k, match, near in keys]
+    colours = np.add.reduce([nearness * key.colours for key, _, nearness in keys])
+    bins = _colour_bins(view)
+    # A plain walker can look like a shadow, but on key frames most of its colour was new.
+    is_new = np.clip(3 * colours[:, 4] / colours[:, 5] - 1, 0, 1).take(bins)
     weights, lost = [], np.ones(view.texture.shape, np.float32)
     for _, match, nearness in keys:
         change, other = grey(np.abs(match.change)), 1 - match.same
-        lost *= other * np.minimum(grow(change, 1) / _NEW_SHADOW, 1)
+        lost *= np.maximum(other, is_new) * np.minimum(grow(change, 1) / _NEW_SHADOW, 1)
         unlike = cv2.blur(change, (5, 5)) + 0.3 * other + 0.03
-        weight = nearness * (match.likeness > _CUT_LIKENESS) + 1e-4
-        weights.append(weight / (unlike * unlike * unlike))
+        weights.append(nearness / (unlike * unlike * unlike))
     shares = [weights[0] / sum(weights), resized(weights[0] / sum(weights), size_of(visible))]
 
     def blended(images: list[FloatImage]) -> FloatImage:
@@ -178,10 +182,7 @@ def layers_from(
     )
     shading = relit_shading(np.log(visible + view.floor), albedo, shading, light)
     if lost.mean() > _LEAST_LOST:
-        colours = np.add.reduce([nearness * key.colours for key, _, nearness in keys])
-        guess = (colours[:, :3] / colours[:, 3:]).take(_colour_bins(view), axis=0) + math.log(
-            view.floor
-        )
+        guess = (colours[:, :3] / colours[:, 3:4] + math.log(view.floor)).take(bins, axis=0)
         guess, lost = (resized(image, size_of(visible)) for image in (guess, lost))
         shading = cv2.blendLinear(guess, shading, lost, 1 - lost)
     return _layers(visible, shading, confidence, thermal)
@@ -248,17 +249,17 @@ def _remembering(new: Key, photograph: FloatImage, chosen: _Pass, last: Key, mat
 
 
 def _shading_by_colour(key: Key) -> FloatImage:
-    """(bins, 4): for each colour its weighted shading, and the weight, of the newest surfaces most.
+    """(bins, 6): each colour's weighted shading and weight, and its new pixels and all of them.
 
-    The flow loses a quick walker, who is new on every key frame, but has the same colours between.
+    The newest surfaces weigh most. The flow loses a quick walker, who is new on every key frame,
+    but has the same colours between.
     """
     weight, bins = (1 / np.maximum(key.weight, 1) ** 4).ravel(), _colour_bins(key.view).ravel()
     shading = resized(key.shading, size_of(key.weight)).reshape(-1, 3) - math.log(key.view.floor)
-    sums = np.stack(
-        [np.bincount(bins, weight * x, _BINS**3) for x in (*shading.T, 1)], 1, dtype="f"
-    )
-    smooth = ndimage.gaussian_filter(sums.reshape(*[_BINS] * 3, 4), (0.6, 0.6, 0.6, 0))
-    return smooth.reshape(-1, 4) + 1e-4 * sums.mean(axis=0)
+    columns = (*shading.T * weight, weight, key.weight.ravel() < _SETTLED_WEIGHT, None)
+    sums = np.stack([np.bincount(bins, x, _BINS**3) for x in columns], 1, dtype="f")
+    smooth = ndimage.gaussian_filter(sums.reshape(*[_BINS] * 3, -1), (0.6, 0.6, 0.6, 0))
+    return smooth.reshape(sums.shape) + 1e-4 * sums.mean(axis=0)
 
 
 def _colour_bins(view: View) -> Pixels:

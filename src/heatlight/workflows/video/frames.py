@@ -23,12 +23,14 @@ from heatlight.decompose.video.motion import Match, View
 from heatlight.errors import InputError
 from heatlight.imaging.develop import develop_visible
 from heatlight.imaging.footage import TimedImage
+from heatlight.imaging.quick_look import develop_quickly
 from heatlight.imaging.reading import array_file
 from heatlight.model.arrays import FloatImage, Mask, size_of
 from heatlight.model.calibration import Calibration
 from heatlight.model.camera_info import ReadingOptions
 from heatlight.model.decomposition import Verdict
 from heatlight.model.pair import AlignedPair
+from heatlight.model.shot import Take
 from heatlight.workflows.video.watching import (
     FRESH_S,
     Births,
@@ -39,6 +41,7 @@ from heatlight.workflows.video.watching import (
 )
 
 _MOST_WAITING = 3  # frames that a key frame waits for a fresh thermal picture
+_VIEW_PX = 1024  # a longer frame is shrunk before it is developed for matching
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -52,9 +55,7 @@ class VideoFrame:
 
 class _Frame(NamedTuple):
     number: int
-    moment: Moment
-    visible: FloatImage
-    clipped: Mask
+    moment: Moment  # as stored, since floats would take four times the memory while they wait
     view: View
     match: Match | None  # with the key frame before it
 
@@ -71,13 +72,12 @@ class Group(NamedTuple):
     def layers(self, index: int) -> Layers:
         """Of one of its frames. They do not depend on each other."""
         frame, share = self.frames[index], (index + 1) / len(self.frames)
-        if share == 1:
-            return layers_of(frame.visible, self.key)
-        assert self.before
-        assert frame.match
+        visible, _ = _developed(frame.moment)
+        if not (share < 1 and self.before and frame.match):
+            return layers_of(visible, self.key)
         ahead = Match.of(frame.view, self.key.view)
         keys = [(self.before, frame.match, 1 - share), (self.key, ahead, share)]
-        return layers_from(frame.visible, frame.view, keys)
+        return layers_from(visible, frame.view, keys)
 
 
 def decompose_frames(
@@ -140,10 +140,9 @@ def groups(
 
     def closed() -> Group:
         frame = waiting[-1]
-        nothing = np.zeros(frame.clipped.shape, np.float32)
-        alone = AlignedPair(
-            visible=frame.visible, thermal=nothing, seen=nothing > 0, clipped=frame.clipped
-        )
+        visible, clipped = _developed(frame.moment)
+        nothing = np.zeros(clipped.shape, np.float32)
+        alone = AlignedPair(visible=visible, thermal=nothing, seen=nothing > 0, clipped=clipped)
         was_usable = watcher.known.usable_s is not None
         pair, verdict = watcher.pair(frame.number, frame.moment, alone)
         is_trusted = pair is not alone and verdict.level != "unusable"
@@ -163,18 +162,24 @@ def groups(
             if number == watcher.known.aligned_frame:
                 watcher.align(number, moment)
             continue
-        take, camera = moment.visible.read("visible")
-        visible, clipped = develop_visible([take], camera)
-        if take.pixels_dn.dtype.kind == "f":
-            np.nan_to_num(visible, copy=False, posinf=0)
-        if key and key.albedo.shape != visible.shape:
+        if key and size_of(key.albedo) != size_of(moment.visible.stored.pixels_dn):
             raise InputError(f"Frame {number} has another size than the last. Resize it.")
-        view = View.of(visible)
+        view = View.of(_developed(moment, _VIEW_PX)[0])
         match = Match.of(view, key.view) if key else None
-        waiting.append(_Frame(number, moment, visible, clipped, view, match))
+        waiting.append(_Frame(number, moment, view, match))
         due = KEY_INTERVAL + (_MOST_WAITING if moment.age_s > FRESH_S else 0)
         if not match or match.likeness < LEAST_LIKENESS or len(waiting) >= due:
             yield (group := closed())
             key, waiting = group.key, []
     if waiting:
         yield closed()
+
+
+def _developed(moment: Moment, side_px: int | None = None) -> tuple[FloatImage, Mask]:
+    """The linear photograph, and where it clipped. Given a longest side, it is a quick one."""
+    take, camera = moment.visible.read("visible")
+    if take.pixels_dn.dtype.kind == "f":
+        take = Take(np.nan_to_num(take.pixels_dn, posinf=0))
+    if side_px:
+        return develop_quickly(take.pixels_dn, camera, side_px)
+    return develop_visible([take], camera)

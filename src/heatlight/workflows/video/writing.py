@@ -1,5 +1,6 @@
 """Writing a video's result in parts, so that a killed run loses only the last few seconds."""
 
+import math
 import os
 import shutil
 import time
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
-from itertools import chain, count
+from itertools import count
 from pathlib import Path
 from typing import TypeVar
 from zipfile import BadZipFile
@@ -26,7 +27,7 @@ from heatlight.errors import InputError, OutputError, UnusablePairError, explain
 from heatlight.imaging.mp4 import join_parts, part_writer
 from heatlight.imaging.quick_look import quick_srgb, shrink_quickly
 from heatlight.imaging.writing import write_tiff
-from heatlight.model.arrays import ByteImage, FloatImage, Points, size_of
+from heatlight.model.arrays import ByteImage, Points, size_of
 from heatlight.model.decomposition import Verdict
 from heatlight.model.progress import Progress
 from heatlight.storage.result import LAYERS, RECORD_NAME
@@ -50,7 +51,7 @@ _LOCK = ".video.lock"
 _HEADROOM = 1.4  # of shading.mp4, over full light
 _PANEL_PX = (320, 640)  # half of the picture, within these
 _PRESETS = ("superfast", "superfast", "ultrafast")  # x264's, for each of `VIDEOS`
-_MOST_THREADS = 6  # each holds a frame's layers
+_MOST_DRAWN_PX = 17_000_000  # by all threads at once, each of which holds a dozen images
 _MARK_RGB, _MARK_PX = (220, 0, 0), 8
 _Item = TypeVar("_Item")
 
@@ -101,11 +102,9 @@ def write_video(
         stream = groups(moments, options, state.watched, white=white, key=key, done=state.done)
         # A thread makes the next key frame while this one fills in the frames before the last.
         with closing(one_ahead(stream)) as coming:
-            for first in coming:
-                state = _write_part(work, state, chain([first], coming), times_s, options, progress)
+            while state.done < record.frames:
+                state = _write_part(work, state, coming, times_s, options, progress)
         record = state.record
-        if state.done < record.frames:
-            raise InputError("The recording changed while it was read. Run the command again.")
         levels = {stretch.level for stretch in record.stretches}
         reasons = tuple({each.level: each.reasons for each in reversed(record.stretches)}.values())
         quality = Verdict(
@@ -145,17 +144,18 @@ def _write_part(
     progress: Progress,
 ) -> _Checkpoint:
     """Encode a few seconds, put them on the disk, and then say so in the checkpoint."""
-    stretches = list(state.record.stretches)
+    stretches, total = list(state.record.stretches), state.record.frames
+    threads = min(cv2.getNumThreads(), _MOST_DRAWN_PX // math.prod(state.record.size_px))
 
     def draw(group: Group, white: float, index: int) -> list[ByteImage]:
         frame, layers = group.frames[index], group.layers(index)
         for name in LAYERS if options.frames else ():
             with atomic_file(work / "result" / frame_name(name, frame.number)) as path:
-                write_tiff(path, resized(getattr(layers, name), size_of(frame.visible)))
-        return _pictures(frame.visible, layers, white, group.verdicts[index])
+                write_tiff(path, resized(getattr(layers, name), size_of(layers.albedo)))
+        return _pictures(layers, white, group.verdicts[index])
 
     with ExitStack() as stack:
-        pool = stack.enter_context(ThreadPoolExecutor(min(cv2.getNumThreads() or 1, _MOST_THREADS)))
+        pool = stack.enter_context(ThreadPoolExecutor(threads or 1))
         paths = (stack.enter_context(atomic_file(work / f"{x}-{state.parts}.mp4")) for x in VIDEOS)
         writers = [
             stack.enter_context(part_writer(*each)) for each in zip(paths, _PRESETS, strict=True)
@@ -166,10 +166,12 @@ def _write_part(
             for frame, verdict, pictures in zip(group.frames, group.verdicts, drawn, strict=True):
                 for write, picture in zip(writers, pictures, strict=True):
                     write(picture)
-                progress("Decomposing", frame.number + 1, state.record.frames)
+                progress("Decomposing", frame.number + 1, total)
                 _extend(stretches, frame.number, verdict, times_s)
-            if frame.number + 1 - state.done >= PART_FRAMES:
+            if frame.number + 1 >= min(state.done + PART_FRAMES, total):
                 break
+        else:
+            raise InputError("The recording changed while it was read. Run the command again.")
     record = state.record.model_copy(update={"stretches": tuple(stretches), "shading_white": white})
     state = _Checkpoint(record=record, watched=group.watched, parts=state.parts + 1)
     with atomic_file(work / "checkpoint.npz") as path, path.open("wb") as file:
@@ -203,19 +205,19 @@ def _resumed(work: Path, record: VideoRecord) -> tuple[_Checkpoint, Key | None]:
     return _Checkpoint(record=record), None
 
 
-def _pictures(
-    visible: FloatImage, layers: Layers, white: float, verdict: Verdict
-) -> list[ByteImage]:
+def _pictures(layers: Layers, white: float, verdict: Verdict) -> list[ByteImage]:
     """One for each of `VIDEOS`. No level depends on the frame, or it would flicker."""
     albedo, shading = quick_srgb(layers.albedo, white=1), quick_srgb(layers.shading, white=white)
-    side_px = int(np.clip(max(visible.shape) // 2, *_PANEL_PX))
-    photograph = quick_srgb(shrink_quickly(visible, side_px), white=white / _HEADROOM)
+    side_px = int(np.clip(max(albedo.shape) // 2, *_PANEL_PX))
+    visible = shrink_quickly(layers.albedo * layers.shading, side_px)
+    photograph = quick_srgb(visible, white=white / _HEADROOM)
+    edges = cv2.subtract(photograph, cv2.blur(photograph, (5, 5)), dtype=cv2.CV_16S)
     levels = np.clip(np.nan_to_num(128 + 90 * layers.thermal), 0, 255).astype(np.uint8)
     thermal = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
     thermal[np.isnan(layers.thermal)] = 128
     panels = {
         "Photograph": photograph,
-        "Thermal, aligned": resized(thermal, size_of(photograph)),
+        "Thermal overlay": cv2.add(resized(thermal, size_of(edges)), edges, dtype=cv2.CV_8U),
         f"Albedo ({verdict.level} pair)": shrink_quickly(albedo, side_px).copy(),
         "Shading": shrink_quickly(shading, side_px).copy(),
     }
