@@ -99,6 +99,13 @@ def test_a_cut_starts_afresh(plain):
         assert log_ratio(cut, fresh).std() < 0.04
 
 
+def test_a_cut_that_a_slow_thermal_camera_shows_late_is_refused_only_until_then():
+    pairs = [*clip().pairs(4), *clip(2).pairs(6)]
+    pairs[4:6] = [(visible, pairs[3][1]) for visible, _ in pairs[4:6]]
+    levels = [frame.verdict.level for frame in decompose_frames(pairs, refine=False)]
+    assert [n for n, level in enumerate(levels) if level != "good"] == [4, 5]
+
+
 def test_a_black_start_does_not_set_the_scale(plain):
     visible, thermal = next(clip().pairs(1))
     _, found = decompose_frames([(0 * visible, thermal), (visible, thermal)])

@@ -151,8 +151,9 @@ def layers_from(
     """Any frame's layers, from one or two key frames, each with its match and its nearness.
 
     Each pixel follows the key frame that shows it better, as one before or behind a walker does.
+    One of them may lie across a cut.
     """
-    keys = [(k, match, near * (match.likeness > _CUT_LIKENESS) + 1e-4) for k, match, near in keys]
+    keys = [each for each in keys if each[1].likeness > _CUT_LIKENESS]
     colours = np.add.reduce([nearness * key.colours for key, _, nearness in keys])
     bins = _colour_bins(view)
     # A plain walker can look like a shadow, but on key frames most of its colour was new.

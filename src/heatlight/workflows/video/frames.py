@@ -41,6 +41,7 @@ from heatlight.workflows.video.watching import (
 )
 
 _MOST_WAITING = 3  # frames that a key frame waits for a fresh thermal picture
+_WORST_FIRST = ("unusable", "weak", "good")
 _VIEW_PX = 1024  # a longer frame is shrunk before it is developed for matching
 
 
@@ -151,10 +152,11 @@ def groups(
         new = next_key(
             last, pair, frame.view, frame.match, is_trusted=is_trusted, white=white, run=run
         )
-        both = watcher.known.last_verdict or verdict, verdict
-        worse = min(both, key=lambda each: ("unusable", "weak", "good").index(each.level))
+        between = watcher.known.last_verdict or verdict
+        if new.number:  # else the frames before it owe it nothing, as at a cut
+            between = min(between, verdict, key=lambda each: _WORST_FIRST.index(each.level))
         watcher.known.last_verdict = verdict
-        verdicts = [worse] * (len(waiting) - 1) + [verdict]
+        verdicts = [between] * (len(waiting) - 1) + [verdict]
         return Group(waiting, key, new, verdicts, replace(watcher.known))
 
     for number, moment in enumerate(moments):
@@ -167,7 +169,9 @@ def groups(
         view = View.of(_developed(moment, _VIEW_PX)[0])
         match = Match.of(view, key.view) if key else None
         waiting.append(_Frame(number, moment, view, match))
-        due = KEY_INTERVAL + (_MOST_WAITING if moment.age_s > FRESH_S else 0)
+        # A slow thermal camera shows a cut late, so a refusal there is soon tried again.
+        is_false_start = key and not (key.number or key.is_trusted)
+        due = (1 if is_false_start else KEY_INTERVAL) + _MOST_WAITING * (moment.age_s > FRESH_S)
         if not match or match.likeness < LEAST_LIKENESS or len(waiting) >= due:
             yield (group := closed())
             key, waiting = group.key, []
