@@ -1,7 +1,7 @@
 """Key frames, whose model passes are averaged along the optical flow, and those between."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -164,22 +164,17 @@ def layers_from(
         lost *= np.maximum(other, is_new) * np.minimum(grow(change, 1) / _NEW_SHADOW, 1)
         unlike = cv2.blur(change, (5, 5)) + 0.3 * other + 0.03
         weights.append(nearness / (unlike * unlike * unlike))
-    shares = [weights[0] / sum(weights), resized(weights[0] / sum(weights), size_of(visible))]
 
-    def blended(images: list[FloatImage]) -> FloatImage:
-        share = shares[size_of(images[0]) != size_of(shares[0])]
-        return cv2.blendLinear(*images, share, 1 - share) if images[1:] else images[0]
+    def blended(carried: Iterable[list[FloatImage]]) -> list[FloatImage]:
+        first, *others = carried
+        if not others:
+            return first
+        share = resized(weights[0] / sum(weights), size_of(first[0]))
+        return [cv2.blendLinear(*x, share, 1 - share) for x in zip(first, *others, strict=True)]
 
-    carried = (
-        (
-            *match.warped(key.albedo, key.shading),
-            *match.warped(key.confidence, key.thermal),
-            match.light,
-        )
-        for key, match, _ in keys
-    )
-    albedo, shading, confidence, thermal, light = (
-        blended(list(x)) for x in zip(*carried, strict=True)
+    albedo, shading = blended(match.warped(key.albedo, key.shading) for key, match, _ in keys)
+    confidence, thermal, light = blended(
+        [*match.warped(key.confidence, key.thermal), match.light] for key, match, _ in keys
     )
     shading = relit_shading(np.log(visible + view.floor), albedo, shading, light)
     if lost.mean() > _LEAST_LOST:

@@ -58,9 +58,8 @@ def decompose_video(
         first = numbered_footage(paths[0], [pair.visible for pair in pairs], reading.copy())
         second = numbered_footage(paths[0], [pair.thermal for pair in pairs], reading.copy())
     else:
-        raise InputError(
-            f"{paths[0]} is one recording. Give two: VISIBLE THERMAL.", code="not_a_pair"
-        )
+        message = f"{paths[0]} is one recording. Give two: VISIBLE THERMAL."
+        raise InputError(message, code="not_a_pair")
     key = video_key(options, reading)
     return decompose_footage(first, second, Path(out), key, options, progress)
 
@@ -68,12 +67,8 @@ def decompose_video(
 def video_key(options: VideoOptions, reading: ReadingOptions) -> str:
     """A folder name that changes with every setting that changes the result."""
     calibration = options.read_calibration()
-    parts = [
-        _settings(options),
-        reading,
-        __version__,
-        calibration and calibration.model_dump_json(),
-    ]
+    geometry = calibration and calibration.model_dump_json()
+    parts = [_settings(options), reading, __version__, geometry]
     return "video-" + hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
 
 
@@ -148,10 +143,8 @@ class _Survey:
         for point in self.path.points:
             point[0] /= self.rate
         if not fps:
-            message = (
-                f"{name} has no times, so {usual:.3g} frames a second were assumed ({option})."
-            )
-            concerns.append(Concern("assumed_rate", message))
+            assumed = f"{usual:.3g} frames a second were assumed ({option})"
+            concerns.append(Concern("assumed_rate", f"{name} has no times, so {assumed}."))
 
     def frames(self, start_s: float) -> Iterator[TimedImage]:
         """The same frames again, the first at this time."""

@@ -25,9 +25,9 @@ from heatlight.imaging.develop import develop_visible
 from heatlight.imaging.footage import TimedImage
 from heatlight.imaging.quick_look import develop_quickly
 from heatlight.imaging.reading import array_file
-from heatlight.model.arrays import FloatImage, Mask, size_of
+from heatlight.model.arrays import FloatImage, size_of
 from heatlight.model.calibration import Calibration
-from heatlight.model.camera_info import ReadingOptions
+from heatlight.model.camera_info import CameraInfo, ReadingOptions
 from heatlight.model.decomposition import Verdict
 from heatlight.model.pair import AlignedPair
 from heatlight.model.shot import Take
@@ -56,7 +56,9 @@ class VideoFrame:
 
 class _Frame(NamedTuple):
     number: int
-    moment: Moment  # as stored, since floats would take four times the memory while they wait
+    moment: Moment
+    take: Take  # not developed yet, since floats would take four times the memory while they wait
+    camera: CameraInfo
     view: View
     match: Match | None  # with the key frame before it
 
@@ -73,7 +75,7 @@ class Group(NamedTuple):
     def layers(self, index: int) -> Layers:
         """Of one of its frames. They do not depend on each other."""
         frame, share = self.frames[index], (index + 1) / len(self.frames)
-        visible, _ = _developed(frame.moment)
+        visible, _ = develop_visible([frame.take], frame.camera)
         if not (share < 1 and self.before and frame.match):
             return layers_of(visible, self.key)
         ahead = Match.of(frame.view, self.key.view)
@@ -141,7 +143,7 @@ def groups(
 
     def closed() -> Group:
         frame = waiting[-1]
-        visible, clipped = _developed(frame.moment)
+        visible, clipped = develop_visible([frame.take], frame.camera)
         nothing = np.zeros(clipped.shape, np.float32)
         alone = AlignedPair(visible=visible, thermal=nothing, seen=nothing > 0, clipped=clipped)
         was_usable = watcher.known.usable_s is not None
@@ -164,11 +166,14 @@ def groups(
             if number == watcher.known.aligned_frame:
                 watcher.align(number, moment)
             continue
-        if key and size_of(key.albedo) != size_of(moment.visible.stored.pixels_dn):
+        take, camera = moment.visible.read("visible")
+        if take.pixels_dn.dtype.kind == "f":
+            take = Take(np.nan_to_num(take.pixels_dn, posinf=0))
+        if key and size_of(key.albedo) != size_of(take.pixels_dn):
             raise InputError(f"Frame {number} has another size than the last. Resize it.")
-        view = View.of(_developed(moment, _VIEW_PX)[0])
+        view = View.of(develop_quickly(take.pixels_dn, camera, _VIEW_PX)[0])
         match = Match.of(view, key.view) if key else None
-        waiting.append(_Frame(number, moment, view, match))
+        waiting.append(_Frame(number, moment, take, camera, view, match))
         # A slow thermal camera shows a cut late, so a refusal there is soon tried again.
         is_false_start = key and not (key.number or key.is_trusted)
         due = (1 if is_false_start else KEY_INTERVAL) + _MOST_WAITING * (moment.age_s > FRESH_S)
@@ -177,13 +182,3 @@ def groups(
             key, waiting = group.key, []
     if waiting:
         yield closed()
-
-
-def _developed(moment: Moment, side_px: int | None = None) -> tuple[FloatImage, Mask]:
-    """The linear photograph, and where it clipped. Given a longest side, it is a quick one."""
-    take, camera = moment.visible.read("visible")
-    if take.pixels_dn.dtype.kind == "f":
-        take = Take(np.nan_to_num(take.pixels_dn, posinf=0))
-    if side_px:
-        return develop_quickly(take.pixels_dn, camera, side_px)
-    return develop_visible([take], camera)

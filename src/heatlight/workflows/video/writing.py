@@ -74,11 +74,8 @@ def check_destination(out: Path, inputs: list[Path], options: VideoOptions) -> N
     for path in filter(Path.exists, (out / name for name in sorted(ours | wanted))):
         is_input = any(source.resolve().is_relative_to(path.resolve()) for source in inputs)
         if is_input or path.name not in ours:
-            raise OutputError(
-                f"A result would replace {path}, which is an input or no video's result. "
-                "Choose another --out.",
-                code="in_the_way",
-            )
+            problem = f"A result would replace {path}, which is an input or no video's result."
+            raise OutputError(f"{problem} Choose another --out.", code="in_the_way")
 
 
 @explained_memory_errors()
@@ -107,9 +104,8 @@ def write_video(
         record = state.record
         levels = {stretch.level for stretch in record.stretches}
         reasons = tuple({each.level: each.reasons for each in reversed(record.stretches)}.values())
-        quality = Verdict(
-            level=min(levels) if len(levels) == 1 else "weak", reasons=sum(reasons, ())
-        )
+        level = min(levels) if len(levels) == 1 else "weak"
+        quality = Verdict(level=level, reasons=sum(reasons, ()))
         if quality.level == "unusable" and not options.force:
             raise UnusablePairError(" ".join(quality.reasons), code="unusable_pair")
         for name in VIDEOS:
