@@ -73,7 +73,7 @@ def _surface(shape: tuple[int, int], material: np.void, bank: NDArray, chance: C
         texels = bank[texture, : SIDE_PX**2].reshape(SIDE_PX, SIDE_PX, 4)
         angle = chance.uniform(0, 360) if chance.happens(0.4) else chance.normal(0, 4)
         matrix = cv2.getRotationMatrix2D(chance.uniform(0, SIDE_PX, 2).tolist(), angle, zoom)
-        matrix[1] *= chance.uniform(0.5, 1)  # seen at a slant
+        matrix[1] *= chance.uniform(0.35, 1)  # seen at a slant
         return cv2.warpAffine(texels, matrix, shape[::-1], borderMode=cv2.BORDER_WRAP) / _BYTE
 
     paints, log_gain = material["paints"][:, :3], np.zeros(shape, np.float32)
@@ -82,6 +82,8 @@ def _surface(shape: tuple[int, int], material: np.void, bank: NDArray, chance: C
         cover = laid(material["pattern"], chance.scale(0.6, 3))
         albedo = albedo + cv2.transform(cover, np.c_[(paints[1:] - paints[0]).T, np.zeros(3)])
         log_gain += 6 * (cover[..., 3] - 0.5)
+    if chance.happens(0.3):  # old stone has deep, dark joints
+        albedo = paints[0] * (albedo / paints[0]).clip(0.1, 1.5) ** np.float32(chance.uniform(1, 2))
     tinge = np.zeros(shape, np.float32)
     for name, zoom in (("fine", chance.scale(0.7, 2)), ("coarse", chance.scale(2.5, 7))):
         grain = laid(material["grain"], zoom) - 0.5

@@ -102,7 +102,8 @@ class BackgroundDecomposer:
         except CancelledError:
             pass
         except Exception as error:  # even a bug must show
-            self.failures[job.shot_id] = job.problem = str(error)
+            problem = str(error) if isinstance(error, HeatlightError) else f"A bug: {error!r}"
+            self.failures[job.shot_id] = job.problem = problem
             job.state = "failed"
 
 

@@ -8,7 +8,14 @@ from pathlib import Path
 
 from typing_extensions import Unpack
 
-from heatlight.errors import HeatlightError, InputError, OutputError, SessionError, UsageError
+from heatlight.errors import (
+    HeatlightError,
+    InputError,
+    OutputError,
+    SessionError,
+    UnusablePairError,
+    UsageError,
+)
 from heatlight.imaging.pairing.by_name import Unmatched, match_folders
 from heatlight.imaging.pairing.shot_files import find_shot_files
 from heatlight.model.camera_info import ReadingOptions
@@ -277,7 +284,7 @@ def _make_latest(
     for name in sorted(keys, key=layout.number_of):
         member = BatchJob.for_shot(freshness, name, keys[name])
         if keys[name] == key:  # with other settings it cannot be made here, and stays outdated
-            with suppress(HeatlightError):
+            with suppress(InputError, OutputError, SessionError, UnusablePairError):
                 member.run(options, progress)
         if member.finished(force=True):
             members.append(member)
