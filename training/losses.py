@@ -126,15 +126,17 @@ def _pair_losses(
         # pairs of one kind, such as one car on a road, each of those counts for more.
         importance, kinds = at_pairs(weight, pairs).prod(2), torch.cat([one_material, one_light], 1)
         clear = importance * (2 * contrast).tanh().square() * kinds
-        clear = clear / (clear.mean(2, keepdim=True) + 0.01).sqrt()
-        importance = 0.3 * importance + 1.5 * clear.sum(1, keepdim=True)
+        shadow, paint = (1.5 * clear / (clear.mean(2, keepdim=True) + 0.01).sqrt()).split(1, 1)
+        importance = 0.3 * importance + shadow + paint
         orders = 1 + (layers > 1).long() - (layers < -1).long()
     labelled = slice(pairs.shape[2] // 3)
     logits = model.order_logits(found, pairs[..., labelled]).permute(0, 3, 2, 1)
     labels = functional.cross_entropy(logits, orders[..., labelled], reduction="none")
-    miss = _across(box_blur(error), pairs).abs()
+    miss = _across(box_blur(error), pairs)
+    # On real scenes it hedges more than on these, so going half way costs more than going too far.
+    charge = importance + miss.sign() * (0.2 * paint - 0.55 * shadow)
     return {
-        "pairs": 3.6 * (_tempered(miss, 0.4) * importance).mean(),
+        "pairs": 3.6 * (_tempered(miss.abs(), 0.4) * charge).mean(),
         "cast": 2.0 * (_across(cast, pairs).abs() * importance).mean(),
         "labels": 0.26 * (labels * importance[..., labelled]).mean(),
     }

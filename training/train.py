@@ -27,7 +27,7 @@ _ADAM_SHARE = 0.17  # of the learning rate, which is Muon's
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.6  # over this last share of the steps, the learning rate falls to nothing
 # The result is the mean over this last share of the rounds. On real scenes, single ones scatter.
-_AVERAGED_SHARE = 0.3
+_AVERAGED_SHARE = 0.1
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ class DdipSettings:
     learning_rate: float = 0.012
     reconstruction_weight: float = 3.0
     edge_weight: float = 1.0
-    ordinal_weight: float = 0.6
+    ordinal_weight: float = 1.0
     # For ablations. With its network off, a layer stays as the ensemble gave it.
     albedo_network: bool = True
     shading_network: bool = True

@@ -15,9 +15,11 @@ TINT_PRIOR = 0.002  # shrinks a local tint towards the global one where edges ar
 
 # The ensemble of `ddip`. Each chain of passes is listed as zooms of the grid, with whether each is
 # mirrored. A chain's first pass only gives the second something to correct.
-CHAINS = (((0.7, True), (1.0, False), (2.0, True)), ((0.7, False), (1.0, True), (1.4, False)))
-FINEST_ZOOM = 2.8  # one more pass, for thin shadows
-DETAIL_BLUR_PX = 0.6  # of the grid: finer detail is the finest pass's alone
+CHAINS = (((0.7, True), (1.0, False)), ((0.7, False), (1.0, True), (1.4, False)))
+FINEST_ZOOM = 2.8  # a last pass corrects their mean, and sees thin shadows and texture
+ERROR_POWER = 3  # a pass's local weight is its expected error to minus this power (tuned)
+DETAIL_BLUR_PX = 0.6  # of the grid: finer detail is the last pass's alone
+TEXTURE_PX = 1.8  # of the photograph: still finer detail is the refiner's (tuned)
 
 # The double deep image prior, besides `DdipSettings`
 PAIR_SPACING_PX, PAIR_BATCHES = 5, 8

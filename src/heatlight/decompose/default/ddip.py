@@ -30,7 +30,7 @@ from heatlight.decompose.default.trained import Estimate, predict
 from heatlight.decompose.filters import blur, resized_planes
 from heatlight.decompose.inputs import Photograph, prepare_photograph
 from heatlight.decompose.table import DdipSettings, Solution
-from heatlight.model.arrays import size_of
+from heatlight.model.arrays import FloatImage, Size, size_of
 from heatlight.model.pair import AlignedPair
 from heatlight.model.progress import Progress
 
@@ -68,24 +68,47 @@ def estimate_ddip(
     size_px = size_of((grid := grid_at(1)).valid)
     with _threads(device) as each:
         passes = [found for chained in each(chain, constants.CHAINS) for found in chained]
-        shadings = np.array([resized_planes(found.shading, size_px) for found in passes])
-        finest, mean = max(passes, key=lambda found: found.shading.size), shadings.mean(axis=0)
-        # Only a large photograph has finer detail. That pass runs beside the optimisation.
-        is_large = finest_grid.valid.size > finest.shading[0].size
-        finer = each(one_pass, [finest_grid] * is_large, [mean[0]])
-        shading, history = optimise_layers(grid, mean, settings, seed, device, progress)
-        finest = next(iter(finer), finest)
-    # The ensemble decides all that the grid resolves, and the finest pass adds the rest.
-    change = shading - resized_planes(finest.shading, size_px)
-    change = np.array([blur(plane, constants.DETAIL_BLUR_PX) for plane in change])
+        mean = _on_grid([found.shading for found in passes], size_px).mean(axis=0)
+        passes.append(finest := one_pass(finest_grid, mean[0], mirrored=True))
+        shadings = _on_grid([found.shading for found in passes], size_px)
+        errors = _on_grid([found.error for found in passes], size_px)
+        ensemble = _combined(shadings, errors[:, 0])
+        shading, history = optimise_layers(grid, ensemble, settings, seed, device, progress)
     estimate = finest._replace(
-        shading=finest.shading + resized_planes(change, size_of(finest.shading[0])),
-        error=np.mean([resized_planes(found.error, size_px) for found in passes], axis=0),
-        unmodelled=np.mean([resized_planes(found.unmodelled, size_px) for found in passes], axis=0),
+        shading=_with_detail(shading, finest.shading, size_of(pair.thermal)),
+        error=errors.mean(axis=0),
+        unmodelled=_on_grid([found.unmodelled for found in passes], size_px).mean(axis=0),
     )
-    spread = np.mean([local_difference(member[0], mean[0]) for member in shadings], axis=0)
+    spread = np.mean([local_difference(member[0], ensemble[0]) for member in shadings], axis=0)
     confidence = confidence_of(estimate, is_outlier, spread)
     return Unrefined(with_hints(estimate, pair), confidence, history)
+
+
+def _on_grid(fields: list[FloatImage], size_px: Size) -> FloatImage:
+    return np.array([resized_planes(field, size_px) for field in fields])
+
+
+def _combined(shadings: FloatImage, errors: FloatImage) -> FloatImage:
+    """The mean of (N, 3, H, W) passes, but local brightness follows those that expect least error.
+
+    Only a fine pass sees that the bricks go on under a shadow which has the shape of a window.
+    """
+    weights = np.array([blur(error, 3) for error in errors]) ** -constants.ERROR_POWER
+    local = np.array([x[0] - blur(x[0], constants.SURROUNDINGS_PX) for x in shadings])
+    ensemble = shadings.mean(axis=0)
+    ensemble[0] += np.average(local, 0, weights) - local.mean(axis=0)
+    return ensemble
+
+
+def _with_detail(shading: FloatImage, finest: FloatImage, photograph_px: Size) -> FloatImage:
+    """Add what is too fine for the grid, but leave the photograph's own texture to the refiner."""
+    change = shading - resized_planes(finest, size_of(shading[0]))
+    change = np.array([blur(plane, constants.DETAIL_BLUR_PX) for plane in change])
+    detailed = finest + resized_planes(change, size_of(finest[0]))
+    enlargement = photograph_px[0] / finest.shape[2]
+    # A small photograph has its shadows' edges at that scale too, so it is smoothed less.
+    sigma_px = min(constants.TEXTURE_PX / enlargement, enlargement / 2)
+    return np.array([blur(plane, sigma_px) for plane in detailed])
 
 
 @contextmanager
