@@ -45,7 +45,7 @@ def test_a_pan_is_as_steady_as_its_photograph_and_multiplies_back_to_it(plain):
 
 def test_frames_are_as_near_the_truth_as_the_same_pairs_alone():
     errors = []
-    for frame in list(decompose_frames(clip().pairs(46)))[::15]:
+    for frame in list(decompose_frames(clip().pairs(46)))[::5]:
         pair = clip().visible(frame.time_s), clip().thermal(frame.time_s)
         alone, truth = split(*pair, method="direct", refine=False), clip().truth(frame.time_s)
         errors.append([si_mse(each.albedo, truth.albedo) for each in (frame, alone)])
