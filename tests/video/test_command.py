@@ -161,12 +161,19 @@ def test_numbered_frames_and_stacks_are_given_their_rates(cli, tmp_path, layout)
         ("--mask", "m.png"),
         ("--fps", 25),
         ("--offset", "nan"),
-        ("--device", "cuda:99"),
     ],
 )
 def test_an_option_that_would_do_nothing_is_refused(cli, tmp_path, option):
     done = cli("decompose", *short_videos(tmp_path, 2), "--out", tmp_path / "out", *option)
     assert done.status == 2
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_missing_gpu_is_refused_before_anything_is_written(cli, tmp_path):
+    pytest.importorskip("torch")
+    options = "--out", tmp_path / "out", "--device", "cuda:99", "--json"
+    done = cli("decompose", *short_videos(tmp_path, 2), *options)
+    assert (done.status, json.loads(done.stdout)["code"]) == (2, "no_device")
     assert not (tmp_path / "out").exists()
 
 
