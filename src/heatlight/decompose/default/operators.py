@@ -16,7 +16,7 @@ _SAMPLE_STRIDE_PX = 5
 
 
 def grey(rgb: Tensor) -> Tensor:
-    """The mean over channels, which ONNX Runtime takes five times as long to reduce."""
+    """The mean over channels, as a sum, since ONNX Runtime is slow to reduce that axis."""
     red, green, blue = rgb.split(1, 1)
     return (red + green + blue) / 3
 
