@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 from numpy.polynomial import Polynomial
 
 from heatlight.decompose.filters import resized
 from heatlight.decompose.inputs import unmeasured_pixels
 from heatlight.decompose.tiling import cropped
-from heatlight.imaging.colour import grey, percentiles
+from heatlight.imaging.colour import grey, largest_channel, percentiles
 from heatlight.model.arrays import FloatImage, size_of
 from heatlight.model.corrections import Reference
 from heatlight.model.pair import AlignedPair
@@ -117,18 +118,20 @@ def rescaled(
 ) -> tuple[FloatImage, FloatImage]:
     """Albedo times `gain`, in 0 to 1, and the shading that keeps their product. Works in place.
 
-    `gain` is one number, (3,) or (H, W, 3). What would reflect more than all the light is a
-    glint, a lamp or the sky, so its excess goes to the shading.
+    `gain` is one number, (3,) or (H, W, 3).
     """
     if shading.ndim == 2 and np.ndim(gain):
         shading = np.dstack([shading] * 3)
     albedo *= gain
     shading /= gain
-    peak = _peak(albedo)
-    is_over = peak > 1
-    excess = peak[is_over]
-    albedo[is_over] /= excess[:, None]
-    shading[is_over] *= excess[:, None] if shading.ndim == 3 else excess
+    return capped(albedo, shading)
+
+
+def capped(albedo: FloatImage, shading: FloatImage) -> tuple[FloatImage, FloatImage]:
+    """An albedo over 1 is a glint, a lamp or the sky, so its excess goes to the shading."""
+    excess = np.maximum(largest_channel(albedo), 1)
+    albedo /= (in_rgb := cv2.merge([excess] * 3))
+    shading *= in_rgb if shading.ndim == 3 else excess
     return albedo, shading
 
 
@@ -136,14 +139,10 @@ def _trusted_percentile(
     albedo: FloatImage, confidence: FloatImage, level: float, gain: FloatImage | float = 1.0
 ) -> float:
     stride = max(1, max(confidence.shape) // 320)
-    peak = _peak(albedo[::stride, ::stride] * gain)
+    peak = largest_channel(albedo[::stride, ::stride] * gain)
     is_trusted = confidence[::stride, ::stride] > _LEAST_CONFIDENCE
     where = is_trusted if is_trusted.mean() > _LEAST_TRUSTED_SHARE else None
     return percentiles(peak, [level], where)[0]
-
-
-def _peak(albedo: FloatImage) -> FloatImage:
-    return np.maximum(np.maximum(albedo[..., 0], albedo[..., 1]), albedo[..., 2])
 
 
 def _colours(image: FloatImage, references: Sequence[Reference]) -> FloatImage:

@@ -8,6 +8,7 @@ import numpy as np
 from heatlight.model.arrays import ByteImage, FloatImage, Mask, Pixels, as_rgb
 
 _STATISTICS_SIDE_PX = 512
+_SUM = np.ones((1, 3), np.float32)
 
 
 def srgb_to_linear(encoded: Pixels) -> FloatImage:
@@ -27,7 +28,7 @@ def linear_to_srgb(linear: Pixels) -> FloatImage:
 def grey(image: Pixels) -> FloatImage:
     """The mean over channels, which is the paper's intensity."""
     image = np.asarray(image, dtype=np.float32)
-    return (image[..., 0] + image[..., 1] + image[..., 2]) / 3 if image.ndim == 3 else image
+    return cv2.transform(image[..., :3], _SUM) / 3 if image.ndim == 3 else image
 
 
 def largest_channel(image: Pixels) -> Pixels:

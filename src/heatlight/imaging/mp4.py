@@ -11,30 +11,28 @@ from heatlight.model.arrays import ByteImage
 
 _TICKS_A_SECOND = 90_000
 # With no B-frames the packets are in the frames' order, so `join_parts` can give them any times.
-_SETTINGS = {"crf": "16", "bf": "0", "g": "75"}
+_SETTINGS = {"bf": "0", "g": "75", "color_range": "tv"}
+# The quickest preset, but with what keeps blocks out of smooth shading.
+_SETTINGS |= {"preset": "ultrafast", "x264-params": "deblock=1:aq-mode=1:8x8dct=1"}
 # sRGB's primaries and curve, with the matrix that readers assume when they ignore the tags.
 _SETTINGS |= {"colorspace": "smpte170m", "color_primaries": "bt709", "color_trc": "iec61966-2-1"}
 
 
 @contextmanager
-def part_writer(path: Path, preset: str = "superfast") -> Iterator[Callable[[ByteImage], None]]:
+def part_writer(path: Path, crf: int = 16) -> Iterator[Callable[[ByteImage], None]]:
     """Yields a function that takes each sRGB picture. An odd side gains a row or a column."""
     import av
-    from av.video.reformatter import Colorspace, VideoReformatter
 
     with av.open(f"file:{path}", "w", format="mp4") as container:
-        options = _SETTINGS | {"color_range": "tv", "preset": preset}
-        stream = container.add_stream("libx264", rate=30, options=options)
-        converter = VideoReformatter()
+        stream = container.add_stream("libx264", rate=30, options=_SETTINGS | {"crf": str(crf)})
 
         def write(picture: ByteImage) -> None:
             below, beside = (side % 2 for side in picture.shape[:2])
             picture = cv2.copyMakeBorder(picture, 0, below, 0, beside, cv2.BORDER_REPLICATE)
             if not stream.codec_context.is_open:
                 stream.height, stream.width = picture.shape[:2]
-            frame = av.VideoFrame.from_numpy_buffer(picture, format="rgb24")
-            frame = converter.reformat(frame, format="yuv420p", dst_colorspace=Colorspace.ITU601)
-            container.mux(stream.encode(frame))
+            planes = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
+            container.mux(stream.encode(av.VideoFrame.from_numpy_buffer(planes, "yuv420p")))
 
         yield write
         container.mux(stream.encode())

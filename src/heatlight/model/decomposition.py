@@ -28,3 +28,7 @@ class Verdict:
     reasons: tuple[str, ...] = ()  # each says what was seen, then what to do
     measures: dict[str, float] = field(default_factory=dict)
     areas: dict[str, list[Box]] = field(default_factory=dict)  # a tiled scene's parts, by level
+
+    def rank(self) -> int:
+        """For sorting: the worst comes first."""
+        return ("unusable", "weak", "good").index(self.level)

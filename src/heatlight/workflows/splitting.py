@@ -120,7 +120,7 @@ def _stacked(pairs: list[Split]) -> Split:
         for index, pair in enumerate(pairs)
     ]
     return replace(
-        min(pairs, key=lambda pair: ("unusable", "weak", "good").index(pair.verdict.level)),
+        min(pairs, key=lambda pair: pair.verdict.rank()),
         **images,
         is_absolute=all(pair.is_absolute for pair in pairs),
         remarks=tuple(f"Pair {n}: {text}" for n, pair in enumerate(pairs) for text in pair.remarks),

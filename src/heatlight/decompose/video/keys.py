@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import ndimage
+import scipy  # which loads each of its slow parts only when that is used
 
 from heatlight.decompose import reflectance
 from heatlight.decompose.default.finish import confidence_of, full_size_layers
@@ -15,7 +15,7 @@ from heatlight.decompose.default.grid import Grid, grid_size, working_grid
 from heatlight.decompose.default.trained import Estimate, Runner, predict, run_exported
 from heatlight.decompose.filters import blur, filled, grow, resized
 from heatlight.decompose.inputs import prepare_photograph
-from heatlight.decompose.video.motion import Match, View, relit_shading
+from heatlight.decompose.video.motion import Match, View, carriable, relit_shading
 from heatlight.imaging.colour import grey
 from heatlight.model.arrays import FloatImage, Pixels, size_of
 from heatlight.model.pair import AlignedPair
@@ -29,10 +29,10 @@ _SEAM_PX = 5  # over which what is remembered fades into what is new
 _SETTLED_WEIGHT = 2.0  # over that of any one pass
 _OTHER_HEAT = (0.2, 0.35)  # of a range of about 2: where the brightness changed too, and elsewhere
 _NEW_SHADOW = 0.25  # of log shading
-_SHADOW_MEMORY = 0.96  # from key frame to key frame: the ground cools in about 10 s
+_SHADOW_MEMORY = math.exp(-KEY_INTERVAL / 300)  # the ground cools in about 300 frames
 _LEAST_LOST = 0.001  # of a frame: less is not worth looking up by its colour
 _BINS, _BIN_WIDTH = 28, 0.25  # for each channel's logarithm, up from the floor
-_SCALE_LIMITS, _SCALE_EASING = (0.4, 10.0), 0.008  # see `_eased`
+_SCALE_LIMITS, _SCALE_EASING = (0.4, 10.0), KEY_INTERVAL / 1500  # see `_eased`
 
 
 class _Pass(NamedTuple):
@@ -50,9 +50,9 @@ class Key(NamedTuple):
     """All that later frames need of a key frame. Layers are natural logarithms of RGB."""
 
     view: View
-    albedo: FloatImage  # at full size, and on the clip's scale
-    shading: FloatImage
-    # These are on the model's grid.
+    shading: FloatImage  # at full size, and on the clip's scale
+    carried: FloatImage  # see `carriable`
+    # These are on the view's grid.
     thermal: FloatImage  # about -1 to 1; NaN where unseen
     confidence: FloatImage
     weight: FloatImage  # of the passes that lie behind each pixel
@@ -64,9 +64,10 @@ class Key(NamedTuple):
 
 
 class Layers(NamedTuple):
+    visible: FloatImage
     albedo: FloatImage  # linear RGB, from 0 to 1
     shading: FloatImage  # times the albedo, it is the photograph
-    confidence: FloatImage  # on the model's grid
+    confidence: FloatImage  # on the view's grid
     thermal: FloatImage  # likewise, as the key frames saw it
 
 
@@ -104,8 +105,8 @@ def next_key(
         full_light = -math.log(min(gain, reflectance.WHITEST_ALBEDO / white) if white else gain)
     key = Key(
         view=view,
-        albedo=(log_photograph := np.log(photograph.measured + view.floor)),
         shading=np.log(shading) + full_light,
+        carried=seen,
         thermal=thermal,
         confidence=confidence * seen,
         weight=(chosen.weight + is_afresh * _PASSES[1].weight) * np.maximum(seen, _UNSEEN_WEIGHT),
@@ -115,9 +116,10 @@ def next_key(
         number=number,
         is_trusted=is_trusted,
     )
+    log_grey = np.log(grey(photograph.measured) + view.floor)
     if last and match and not is_afresh:
-        key = _eased(_remembering(key, log_photograph, chosen, last, match))
-    return key._replace(albedo=log_photograph - key.shading, colours=_shading_by_colour(key))
+        key = _eased(_remembering(key, log_grey, chosen, last, match))
+    return key._replace(carried=carriable(log_grey, key.shading), colours=_shading_by_colour(key))
 
 
 class LiveLayers:
@@ -133,7 +135,8 @@ class LiveLayers:
             coming, self._coming = self._coming, None
             self._key = coming.result()
         view, key = View.of(pair.visible), self._key
-        match = Match.of(view, key.view) if key and key.albedo.shape == pair.visible.shape else None
+        is_same_size = key and key.shading.shape == pair.visible.shape
+        match = Match.of(view, key.view) if key and is_same_size else None
         self._since_key += 1
         if not (key and match and match.likeness >= LEAST_LIKENESS):
             last = key if match and match.likeness > _CUT_LIKENESS else None  # a cut sets the scale
@@ -172,11 +175,11 @@ def layers_from(
         share = resized(weights[0] / sum(weights), size_of(first[0]))
         return [cv2.blendLinear(*x, share, 1 - share) for x in zip(first, *others, strict=True)]
 
-    albedo, shading = blended(match.warped(key.albedo, key.shading) for key, match, _ in keys)
+    (carried,) = blended(match.warped(key.carried) for key, match, _ in keys)
     confidence, thermal, light = blended(
         [*match.warped(key.confidence, key.thermal), match.light] for key, match, _ in keys
     )
-    shading = relit_shading(np.log(visible + view.floor), albedo, shading, light)
+    shading = relit_shading(np.log(grey(visible) + view.floor), carried, light)
     if lost.mean() > _LEAST_LOST:
         guess = (colours[:, :3] / colours[:, 3:4] + math.log(view.floor)).take(bins, axis=0)
         guess, lost = (resized(image, size_of(visible)) for image in (guess, lost))
@@ -191,7 +194,7 @@ def layers_of(visible: FloatImage, key: Key) -> Layers:
 
 def _layers(visible: FloatImage, log_shading: FloatImage, *coarse: FloatImage) -> Layers:
     shading = np.exp(log_shading)
-    return Layers(*reflectance.rescaled(visible / shading, shading, 1.0), *coarse)
+    return Layers(visible, *reflectance.capped(visible / shading, shading), *coarse)
 
 
 def _with_second_pass(fine: Estimate, grid: Grid, run: Runner) -> Estimate:
@@ -217,8 +220,8 @@ def _remembering(new: Key, photograph: FloatImage, chosen: _Pass, last: Key, mat
     if new.is_trusted and last.is_trusted:
         is_other |= _heat_change(new.thermal, thermal) > np.where(is_relit, *_OTHER_HEAT)
     match = match._replace(same=match.same * (grow(is_other.view(np.uint8), 1) == 0))
-    albedo, shading = match.warped(last.albedo, last.shading, interpolation=cv2.INTER_CUBIC)
-    difference = relit_shading(photograph, albedo, shading, match.light) - new.shading
+    (carried,) = match.warped(last.carried, interpolation=cv2.INTER_CUBIC)
+    difference = relit_shading(photograph, carried, match.light) - new.shading
     darkened = _SHADOW_MEMORY * darkened - relit
     # Where more light comes than was ever seen, a shadow had been taken for albedo.
     is_known = (match.same > 0.5) & (grow(-darkened, 1) < _NEW_SHADOW)
@@ -254,7 +257,7 @@ def _shading_by_colour(key: Key) -> FloatImage:
     shading = resized(key.shading, size_of(key.weight)).reshape(-1, 3) - math.log(key.view.floor)
     columns = (*shading.T * weight, weight, key.weight.ravel() < _SETTLED_WEIGHT, None)
     sums = np.stack([np.bincount(bins, x, _BINS**3) for x in columns], 1, dtype="f")
-    smooth = ndimage.gaussian_filter(sums.reshape(*[_BINS] * 3, -1), (0.6, 0.6, 0.6, 0))
+    smooth = scipy.ndimage.gaussian_filter(sums.reshape(*[_BINS] * 3, -1), (0.6, 0.6, 0.6, 0))
     return smooth.reshape(sums.shape) + 1e-4 * sums.mean(axis=0)
 
 

@@ -2,11 +2,10 @@
 
 Light changes a surface's brightness, and its colour only between sun and sky. It leaves its
 texture alone. Any other change is a new surface, to which nothing may be carried.
-Images here are natural logarithms of RGB, on the model's grid.
+Images here are natural logarithms of RGB, on a grid a little coarser than the model's.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -16,17 +15,19 @@ from heatlight.decompose.default.constants import CHROMA_AXES
 from heatlight.decompose.default.grid import grid_size
 from heatlight.decompose.filters import blur, grow, resized
 from heatlight.imaging.colour import grey
-from heatlight.model.arrays import ByteImage, FloatImage, Pixels, Size, size_of
+from heatlight.model.arrays import ByteImage, FloatImage, Pixels, size_of
 
 # To log brightness and the model's two of chroma, of which the first is red against blue.
 _FROM_RGB = np.array([(1 / 3,) * 3, *CHROMA_AXES], np.float32)
+_ZOOM = 0.75  # of the model's grid
+_ALONG_FLOW = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
 _LEAST_SIDE_PX = 64  # for the flow's pyramid
 _FLOOR_SHARE = 0.012  # of the typical brightness, against noise near black
 _MOST_TINT = 0.45  # of a shadow: its change of chroma, for each unit of log brightness
 _BLUEST = 0.6  # and the most that it can be in all, under a clear sky
 _OTHER_COLOUR, _OTHER_TEXTURE, _NOISE = 0.11, 0.5, 0.05
 _THIN_PX = 5  # a narrower mismatch is flow error along an edge
-_EDGE_REACH_PX = 1.3  # of the grid
+_EDGE_REACH_PX = 1.1  # of the grid
 _SHADING_EDGE = (0.2, 0.5)  # a step of log shading that counts as none, and in full
 
 
@@ -39,7 +40,7 @@ class View(NamedTuple):
 
     @classmethod
     def of(cls, visible: FloatImage) -> "View":
-        width, height = (max(side, _LEAST_SIDE_PX) for side in grid_size(size_of(visible)))
+        width, height = (max(x, _LEAST_SIDE_PX) for x in grid_size(size_of(visible), _ZOOM))
         small = resized(visible, (width, height))
         floor = _FLOOR_SHARE * float(np.sqrt(small[::4, ::4]).mean()) ** 2 + 1e-12
         photograph = np.log(small + floor)
@@ -61,10 +62,11 @@ class Match(NamedTuple):
     def of(cls, view: View, other: View) -> "Match":
         finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         finder.setFinestScale(1)
+        finder.setPatchSize(12)  # a smaller one follows the edge of a moving shadow
+        finder.setPatchStride(6)
         finder.setVariationalRefinementIterations(2)
         flow = finder.calc(view.texture, other.texture, _pan(view.texture, other.texture))
-        xy = flow + _pixels(size_of(flow))
-        in_view = cv2.remap(np.ones(flow.shape[:2], np.float32), xy, None, cv2.INTER_LINEAR)
+        in_view = cv2.remap(np.ones(flow.shape[:2], np.float32), flow, None, _ALONG_FLOW)
         before, texture = _warped(flow, (other.photograph, other.texture), cv2.INTER_CUBIC)
         change = view.photograph - before
         exposure = np.median(change[::6, ::6], axis=(0, 1))
@@ -93,28 +95,39 @@ class Match(NamedTuple):
         return _warped(self.flow, images, interpolation)
 
 
-def relit_shading(
-    photograph: FloatImage, albedo: FloatImage, shading: FloatImage, light: FloatImage
-) -> FloatImage:
+def carriable(photograph: FloatImage, shading: FloatImage) -> FloatImage:
+    """(H, W, 4): RGB shading, and the albedo of the grey `photograph`.
+
+    OpenCV warps four channels in half the time of three.
+    """
+    red, green, blue = cv2.split(shading)
+    return cv2.merge([red, green, blue, photograph - green])
+
+
+def relit_shading(photograph: FloatImage, carried: FloatImage, light: FloatImage) -> FloatImage:
     """Carried shading in the new light, with its edges moved to where the carried albedo puts them.
 
-    Away from them the photograph's detail goes to the albedo, so a poor flow smears nothing.
+    Away from them the grey `photograph`'s detail goes to the albedo, so a poor flow smears nothing.
     """
-    reach_px = round(_EDGE_REACH_PX * len(shading) / len(light))
-    shading = shading + resized(light, size_of(shading))
-    square = np.ones((2 * reach_px + 1,) * 2, np.uint8)
-    lowest, highest = cv2.erode(shading, square), cv2.dilate(shading, square)
-    fitted = cv2.min(cv2.max(photograph - albedo, lowest), highest)
-    step = highest[..., 1] - lowest[..., 1]
-    is_edge = np.clip((step - _SHADING_EDGE[0]) / (_SHADING_EDGE[1] - _SHADING_EDGE[0]), 0, 1)
-    return cv2.blendLinear(fitted, shading, is_edge, 1 - is_edge)
+    reach_px = round(_EDGE_REACH_PX * len(carried) / len(light))
+    shading = cv2.cvtColor(carried, cv2.COLOR_RGBA2RGB)
+    shading += resized(light, size_of(shading))
+    level, square = cv2.extractChannel(shading, 1), np.ones((2 * reach_px + 1,) * 2, np.uint8)
+    lowest, highest = cv2.erode(level, square), cv2.dilate(level, square)
+    fitted = cv2.min(cv2.max(photograph - cv2.extractChannel(carried, 3), lowest), highest)
+    is_edge = np.clip((highest - lowest - _SHADING_EDGE[0]) / np.ptp(_SHADING_EDGE).item(), 0, 1)
+    moved = (fitted - level) * is_edge
+    # The shade's colour moves with its edge.
+    follows = np.cov(shading[::8, ::8].reshape(-1, 3).T, bias=True)[1] + 0.01
+    shading += cv2.merge([moved * float(share) for share in follows / follows[1]])
+    return shading
 
 
 def _warped(flow: FloatImage, images: Sequence[Pixels], interpolation: int) -> list[Pixels]:
     size_px = size_of(images[0])
     flow = cv2.transform(flow, np.diag(np.divide(size_px, size_of(flow))))
-    xy = resized(flow, size_px) + _pixels(size_px)
-    return [cv2.remap(x, xy, None, interpolation, borderMode=cv2.BORDER_REPLICATE) for x in images]
+    flow, how = resized(flow, size_px), interpolation | cv2.WARP_RELATIVE_MAP
+    return [cv2.remap(x, flow, None, how, borderMode=cv2.BORDER_REPLICATE) for x in images]
 
 
 def _pan(first: ByteImage, second: ByteImage) -> FloatImage:
@@ -137,8 +150,3 @@ def _likeness(first: Pixels, second: Pixels, in_view: FloatImage) -> float:
     )
     power = np.square(now).mean() + np.square(then).mean()
     return float((2 * (now * then * in_view).mean() + 10) / (power + 10))
-
-
-@lru_cache(maxsize=4)
-def _pixels(size_px: Size) -> FloatImage:
-    return np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in size_px)))

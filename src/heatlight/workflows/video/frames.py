@@ -41,8 +41,7 @@ from heatlight.workflows.video.watching import (
 )
 
 _MOST_WAITING = 3  # frames that a key frame waits for a fresh thermal picture
-_WORST_FIRST = ("unusable", "weak", "good")
-_VIEW_PX = 1024  # a longer frame is shrunk before it is developed for matching
+_VIEW_PX = 300  # for matching, a frame is halved as far as this before it is developed
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -116,7 +115,7 @@ def decompose_frames(
     )
     for group in groups(moments(), options, Watched()):
         for index, frame in enumerate(group.frames):
-            albedo, shading, confidence, _ = group.layers(index)
+            _, albedo, shading, confidence, _ = group.layers(index)
             yield VideoFrame(
                 time_s=frame.moment.visible.time_s,
                 albedo=albedo,
@@ -156,7 +155,7 @@ def groups(
         )
         between = watcher.known.last_verdict or verdict
         if new.number:  # else the frames before it owe it nothing, as at a cut
-            between = min(between, verdict, key=lambda each: _WORST_FIRST.index(each.level))
+            between = min(between, verdict, key=Verdict.rank)
         watcher.known.last_verdict = verdict
         verdicts = [between] * (len(waiting) - 1) + [verdict]
         return Group(waiting, key, new, verdicts, replace(watcher.known))
@@ -169,9 +168,11 @@ def groups(
         take, camera = moment.visible.read("visible")
         if take.pixels_dn.dtype.kind == "f":
             take = Take(np.nan_to_num(take.pixels_dn, posinf=0))
-        if key and size_of(key.albedo) != size_of(take.pixels_dn):
+        if key and size_of(key.shading) != size_of(take.pixels_dn):
             raise InputError(f"Frame {number} has another size than the last. Resize it.")
-        view = View.of(develop_quickly(take.pixels_dn, camera, _VIEW_PX)[0])
+        longest_px = max(size_of(take.pixels_dn))
+        side_px = longest_px >> (longest_px // (2 * _VIEW_PX)).bit_length()
+        view = View.of(develop_quickly(take.pixels_dn, camera, side_px)[0])
         match = Match.of(view, key.view) if key else None
         waiting.append(_Frame(number, moment, take, camera, view, match))
         # A slow thermal camera shows a cut late, so a refusal there is soon tried again.

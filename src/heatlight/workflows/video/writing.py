@@ -50,7 +50,7 @@ PART_FRAMES = 90
 _LOCK = ".video.lock"
 _HEADROOM = 1.4  # of shading.mp4, over full light
 _PANEL_PX = (320, 640)  # half of the picture, within these
-_PRESETS = ("superfast", "superfast", "ultrafast")  # x264's, for each of `VIDEOS`
+_CRFS = (16, 16, 22)  # x264's loss of quality, for each of `VIDEOS`
 _MOST_DRAWN_PX = 17_000_000  # by all threads at once, each of which holds a dozen images
 _MARK_RGB, _MARK_PX = (220, 0, 0), 8
 _Item = TypeVar("_Item")
@@ -153,9 +153,7 @@ def _write_part(
     with ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(threads or 1))
         paths = (stack.enter_context(atomic_file(work / f"{x}-{state.parts}.mp4")) for x in VIDEOS)
-        writers = [
-            stack.enter_context(part_writer(*each)) for each in zip(paths, _PRESETS, strict=True)
-        ]
+        writers = [stack.enter_context(part_writer(*x)) for x in zip(paths, _CRFS, strict=True)]
         for group in coming:
             white = _HEADROOM * float(np.exp(group.key.full_light))
             drawn = pool.map(partial(draw, group, white), range(len(group.frames)))
@@ -205,8 +203,7 @@ def _pictures(layers: Layers, white: float, verdict: Verdict) -> list[ByteImage]
     """One for each of `VIDEOS`. No level depends on the frame, or it would flicker."""
     albedo, shading = quick_srgb(layers.albedo, white=1), quick_srgb(layers.shading, white=white)
     side_px = int(np.clip(max(albedo.shape) // 2, *_PANEL_PX))
-    visible = shrink_quickly(layers.albedo * layers.shading, side_px)
-    photograph = quick_srgb(visible, white=white / _HEADROOM)
+    photograph = quick_srgb(shrink_quickly(layers.visible, side_px), white=white / _HEADROOM)
     edges = cv2.subtract(photograph, cv2.blur(photograph, (5, 5)), dtype=cv2.CV_16S)
     levels = np.clip(np.nan_to_num(128 + 90 * layers.thermal), 0, 255).astype(np.uint8)
     thermal = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
