@@ -6,7 +6,7 @@ import pytest
 from heatlight.capture.sim.rendering import render_scene
 from heatlight.model.camera_info import CameraInfo
 from heatlight.model.frame import Frame, host_now_ns
-from heatlight.rigs.concerns import LightWatch, moved_share, thumbnail_of
+from heatlight.rigs.thumbnails import LightWatch, moved_share, thumbnail_of
 from tests.rigs.bench import FAST, Bench, codes, once_at, sim_rig, wait_until
 
 

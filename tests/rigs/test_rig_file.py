@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from heatlight.errors import RigFileError
-from heatlight.rigs.rig_file import keys_by_table, load_rig, parse_rig, preset_names, preset_text
+from heatlight.rigs.rig_file import load_rig, preset_names, preset_text
+from heatlight.rigs.rig_parsing import keys_by_table, parse_rig
 from tests.refusals import refused
 
 RIG = """\

@@ -16,13 +16,13 @@ from heatlight.model.frame import Band, Frame, host_now_ns
 from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Shot, Take, Transient
 from heatlight.rigs import concerns
-from heatlight.rigs.concerns import Thumbnail
 from heatlight.rigs.metering import Metered, meter_shadows, plan_bracket, sample_levels
 from heatlight.rigs.pairing import FramePair, average, nearest_pairs, pairs_in_step
 from heatlight.rigs.person import Human
 from heatlight.rigs.rig_config import ShotRecipe
 from heatlight.rigs.stream import FrameQueue
 from heatlight.rigs.thermal_stream import DisturbedError
+from heatlight.rigs.thumbnails import Thumbnail, thumbnail_of
 from heatlight.rigs.visible_stream import VisibleStream
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def _take(rig: "Rig", progress: Progress, transient: Transient | None = None) ->
         runs.append([])
         for frame in islice(frames, recipe.frames_averaged):
             thermal.check_undisturbed()
-            runs[-1].append(concerns.thumbnail_of(frame, visible.info))
+            runs[-1].append(thumbnail_of(frame, visible.info))
             yield frame
 
     shortest_s, *longer_s = plan
@@ -135,7 +135,7 @@ def _meter(
         return [None], None
     progress("Metering", 0, 1)
     levels, highlights_s = cast(Metered, visible.meter())
-    metered = concerns.thumbnail_of(visible.metered_frame, visible.info)
+    metered = thumbnail_of(visible.metered_frame, visible.info)
     shadows_s = highlights_s
     if recipe.max_exposures > 1:
         shadows_s = meter_shadows(visible.expose, levels, highlights_s, range_s[1])

@@ -16,10 +16,11 @@ from heatlight.model.camera_spec import HARDWARE_BACKENDS
 from heatlight.model.frame import Frame, host_now_ns
 from heatlight.model.shot import Concern
 from heatlight.rigs import metering
-from heatlight.rigs.concerns import LightWatch, concern, thumbnail_of
+from heatlight.rigs.concerns import concern
 from heatlight.rigs.metering import Expose, Metered
 from heatlight.rigs.rig_config import RigConfig
 from heatlight.rigs.stream import POLL_S, CameraStream, Opener
+from heatlight.rigs.thumbnails import LightWatch, thumbnail_of
 
 _FIRST_EXPOSURE_S = 0.002
 _LONGEST_LIVE_EXPOSURE_S = 0.06  # keeps the live view at 15 frames a second

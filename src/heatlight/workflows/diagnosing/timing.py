@@ -14,8 +14,8 @@ from heatlight.errors import CameraTimeoutError
 from heatlight.imaging.colour import grey
 from heatlight.model.arrays import FloatImage, Points
 from heatlight.model.frame import Band, Frame, host_now_ns
-from heatlight.rigs.concerns import whole_blocks
 from heatlight.rigs.thermal_stream import SHORTEST_FREEZE_S, ThermalStream
+from heatlight.rigs.thumbnails import whole_blocks
 from heatlight.workflows.diagnosing.checks import Checks, Figures, NotMeasuredError
 
 _FEWEST_FRAMES = 9
