@@ -44,6 +44,7 @@ weights: .venv/ready-for-development
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip $(INSTALL) "$(TORCH)" --editable .
+	$(BIN)/python -c "from heatlight.decompose.default.pretrained import has_encoder; has_encoder()"
 	touch $@
 
 .venv/ready-for-development: .venv/ready

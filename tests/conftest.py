@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from heatlight.cli import main
+from heatlight.decompose.default.pretrained import has_encoder
 from tests.needs import require
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -22,6 +23,11 @@ def reference_data():
     folder = Path(os.environ.get("HEATLIGHT_REFERENCE_DATA", default))
     require(folder.is_dir(), "no reference data: set HEATLIGHT_REFERENCE_DATA to its folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    require(has_encoder(), "DINOv2's weights are absent, and cannot be downloaded")
 
 
 @dataclass

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from heatlight.decompose.default.model import Model, read_weights
+from heatlight.decompose.default.pretrained import encoder_weights
 from heatlight.decompose.default.trained import WEIGHTS
 from heatlight.decompose.devices import choose_device
 from training.export import export
@@ -22,6 +23,7 @@ def main(arguments: list[str] | None = None) -> None:
     add("--views", type=int, default=3000, help="scenes to trace, at 3 MB each")
     add("--rounds", type=int, default=1000, help=f"for the predictor, of {ROUND_STEPS} steps each")
     add("--refiner-rounds", type=int, default=300)
+    add("--adapter-rounds", type=int, default=110)
     add("--seed", type=int, default=0)
     add("--learning-rate", type=float, default=0.007, help="the predictor's; it falls to nothing")
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
@@ -29,6 +31,7 @@ def main(arguments: list[str] | None = None) -> None:
     add("--start-from", type=Path, help="a weights.bin to go on from, not random weights")
     options = parser.parse_args(arguments)
     device = choose_device(options.device)
+    encoder_weights()  # now, and not after hours
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     prepare(options.work, options.views, options.seed, options.workers)
@@ -37,9 +40,11 @@ def main(arguments: list[str] | None = None) -> None:
     model = Model()
     if options.start_from:
         read_weights(model, options.start_from)
+    usual_rate = parser.get_default("learning_rate")
     for plan in (
         Plan("predictor", options.rounds, options.learning_rate, options.seed),
-        Plan("refiner", options.refiner_rounds, parser.get_default("learning_rate"), options.seed),
+        Plan("refiner", options.refiner_rounds, usual_rate, options.seed),
+        Plan("adapter", options.adapter_rounds, 0.7 * usual_rate, options.seed),
     ):
         model = train(model, plan, studio, options.work, device, options.workers)
     export(model, options.out)

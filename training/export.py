@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +11,18 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from heatlight.decompose.default.model import Model
-from heatlight.decompose.default.trained import WEIGHTS
+from heatlight.decompose.default.encoder import embed
+from heatlight.decompose.default.model import Model, encoder_on
+from heatlight.decompose.default.trained import WEIGHTS, graph_name
 
 
 class _Graph(nn.Module):
-    def __init__(self, model: Model, method: str) -> None:
+    def __init__(self, model: Model, method: str, names: list[str]) -> None:
         super().__init__()
-        self.model, self.method = model, method
+        self.model, self.method, self.names = model, method, names
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
-        return getattr(self.model, self.method)(*inputs)
+        return getattr(self.model, self.method)(**dict(zip(self.names, inputs, strict=True)))
 
 
 def export(model: Model, folder: Path) -> None:
@@ -31,30 +34,37 @@ def export(model: Model, folder: Path) -> None:
         for name, parameter in model.named_parameters():
             offsets[f"model.{name}"] = file.tell()
             file.write(parameter.detach().numpy().astype("<f2").tobytes())
-    pair, tile = {"visible": 3, "thermal": 1, "valid": 1}, {"mended": 3, "measured": 3, "coarse": 3}
-    graphs = {
-        "estimate": (pair, []),
-        "correct": (pair | {"previous": 1}, []),
-        "refine_tile": (tile, ["floor", "black"]),
-    }
-    for name, (images, numbers) in graphs.items():
-        inputs = [torch.rand(1, channels, 96, 128) for channels in images.values()]
-        inputs += [torch.ones(1, 1, 1, 1) for _ in numbers]
+    for method, images, others in _examples():
+        inputs = images | others
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the tests check what tracing warns of: other sizes
             torch.onnx.export(
-                _Graph(model, name).eval(),
-                tuple(inputs),
+                _Graph(model, method, list(inputs)).eval(),
+                tuple(inputs.values()),
                 traced := io.BytesIO(),
-                input_names=[*images, *numbers],
-                dynamic_axes={image: {2: "height", 3: "width"} for image in images},
+                input_names=list(inputs),
+                dynamic_axes={name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in images},
                 opset_version=17,
                 dynamo=False,
             )
         graph = onnx.load_from_string(traced.getvalue())
         _share_constants(graph.graph)
         _point_at_weights(graph.graph, offsets)
-        (folder / f"{name}.onnx").write_bytes(graph.SerializeToString())
+        (folder / graph_name(method, inputs)).write_bytes(graph.SerializeToString())
+
+
+def _examples() -> Iterator[tuple[str, dict[str, Tensor], dict[str, Tensor]]]:
+    """For each graph: its method, its inputs that may have any size, and its others."""
+
+    def images(**channels: int) -> dict[str, Tensor]:
+        return {name: torch.rand(1, count, 98, 126) for name, count in channels.items()}
+
+    embedding = embed(images(visible=3)["visible"], weights := encoder_on(torch.device("cpu")))
+    for previous, guidance in product([{}, images(previous=1)], [{}, {"embedding": embedding}]):
+        yield "estimate", images(visible=3, thermal=1, valid=1) | previous | guidance, {}
+    numbers = {name: torch.ones(1, 1, 1, 1) for name in ("floor", "is_backdrop")}
+    yield "refine_tile", images(inpainted=3, measured=3, shading=3), numbers
+    yield "embed", images(visible=3), weights  # as inputs, since they are not ours to ship
 
 
 def _share_constants(graph: onnx.GraphProto) -> None:

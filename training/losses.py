@@ -7,11 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from heatlight.decompose.default.constants import PATCH_PX
+from heatlight.decompose.default.encoder import embed
 from heatlight.decompose.default.model import (
     Model,
     Prediction,
     at_pairs,
     colour_planes,
+    encoder_on,
     equal_within,
 )
 from heatlight.decompose.default.operators import blur, box_blur, enlarged, gradients, resized
@@ -64,6 +67,27 @@ def predictor_losses(model: Model, batch: Batch, chance: Chance) -> Losses:
     second = model.predict(*batch[:3], previous=previous)
     one, other = (_pass_losses(model, *x, chance) for x in ((first, smaller), (second, batch)))
     return {name: one[name] + other[name] for name in one}
+
+
+def adapter_losses(model: Model, batch: Batch, chance: Chance) -> Losses:
+    """One pass with an embedding, which for a fine pass is coarser. Most correct an earlier one."""
+    patch_px = chance.choice([14, 14, 14, 19, 27])
+    shape = [PATCH_PX * round(side / patch_px) for side in batch.visible.shape[2:]]
+    weights = encoder_on(batch.visible.device, quickest_type(batch.visible.device))
+    embedding = embed(resized(batch.visible, shape), weights)
+    smaller, previous = batch.shrunk(chance.choice([0.5, 0.625, 0.75])).mirrored(), None
+    if chance.happens(0.75):
+        guidance = embedding.flip(3) if chance.happens(0.6) else None
+        with torch.no_grad():
+            first = model.predict(*smaller[:3], embedding=guidance)
+        previous = resized(first.log_shading.flip(3), batch.visible.shape[2:])
+    found = model.predict(*batch[:3], previous=previous, embedding=embedding)
+    return _pass_losses(model, found, batch, chance)
+
+
+def quickest_type(device: torch.device) -> torch.dtype:
+    is_native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if is_native or device.type == "cuda" else torch.float32
 
 
 def _pass_losses(model: Model, found: Prediction, batch: Batch, chance: Chance) -> Losses:
@@ -133,8 +157,9 @@ def _pair_losses(
     logits = model.order_logits(found, pairs[..., labelled]).permute(0, 3, 2, 1)
     labels = functional.cross_entropy(logits, orders[..., labelled], reduction="none")
     miss = _across(box_blur(error), pairs)
-    # On real scenes it hedges more than on these, so going half way costs more than going too far.
-    charge = importance + miss.sign() * (0.2 * paint - 0.55 * shadow)
+    # On real scenes it hedges more than on these, so paint lost and shadow left cost more than
+    # going too far.
+    charge = importance + miss.sign() * (0.45 * paint - 0.55 * shadow)
     return {
         "pairs": 3.6 * (_tempered(miss.abs(), 0.4) * charge).mean(),
         "cast": 2.0 * (_across(cast, pairs).abs() * importance).mean(),

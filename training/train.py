@@ -17,7 +17,14 @@ from torch import Tensor, nn
 
 from heatlight.decompose.default.model import Model
 from training.chance import Chance
-from training.losses import Batch, Losses, predictor_losses, refiner_losses
+from training.losses import (
+    Batch,
+    Losses,
+    adapter_losses,
+    predictor_losses,
+    quickest_type,
+    refiner_losses,
+)
 from training.muon import Muon
 from training.shots.samples import Studio
 
@@ -42,6 +49,7 @@ class Stage:
 STAGES = {
     "predictor": Stage(("predictor", "pairs"), predictor_losses, (256, 192), 3, 0.15),
     "refiner": Stage(("refiner",), refiner_losses, (192, 160), 2, 0.7),
+    "adapter": Stage(("adapter", "pairs"), adapter_losses, (256, 192), 3, 0.15),
 }
 
 
@@ -60,11 +68,14 @@ def train(
     stage, checkpoint = STAGES[plan.stage], folder / f"{plan.stage}.pt"
     recipe = _recipe(model, plan, studio)
     mean, model = (deepcopy(model).to(device, memory_format=torch.channels_last) for _ in range(2))
-    number_type = _quickest_type(device)
+    number_type = quickest_type(device)
     if number_type == torch.bfloat16:
-        for network in (model.predictor, model.refiner):
+        for network in (model.predictor, model.refiner, model.adapter):
             network.forward = torch.autocast(device.type, number_type)(network.forward)
     weights = [p for name in stage.networks for p in getattr(model, name).parameters()]
+    model.requires_grad_(False)
+    for weight in weights:
+        weight.requires_grad_()
     kernels = [p for p in weights if p.ndim == 4 and p.shape[-1] > 1]
     others = [p for p in weights if all(p is not kernel for kernel in kernels)]
     muon = Muon(kernels, decay=0.03, dtype=number_type)
@@ -116,11 +127,6 @@ def log(folder: Path, line: str) -> None:
 def _set_up_thread() -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-
-
-def _quickest_type(device: torch.device) -> torch.dtype:
-    is_native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if is_native or device.type == "cuda" else torch.float32
 
 
 def _recipe(start: Model, plan: Plan, studio: Studio) -> str:

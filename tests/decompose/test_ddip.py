@@ -17,7 +17,7 @@ from heatlight.model.pair import AlignedPair
 from heatlight.workflows.evaluating.evaluate import evaluate_scenes
 from tests.decompose.scenes import bricks_under_a_hard_shadow, discs, ideal, spotted_wall
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("encoder")]
 
 
 def ddip(pair, *, seed=0, device="cpu", **settings):

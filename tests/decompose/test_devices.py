@@ -18,7 +18,7 @@ from heatlight.workflows.video import watching
 from tests.decompose.scenes import spotted_wall
 from tests.video.clips import Clip, courtyard
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("encoder")]
 BOTH = pytest.mark.parametrize("method", ["ddip", "ddip-paper"])
 
 

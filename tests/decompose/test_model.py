@@ -30,28 +30,39 @@ def tensors(arrays):
     return [torch.from_numpy(array[None]) for array in arrays]
 
 
+@pytest.mark.usefixtures("encoder")
 @pytest.mark.parametrize("size_px", [(128, 96), (70, 38), (8, 8), (250, 302)])
 def test_the_onnx_graphs_compute_what_torch_does_at_any_size(size_px):
     grid = grid_of(spotted_wall(size=size_px, sky=(0.7, 1, 1.5)).pair)
     estimate, visible = trained.predict(grid), grid.planes()[0]
-    tile = visible, visible, estimate.shading, estimate.floor, np.zeros((1, 1, 1), np.float32)
-    for method, inputs in {
-        "estimate": grid.planes(),
-        "correct": (*grid.planes(), estimate.shading[:1]),
-        "refine_tile": tile,
-    }.items():
-        expected = getattr(model(), method)(*tensors(inputs))
-        for found, wanted in zip(trained.run_exported(method, inputs), expected, strict=True):
+    pair = dict(zip(grid._fields, grid.planes(), strict=True))
+    patches = np.moveaxis(cv2.resize(grid.visible, [14 * (2 + x // 40) for x in size_px]), 2, 0)
+    previous = {"previous": estimate.shading[:1]}
+    guidance = {"embedding": trained.embedding_of(grid.visible)}
+    tile = {"inpainted": visible, "measured": visible, "shading": estimate.shading}
+    for method, inputs in [
+        *(("estimate", pair | more) for more in ({}, previous, guidance, previous | guidance)),
+        ("refine_tile", tile | {"floor": estimate.floor, "is_backdrop": 0 * estimate.floor}),
+        ("embed", {"visible": patches}),
+    ]:
+        batch = dict(zip(inputs, tensors(inputs.values()), strict=True))
+        expected = getattr(model(), method)(**batch)
+        for found, wanted in zip(trained.run_exported(method, **inputs), expected, strict=True):
             np.testing.assert_allclose(found, wanted[0], atol=2e-3)
 
 
+@pytest.mark.usefixtures("encoder")
 def test_each_pair_of_a_batch_gets_its_own_result():
+    def estimate(visible, thermal, valid):
+        (embedding,) = model().embed(operators.resized(visible, (84, 112)))
+        return model().estimate(visible=visible, thermal=thermal, valid=valid, embedding=embedding)
+
     walls = [spotted_wall(seed, beta=1 + seed) for seed in range(3)]
     pairs = [x.changed(visible=x.pair.visible * 10.0**k) for k, x in enumerate(walls)]
     alone = [tensors(grid_of(pair).planes()) for pair in pairs]
-    together = model().estimate(*map(torch.cat, zip(*alone, strict=True)))
+    together = estimate(*map(torch.cat, zip(*alone, strict=True)))
     for index, inputs in enumerate(alone):
-        for found, wanted in zip(together, model().estimate(*inputs), strict=True):
+        for found, wanted in zip(together, estimate(*inputs), strict=True):
             torch.testing.assert_close(found[index], wanted[0], atol=2e-3, rtol=1e-3)
 
 

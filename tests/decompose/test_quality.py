@@ -7,6 +7,7 @@ import pytest
 from heatlight.workflows.evaluating.evaluate import evaluate_scenes
 from heatlight.workflows.evaluating.scenes import Trial
 
+pytestmark = pytest.mark.usefixtures("encoder")
 ERRORS = pytest.mark.parametrize(
     ("folder", "measure"), [("wild", "mixup"), ("vt-intrinsic", "leak"), ("rendered", "albedo")]
 )

@@ -99,10 +99,10 @@ def test_a_run_resumes_to_the_same_weights_on_any_workers(folder, tmp_path, monk
 
 
 def test_the_command_trains_every_network_and_writes_what_the_package_runs(
-    folder, tmp_path, monkeypatch, brief
+    folder, tmp_path, monkeypatch, brief, encoder
 ):
-    options = f"--views {VIEWS} --rounds 1 --refiner-rounds 1 --workers 1 --device cpu"
-    main([*options.split(), "--work", str(folder), "--out", str(tmp_path)])
+    options = f"--views {VIEWS} --rounds 1 --refiner-rounds 1 --adapter-rounds 1 --workers 1"
+    main([*options.split(), "--device", "cpu", "--work", str(folder), "--out", str(tmp_path)])
     torch.manual_seed(0)
     start, model = Model(), Model()
     read_weights(model, tmp_path / "weights.bin")
@@ -113,5 +113,5 @@ def test_the_command_trains_every_network_and_writes_what_the_package_runs(
     monkeypatch.setattr(trained, "WEIGHTS", tmp_path / "weights.bin")
     sample = shoot(folder, 3)
     grid = Grid(sample.visible, sample.thermal, sample.valid)
-    wanted = model.estimate(*(torch.from_numpy(x[None]) for x in grid.planes()))[0][0]
+    wanted = model.predict(*(torch.from_numpy(x[None]) for x in grid.planes())).colour_shading()[0]
     np.testing.assert_allclose(trained.predict(grid).shading, wanted.detach(), atol=2e-3)

@@ -144,7 +144,7 @@ def test_joined_parts_have_the_given_times_and_colours_even_at_an_odd_size(tmp_p
     for part in parts:
         with part_writer(part) as write:
             for _ in range(3):
-                write(PICTURE[:31, :47])
+                write(PICTURE[:29, :47])
     join_parts(parts, tmp_path / "whole.mp4", times_s)
     found_s, frames = read_video(tmp_path / "whole.mp4")
     assert found_s == pytest.approx(times_s[:-1])

@@ -63,6 +63,20 @@ def test_a_shadow_that_leaves_no_cold_stays_in_the_shading(plain):
         assert np.abs(left[inside]).mean() < 0.15 * np.abs(was[inside]).mean()
 
 
+@pytest.mark.slow
+def test_a_frame_larger_than_the_matching_grid_loses_its_shadows_and_their_colour():
+    large = Clip(courtyard(1, 800), (640, 480))
+    frames = list(decompose_frames(large.pairs(7), refine=False))
+    key, between = (
+        np.log(frames[n].albedo + 0.01) - np.log(large.truth(n / 30).albedo + 0.01) for n in (0, 3)
+    )
+    for part in (lambda miss: miss[..., 1], lambda miss: miss[..., 2] - miss[..., 0]):
+        assert part(between).std() < 1.1 * part(key).std()
+    photographs = [linear_levels(visible) for visible, _ in large.pairs(7)]
+    steady = large.flicker([frame.albedo for frame in frames]).mean()
+    assert steady < 2 * large.flicker(photographs).mean()
+
+
 @pytest.mark.parametrize(("colour", "is_striped"), [((0.5, 0.15, 0.1), True), ((0.15,) * 3, False)])
 def test_a_walker_has_its_own_albedo_and_leaves_no_ghost(plain, colour, is_striped):
     crossed = clip(walker=colour, is_striped=is_striped, speed=0.6)

@@ -19,7 +19,7 @@ CRASH = "import os; print('noise'); os._exit(139)"
 
 
 @pytest.fixture(autouse=True)
-def _roomy_disk(monkeypatch):
+def _roomy_disk(monkeypatch, encoder):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**12))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from heatlight.decompose import reflectance
 from heatlight.decompose.default.direct import confidence_in_shading, decompose_direct
+from heatlight.decompose.default.pretrained import has_encoder
 from heatlight.decompose.default.trained import weights_hash
 from heatlight.decompose.devices import choose_device, using
 from heatlight.decompose.filters import resized
@@ -33,9 +34,15 @@ from heatlight.model.progress import Progress, no_progress
 from heatlight.model.shot import Transient
 
 
+def usual_settings(method: str) -> Any:
+    """The method's own, but without the encoder if that is absent and cannot be downloaded."""
+    settings = find_method(method).settings
+    return replace(settings, encoder=has_encoder()) if hasattr(settings, "encoder") else settings
+
+
 def method_settings(method: str, settings: Any = None) -> dict[str, Setting]:
     """Everything besides the inputs and the seed that decides a method's result."""
-    settings = settings or find_method(method).settings
+    settings = settings or usual_settings(method)
     return {"weights": weights_hash(), **(asdict(settings) if settings else {})}
 
 
@@ -93,8 +100,8 @@ def _running(
     method: str, seed: int, device: str, settings: Any, progress: Progress
 ) -> Iterator[dict[str, Any]]:
     """The keywords of a method's solver, while its device is held."""
-    chosen = find_method(method)
-    arguments: dict[str, Any] = {"settings": settings or chosen.settings} if chosen.settings else {}
+    chosen, settings = find_method(method), settings or usual_settings(method)
+    arguments: dict[str, Any] = {"settings": settings} if settings else {}
     if chosen.uses_torch:
         arguments |= {"seed": seed, "device": choose_device(device), "progress": progress}
     with using(arguments["device"]) if chosen.uses_torch else nullcontext():

@@ -129,7 +129,7 @@ def rescaled(
 
 def capped(albedo: FloatImage, shading: FloatImage) -> tuple[FloatImage, FloatImage]:
     """An albedo over 1 is a glint, a lamp or the sky, so its excess goes to the shading."""
-    excess = np.maximum(largest_channel(albedo), 1)
+    excess = np.fmax(largest_channel(albedo), 1)
     albedo /= (in_rgb := cv2.merge([excess] * 3))
     shading *= in_rgb if shading.ndim == 3 else excess
     return albedo, shading

@@ -26,9 +26,11 @@ def linear_to_srgb(linear: Pixels) -> FloatImage:
 
 
 def grey(image: Pixels) -> FloatImage:
-    """The mean over channels, which is the paper's intensity."""
+    """The mean over channels, which is the paper's intensity. Any alpha is left out."""
     image = np.asarray(image, dtype=np.float32)
-    return cv2.transform(image[..., :3], _SUM) / 3 if image.ndim == 3 else image
+    if image.ndim != 3:
+        return image
+    return cv2.transform(image[..., :3], _SUM) / 3 if image.shape[2] > 2 else image[..., 0]
 
 
 def largest_channel(image: Pixels) -> Pixels:

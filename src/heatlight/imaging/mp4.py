@@ -22,17 +22,20 @@ _SETTINGS |= {"colorspace": "smpte170m", "color_primaries": "bt709", "color_trc"
 def part_writer(path: Path, crf: int = 16) -> Iterator[Callable[[ByteImage], None]]:
     """Yields a function that takes each sRGB picture. An odd side gains a row or a column."""
     import av
+    from av.video.reformatter import Colorspace, VideoReformatter
 
     with av.open(f"file:{path}", "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=30, options=_SETTINGS | {"crf": str(crf)})
+        converter = VideoReformatter()
 
         def write(picture: ByteImage) -> None:
             below, beside = (side % 2 for side in picture.shape[:2])
             picture = cv2.copyMakeBorder(picture, 0, below, 0, beside, cv2.BORDER_REPLICATE)
             if not stream.codec_context.is_open:
                 stream.height, stream.width = picture.shape[:2]
-            planes = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
-            container.mux(stream.encode(av.VideoFrame.from_numpy_buffer(planes, "yuv420p")))
+            frame = av.VideoFrame.from_numpy_buffer(picture, format="rgb24")
+            frame = converter.reformat(frame, format="yuv420p", dst_colorspace=Colorspace.ITU601)
+            container.mux(stream.encode(frame))
 
         yield write
         container.mux(stream.encode())

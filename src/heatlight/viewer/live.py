@@ -40,7 +40,7 @@ _EDGE_RGB = {SHADING_EDGE: (0, 80, 220), ALBEDO_EDGE: (225, 85, 0)}  # as in the
 _DISTANCES_KEPT = 3
 _FRAME_WAIT_S = 0.4
 _FRESH_S = 0.1
-_SHORTEST_PERIOD_S = 1 / 22  # more than this costs battery, and helps nobody to aim
+_SHORTEST_PERIOD_S = 1 / 25  # more than this costs battery, and helps nobody to aim
 _BURST_PERIOD_S = 1 / 4  # the recording needs the processor more
 _PREVIEW_SHARE = 0.85  # of one core, at most
 

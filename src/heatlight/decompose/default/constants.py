@@ -2,6 +2,7 @@
 
 # The model is trained with these, so a change needs new weights.
 GRID_PIXELS = 320 * 240  # the size at which it sees a whole scene
+PATCH_PX = 14  # the side of what the encoder describes, in the picture that it is given
 FLOOR_SHARE = 0.01  # of the typical brightness: added before a logarithm, against noise near black
 HUE_FLOOR = 0.3  # of that floor: added to each channel for its colour
 CHROMA_AXES = ((2**-0.5, 0, -(2**-0.5)), (6**-0.5, -2 * 6**-0.5, 6**-0.5))
@@ -15,9 +16,9 @@ TINT_PRIOR = 0.002  # shrinks a local tint towards the global one where edges ar
 
 # The ensemble of `ddip`. Each chain of passes is listed as zooms of the grid, with whether each is
 # mirrored. A chain's first pass only gives the second something to correct.
-CHAINS = (((0.7, True), (1.0, False)), ((0.7, False), (1.0, True), (1.4, False)))
+CHAINS = (((0.7, True), (1.0, False)), ((1.4, False), (1.4, True)))  # (tuned)
 FINEST_ZOOM = 2.8  # a last pass corrects their mean, and sees thin shadows and texture
-ERROR_POWER = 3  # a pass's local weight is its expected error to minus this power (tuned)
+ERROR_POWER = 5  # a pass's local weight is its expected error to minus this power (tuned)
 DETAIL_BLUR_PX = 0.6  # of the grid: finer detail is the last pass's alone
 TEXTURE_PX = 1.8  # of the photograph: still finer detail is the refiner's (tuned)
 

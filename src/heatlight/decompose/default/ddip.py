@@ -7,7 +7,6 @@ All the networks and solves run on the chosen device.
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import cv2
@@ -23,10 +22,10 @@ from heatlight.decompose.default.finish import (
     full_size_layers,
     local_difference,
 )
-from heatlight.decompose.default.grid import Grid, grid_size, working_grid
+from heatlight.decompose.default.grid import grid_size, working_grid
 from heatlight.decompose.default.hints import with_hints
 from heatlight.decompose.default.model import runner_on
-from heatlight.decompose.default.trained import Estimate, predict
+from heatlight.decompose.default.trained import Estimate, embedding_of, predict
 from heatlight.decompose.filters import blur, resized_planes
 from heatlight.decompose.inputs import Photograph, prepare_photograph
 from heatlight.decompose.table import DdipSettings, Solution
@@ -53,27 +52,29 @@ def estimate_ddip(
     progress: Progress,
 ) -> Unrefined:
     finest_grid, is_outlier = working_grid(pair, photograph.inpainted, constants.FINEST_ZOOM)
-    one_pass = partial(predict, run=runner_on(device))
-
-    def grid_at(zoom: float) -> Grid:
-        return finest_grid.resized(grid_size(size_of(pair.thermal), zoom))
+    run, size_px = runner_on(device), grid_size(size_of(pair.thermal))
+    embedding = embedding_of(finest_grid.visible, run=run) if settings.encoder else None
 
     def chain(steps: tuple[tuple[float, bool], ...]) -> list[Estimate]:
         passes: list[Estimate] = []
         for zoom, is_mirrored in steps:
-            previous = passes[-1].shading[0] if passes else None
-            passes.append(one_pass(grid_at(zoom), previous, mirrored=is_mirrored))
+            grid = finest_grid.resized(grid_size(size_of(pair.thermal), zoom))
+            # A first pass goes without the embedding, which saves loading one more graph.
+            given = (passes[-1].shading[0], embedding) if passes else ()
+            passes.append(predict(grid, *given, mirrored=is_mirrored, run=run))
         return passes[1:]
 
-    size_px = size_of((grid := grid_at(1)).valid)
     with _threads(device) as each:
         passes = [found for chained in each(chain, constants.CHAINS) for found in chained]
-        mean = _on_grid([found.shading for found in passes], size_px).mean(axis=0)
-        passes.append(finest := one_pass(finest_grid, mean[0], mirrored=True))
-        shadings = _on_grid([found.shading for found in passes], size_px)
-        errors = _on_grid([found.error for found in passes], size_px)
-        ensemble = _combined(shadings, errors[:, 0])
-        shading, history = optimise_layers(grid, ensemble, settings, seed, device, progress)
+        shadings = [resized_planes(found.shading, size_px) for found in passes]
+        mean = np.mean(shadings, axis=0)
+        passes.append(finest := predict(finest_grid, mean[0], embedding, mirrored=True, run=run))
+        shadings.append(resized_planes(finest.shading, size_px))
+        errors, grid = _on_grid([x.error for x in passes], size_px), finest_grid.resized(size_px)
+        ensemble = _combined(np.array(shadings), errors[:, 0])
+        shading, history = optimise_layers(
+            grid, embedding, ensemble, settings, seed, device, progress
+        )
     estimate = finest._replace(
         shading=_with_detail(shading, finest.shading, size_of(pair.thermal)),
         error=errors.mean(axis=0),

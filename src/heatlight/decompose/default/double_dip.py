@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.optim.adam import adam
 
 from heatlight.decompose.default import constants
@@ -25,7 +24,14 @@ from heatlight.decompose.default.model import (
     equal_within,
     trained_model,
 )
-from heatlight.decompose.default.operators import blur, box_blur, enlarged, gradients, resized
+from heatlight.decompose.default.operators import (
+    blur,
+    box_blur,
+    enlarged,
+    gradients,
+    pooled,
+    resized,
+)
 from heatlight.decompose.devices import seeded
 from heatlight.decompose.sampling import jittered_grid, partners
 from heatlight.decompose.table import DdipSettings
@@ -63,7 +69,7 @@ class GuidedNetwork(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         skips: list[Tensor] = []
         for block in self.encoder:
-            skips.append(x := block(functional.avg_pool2d(x, 2, ceil_mode=True) if skips else x))
+            skips.append(x := block(pooled(x, 2) if skips else x))
         for block, skip in zip(self.decoder, reversed(skips[:-1]), strict=True):
             x = block(enlarged(x, 2, skip).add(skip, alpha=0.7))
         return self.head(x).contiguous()
@@ -78,6 +84,7 @@ def _block(inputs: int) -> nn.Module:
 
 def optimise_layers(
     grid: Grid,
+    embedding: FloatImage | None,
     ensemble: FloatImage,
     settings: DdipSettings,
     seed: int,
@@ -88,7 +95,8 @@ def optimise_layers(
     if not settings.steps:
         return ensemble, []
     model, (*pair, shading) = trained_model(device), as_batches([*grid.planes(), ensemble], device)
-    prediction = model.predict(*pair, previous=shading[:, :1])
+    guidance = None if embedding is None else as_batches([embedding], device)[0]
+    prediction = model.predict(*pair, previous=shading[:, :1], embedding=guidance)
     features = prediction.features
     batches = draw_pairs(model, prediction._replace(log_shading=shading[:, :1]), seed)
     # Log values are divided by the photograph's contrast, to treat hazy and crisp ones alike.
@@ -217,6 +225,6 @@ def _positions(like: Tensor) -> Tensor:
 
 def _standardised(images: Tensor) -> Tensor:
     images = (images - images.mean((2, 3), True)) / (images.std((2, 3), keepdim=True) + 0.05)
-    images = functional.avg_pool2d(images, 4, ceil_mode=True)
+    images = pooled(images, 4)
     # On MPS, normalising in the CPU's faster layout fails, or gives wrong gradients.
     return images.contiguous(memory_format=torch.channels_last) if images.is_cpu else images

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple, Protocol
 
@@ -49,9 +50,13 @@ def full_size_layers(
     is_backdrop = np.full((1, 1, 1), np.mean(rim.max(axis=1) <= 0) > 0.5, np.float32)
 
     def level(inpainted: FloatImage, measured: FloatImage, wanted: slice) -> list[FloatImage]:
+        refine = partial(run, "refine_tile", floor=estimate.floor, is_backdrop=is_backdrop)
+
+        def refined(tile: list[FloatImage]) -> list[FloatImage]:
+            return refine(inpainted=tile[0], measured=tile[1], shading=tile[2])[wanted]
+
         images = [inpainted, measured, resized(shading, size_of(inpainted))]
-        numbers = [estimate.floor, is_backdrop]
-        return _in_tiles(lambda tile: run("refine_tile", tile + numbers)[wanted], images, map_tiles)
+        return _in_tiles(refined, images, map_tiles)
 
     for remaining in range(math.floor(math.log2(enlargement)), 0, -1):
         width, height = (max(1, side >> remaining) for side in size_px)

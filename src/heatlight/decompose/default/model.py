@@ -4,10 +4,10 @@ Images are (B, C, H, W). Shading is a natural logarithm, which is 0 in full ligh
 has three channels: that logarithm, and two of chroma.
 """
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from heatlight.decompose.default import constants
+from heatlight.decompose.default.encoder import embed
 from heatlight.decompose.default.features import (
     Features,
     log_chroma,
@@ -24,9 +25,11 @@ from heatlight.decompose.default.features import (
 from heatlight.decompose.default.networks import (
     EDGE_FIELDS,
     REGION_MAPS,
+    Adapter,
     PairNetwork,
     Predictor,
     Refiner,
+    unguided,
 )
 from heatlight.decompose.default.operators import (
     blur,
@@ -35,10 +38,12 @@ from heatlight.decompose.default.operators import (
     gradients,
     grey,
     integrate,
+    pooled,
     pyramid_down,
     quantiles,
     slopes,
 )
+from heatlight.decompose.default.pretrained import encoder_weights
 from heatlight.decompose.default.trained import WEIGHTS, Runner, run_exported
 from heatlight.model.arrays import FloatImage
 
@@ -80,22 +85,31 @@ class Model(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.predictor, self.pairs, self.refiner = Predictor(), PairNetwork(), Refiner()
+        self.adapter = Adapter()
 
     def predict(
-        self, visible: Tensor, thermal: Tensor, valid: Tensor, *, previous: Tensor | None = None
+        self,
+        visible: Tensor,
+        thermal: Tensor,
+        valid: Tensor,
+        *,
+        previous: Tensor | None = None,
+        embedding: Tensor | None = None,
     ) -> Prediction:
         """One pass over a pair with even sides. Given the `previous` log shading, it corrects that.
 
         The paper labels an edge as shading or albedo, or leaves it out. Here the network shares
         each gradient of the photograph between the two, and says how uncertain that is.
+        The photograph's `embedding`, of any size, tells it which parts are of one material.
         """
         with torch.no_grad():
             features = measure_features(visible, thermal, valid)
             recalled = None if previous is None else previous_planes(features, previous)
             smooth = features.smooth_gradients / features.contrast
             sharp = gradients(features.log_grey / features.contrast) - smooth
+        guide = unguided if embedding is None else self.adapter(embedding)
         edges, regions, lighting = _run(
-            self.predictor, features.planes, features.coarse_planes, recalled
+            partial(self.predictor, guide=guide), features.planes, features.coarse_planes, recalled
         )
         sharp_share, smooth_share, hidden, gate, log_uncertainty = edges.chunk(EDGE_FIELDS, 1)
         # `hidden` is a shading gradient that an opposite albedo gradient cancels in the photograph.
@@ -129,15 +143,12 @@ class Model(nn.Module):
             level=level,
         )
 
-    def estimate(self, visible: Tensor, thermal: Tensor, valid: Tensor) -> list[Tensor]:
-        """A first pass, as the fields of `Estimate`."""
-        return self.predict(visible, thermal, valid).estimate()
+    def estimate(self, **inputs: Tensor) -> list[Tensor]:
+        """`predict`, as the fields of `Estimate`."""
+        return self.predict(**inputs).estimate()
 
-    def correct(
-        self, visible: Tensor, thermal: Tensor, valid: Tensor, previous: Tensor
-    ) -> list[Tensor]:
-        """A later one."""
-        return self.predict(visible, thermal, valid, previous=previous).estimate()
+    def embed(self, visible: Tensor, **weights: Tensor) -> list[Tensor]:
+        return [embed(visible, weights or encoder_on(visible.device))]
 
     def order_logits(self, prediction: Prediction, pairs: Tensor) -> Tensor:
         """(B, N, 2, 3) for (B, 2, N) indices of brighter and darker points. See `PairNetwork`."""
@@ -166,7 +177,7 @@ class Model(nn.Module):
         with torch.no_grad():
             photograph = colour_planes(visible)
             layers = torch.cat([photograph - shading, shading[:, :1]], 1)
-            smooth = box_blur(functional.avg_pool2d(layers, 4, ceil_mode=True))
+            smooth = box_blur(pooled(layers, 4))
             detail = layers - enlarged(smooth, 4, layers)
             gains = layers.new_tensor([4, 10, 16, 4])[:, None, None]
             planes = [
@@ -250,15 +261,20 @@ def _fitted_tint(features: Features, log_shading: Tensor, tint: Tensor) -> Tenso
         trusted = weight / (1 + (left / spread).square().sum(1, keepdim=True))
         change = (trusted * left).mean((2, 3), True) / (trusted.mean((2, 3), True) + 1e-4)
         tint, left = tint + change, left - change
-    sums = functional.avg_pool2d(torch.cat([trusted, trusted * left], 1), 4, ceil_mode=True)
+    sums = pooled(torch.cat([trusted, trusted * left], 1), 4)
     support, local = blur(sums, 1.5).split([1, 2], 1)
     return tint + enlarged(local / (support + constants.TINT_PRIOR), 8, tint)
 
 
-def _run(network: nn.Module, *images: Tensor | None) -> list[Tensor]:
+def _run(network: Callable[..., Any], *images: Tensor | None) -> list[Tensor]:
     """Convolutions are quickest with channels last. In training they may have run in 16 bits."""
     outputs = network(*(x if x is None else x.contiguous(memory_format=_LAYOUT) for x in images))
     return [x.contiguous().float() for x in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+
+@cache
+def encoder_on(device: torch.device, dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(x).to(device, dtype) for name, x in encoder_weights().items()}
 
 
 def read_weights(model: nn.Module, path: Path) -> None:
@@ -278,13 +294,14 @@ def trained_model(device: torch.device) -> Model:
 
 
 def runner_on(device: torch.device) -> Runner:
-    def run(method: str, inputs: Sequence[FloatImage]) -> list[FloatImage]:
-        outputs = getattr(trained_model(device), method)(*as_batches(inputs, device))
+    def run(method: str, **inputs: FloatImage) -> list[FloatImage]:
+        batches = dict(zip(inputs, as_batches(inputs.values(), device), strict=True))
+        outputs = getattr(trained_model(device), method)(**batches)
         return [output[0].cpu().numpy() for output in outputs]
 
     return run_exported if device == torch.device("cpu") else run
 
 
-def as_batches(images: Sequence[FloatImage], device: torch.device) -> list[Tensor]:
+def as_batches(images: Iterable[FloatImage], device: torch.device) -> list[Tensor]:
     """Each (C, H, W) array as a batch of one."""
     return [torch.from_numpy(image[None].copy()).to(device) for image in images]

@@ -24,11 +24,15 @@ def grey(rgb: Tensor) -> Tensor:
 def blur(images: Tensor, sigma_px: float) -> Tensor:
     """Gaussian. A wide one works at half the size, where it costs an eighth."""
     if sigma_px > 1.5:
-        halved = functional.avg_pool2d(images, 2, ceil_mode=True)
-        return enlarged(blur(halved, (sigma_px**2 / 4 - 0.25) ** 0.5), 2, images)
+        return enlarged(blur(pooled(images, 2), (sigma_px**2 / 4 - 0.25) ** 0.5), 2, images)
     radius = math.ceil(2.3 * sigma_px)
     taps = [math.exp(-0.5 * (k / sigma_px) ** 2) for k in range(-radius, radius + 1)]
     return _filtered(images, [tap / sum(taps) for tap in taps], 1)
+
+
+def pooled(images: Tensor, factor: int) -> Tensor:
+    """The mean of each block. Older ONNX Runtimes must be told that the last ones may be short."""
+    return functional.avg_pool2d(images, factor, ceil_mode=True, count_include_pad=False)
 
 
 def pyramid_down(images: Tensor) -> Tensor:

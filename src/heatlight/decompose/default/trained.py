@@ -6,7 +6,7 @@ quicker, and lets `direct`, live view and the verdict do without torch.
 
 import hashlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from enum import IntEnum
 from functools import cache
 from pathlib import Path
@@ -14,14 +14,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from heatlight.decompose.default.grid import Grid
+from heatlight.decompose.default.constants import PATCH_PX
+from heatlight.decompose.default.grid import Grid, grid_size
+from heatlight.decompose.default.pretrained import encoder_weights
 from heatlight.decompose.filters import resized
 from heatlight.errors import MissingDependencyError
 from heatlight.model.arrays import FloatImage, size_of
 
 WEIGHTS = Path(__file__).with_name("weights") / "weights.bin"
-# Calls the method of `Model` that has this name, on arrays with no batch axis.
-Runner = Callable[[str, Sequence[FloatImage]], list[FloatImage]]
+# Calls the method of `Model` that is named, with keywords that are arrays with no batch axis.
+Runner = Callable[..., list[FloatImage]]
+OPTIONAL_INPUTS = ("previous", "embedding")  # each choice of them has a graph of its own
 _loading = threading.Lock()  # or two threads would each load a graph
 
 
@@ -48,34 +51,49 @@ class Estimate(NamedTuple):
     floor: FloatImage  # (1, 1, 1): what was added to the photograph before its logarithm
 
 
-def run_exported(method: str, inputs: Sequence[FloatImage]) -> list[FloatImage]:
+def graph_name(method: str, inputs: Collection[str]) -> str:
+    return "-".join([method, *(name for name in OPTIONAL_INPUTS if name in inputs)]) + ".onnx"
+
+
+def run_exported(method: str, **inputs: FloatImage) -> list[FloatImage]:
     with _loading:
-        session = _session(WEIGHTS.with_name(f"{method}.onnx"))
-    feed = {
-        port.name: np.ascontiguousarray(values[None], np.float32)
-        for port, values in zip(session.get_inputs(), inputs, strict=True)
-    }
-    return [output[0] for output in session.run(None, feed)]
+        session = _session(WEIGHTS.with_name(graph_name(method, inputs)))
+        weights = encoder_weights() if method == "embed" else {}
+    feed = {name: np.ascontiguousarray(x[None], np.float32) for name, x in inputs.items()}
+    return [output[0] for output in session.run(None, feed | weights)]
+
+
+def embedding_of(visible: FloatImage, zoom: float = 1.0, run: Runner = run_exported) -> FloatImage:
+    """(C, rows, columns): what the encoder sees in a linear photograph at that zoom of the grid."""
+    sides_px = grid_size(size_of(visible), zoom)
+    width, height = (PATCH_PX * max(2, round(side / PATCH_PX)) for side in sides_px)
+    return run("embed", visible=np.moveaxis(resized(visible, (width, height)), 2, 0))[0]
 
 
 def predict(
     grid: Grid,
     previous: FloatImage | None = None,
+    embedding: FloatImage | None = None,
     *,
     mirrored: bool = False,
     run: Runner = run_exported,
 ) -> Estimate:
-    """One pass. Given the `previous` log shading, of any size, it corrects that.
+    """One pass. Given the `previous` log shading, it corrects that. That may be of any size, and
+    so may the photograph's `embedding`.
 
     The model errs in other places on a mirrored pair, so the mean of both is better than either.
     """
 
-    def turned(images: Sequence[FloatImage]) -> list[FloatImage]:
-        return [x[..., ::-1] if mirrored and x.ndim == 3 else x for x in images]
+    def turned(image: FloatImage) -> FloatImage:
+        return image[..., ::-1] if mirrored and image.ndim == 3 else image
 
-    recalled = [] if previous is None else [resized(previous, size_of(grid.valid))[None]]
-    outputs = run("correct" if recalled else "estimate", turned([*grid.planes(), *recalled]))
-    return Estimate(*turned(outputs))
+    inputs = dict(zip(Grid._fields, grid.planes(), strict=True))
+    if previous is not None:
+        inputs["previous"] = resized(previous, size_of(grid.valid))[None]
+    if embedding is not None:
+        inputs["embedding"] = embedding
+    outputs = run("estimate", **{name: turned(image) for name, image in inputs.items()})
+    return Estimate(*map(turned, outputs))
 
 
 @cache

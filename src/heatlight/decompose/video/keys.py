@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -11,8 +12,14 @@ import scipy  # which loads each of its slow parts only when that is used
 
 from heatlight.decompose import reflectance
 from heatlight.decompose.default.finish import confidence_of, full_size_layers
-from heatlight.decompose.default.grid import Grid, grid_size, working_grid
-from heatlight.decompose.default.trained import Estimate, Runner, predict, run_exported
+from heatlight.decompose.default.grid import grid_size, working_grid
+from heatlight.decompose.default.trained import (
+    Estimate,
+    Runner,
+    embedding_of,
+    predict,
+    run_exported,
+)
 from heatlight.decompose.filters import blur, filled, grow, resized
 from heatlight.decompose.inputs import prepare_photograph
 from heatlight.decompose.video.motion import Match, View, carriable, relit_shading
@@ -23,6 +30,7 @@ from heatlight.model.pair import AlignedPair
 KEY_INTERVAL = 12  # frames
 LEAST_LIKENESS = 0.65  # a frame less like its key frame must become one
 _CUT_LIKENESS = 0.45
+_ENCODER_ZOOM = 0.7  # of the model's grid: for half the patches, in half the time
 _MOST_WEIGHT = 10.0  # of the passes that a pixel remembers, so that an early mistake fades
 _UNSEEN_WEIGHT = 0.05  # of a pass, where it had no thermal image
 _SEAM_PX = 5  # over which what is remembered fades into what is new
@@ -33,6 +41,7 @@ _SHADOW_MEMORY = math.exp(-KEY_INTERVAL / 300)  # the ground cools in about 300 
 _LEAST_LOST = 0.001  # of a frame: less is not worth looking up by its colour
 _BINS, _BIN_WIDTH = 28, 0.25  # for each channel's logarithm, up from the floor
 _SCALE_LIMITS, _SCALE_EASING = (0.4, 10.0), KEY_INTERVAL / 1500  # see `_eased`
+_UNSET = np.empty(0, np.float32)
 
 
 class _Pass(NamedTuple):
@@ -79,6 +88,7 @@ def next_key(
     *,
     is_trusted: bool = True,
     white: float | None = None,
+    encoder: bool = False,
     run: Runner = run_exported,
 ) -> Key:
     """`match` is with the last key frame. `white` is the brightest that the clip gets, if known.
@@ -89,9 +99,12 @@ def next_key(
     number = last.number + 1 if last and not is_afresh else 0
     chosen, photograph = _PASSES[number % len(_PASSES)], prepare_photograph(pair)
     grid, is_outlier = working_grid(pair, photograph.inpainted, chosen.zoom)
-    estimate = predict(grid, mirrored=number % 2 == 1, run=run)
+    embedding = embedding_of(grid.visible, _ENCODER_ZOOM, run) if encoder else None
+    one_pass = partial(predict, embedding=embedding, run=run)
+    estimate = one_pass(grid, mirrored=number % 2 == 1)
     if is_afresh:
-        estimate = _with_second_pass(estimate, grid, run)
+        coarse = one_pass(grid.resized(grid_size(size_of(grid.valid))), mirrored=True)
+        estimate = _with_second_pass(estimate, coarse.shading)
     albedo, shading = full_size_layers(photograph, estimate, run)
     thermal, confidence, seen = (
         resized(image.astype(np.float32), size_of(view.texture))
@@ -106,12 +119,12 @@ def next_key(
     key = Key(
         view=view,
         shading=np.log(shading) + full_light,
-        carried=seen,
         thermal=thermal,
         confidence=confidence * seen,
         weight=(chosen.weight + is_afresh * _PASSES[1].weight) * np.maximum(seen, _UNSEEN_WEIGHT),
         darkened=np.zeros_like(seen),
-        colours=seen,
+        carried=_UNSET,  # these two follow from the final shading
+        colours=_UNSET,
         full_light=full_light,
         number=number,
         is_trusted=is_trusted,
@@ -197,9 +210,8 @@ def _layers(visible: FloatImage, log_shading: FloatImage, *coarse: FloatImage) -
     return Layers(visible, *reflectance.capped(visible / shading, shading), *coarse)
 
 
-def _with_second_pass(fine: Estimate, grid: Grid, run: Runner) -> Estimate:
+def _with_second_pass(fine: Estimate, coarse: FloatImage) -> Estimate:
     """Where nothing is remembered, a mirrored pass on the usual grid shares in the large shapes."""
-    coarse = predict(grid.resized(grid_size(size_of(grid.valid))), mirrored=True, run=run).shading
     share = _PASSES[1].weight / (_PASSES[0].weight + _PASSES[1].weight)
     changes = [
         share * resized(blur(other - resized(own, size_of(other)), 2), size_of(own))
@@ -208,7 +220,7 @@ def _with_second_pass(fine: Estimate, grid: Grid, run: Runner) -> Estimate:
     return fine._replace(shading=fine.shading + changes)
 
 
-def _remembering(new: Key, photograph: FloatImage, chosen: _Pass, last: Key, match: Match) -> Key:
+def _remembering(new: Key, log_grey: FloatImage, chosen: _Pass, last: Key, match: Match) -> Key:
     """The new pass, averaged with what the last key frame knew of the same surfaces."""
     thermal, confidence, weight, darkened = match.warped(
         last.thermal, last.confidence, last.weight, last.darkened
@@ -221,7 +233,7 @@ def _remembering(new: Key, photograph: FloatImage, chosen: _Pass, last: Key, mat
         is_other |= _heat_change(new.thermal, thermal) > np.where(is_relit, *_OTHER_HEAT)
     match = match._replace(same=match.same * (grow(is_other.view(np.uint8), 1) == 0))
     (carried,) = match.warped(last.carried, interpolation=cv2.INTER_CUBIC)
-    difference = relit_shading(photograph, carried, match.light) - new.shading
+    difference = relit_shading(log_grey, carried, match.light) - new.shading
     darkened = _SHADOW_MEMORY * darkened - relit
     # Where more light comes than was ever seen, a shadow had been taken for albedo.
     is_known = (match.same > 0.5) & (grow(-darkened, 1) < _NEW_SHADOW)
@@ -236,10 +248,10 @@ def _remembering(new: Key, photograph: FloatImage, chosen: _Pass, last: Key, mat
     is_counted = is_known[::4, ::4] | ~is_known[::4, ::4].any()
     offset = np.median(shapes[::4, ::4][is_counted], axis=0)
     change = offset + kept[..., None] * filled(shapes - offset, is_known)
-    detail = difference - resized(shapes, size_of(photograph))
-    detail *= cv2.merge([resized(detail_kept, size_of(photograph))] * 3)
+    detail = difference - resized(shapes, size_of(log_grey))
+    detail *= cv2.merge([resized(detail_kept, size_of(log_grey))] * 3)
     return new._replace(
-        shading=new.shading + resized(change, size_of(photograph)) + detail,
+        shading=new.shading + resized(change, size_of(log_grey)) + detail,
         thermal=np.where(np.isnan(new.thermal).all(), thermal, new.thermal),
         confidence=new.confidence + kept * is_known * (confidence - new.confidence),
         weight=np.minimum(weight + added, _MOST_WEIGHT),

@@ -2,7 +2,7 @@
 
 Light changes a surface's brightness, and its colour only between sun and sky. It leaves its
 texture alone. Any other change is a new surface, to which nothing may be carried.
-Images here are natural logarithms of RGB, on a grid a little coarser than the model's.
+Images here are natural logarithms, and matches are on a grid a little coarser than the model's.
 """
 
 from collections.abc import Sequence
@@ -95,26 +95,26 @@ class Match(NamedTuple):
         return _warped(self.flow, images, interpolation)
 
 
-def carriable(photograph: FloatImage, shading: FloatImage) -> FloatImage:
-    """(H, W, 4): RGB shading, and the albedo of the grey `photograph`.
+def carriable(log_grey: FloatImage, shading: FloatImage) -> FloatImage:
+    """(H, W, 4): RGB shading, and the grey albedo.
 
     OpenCV warps four channels in half the time of three.
     """
     red, green, blue = cv2.split(shading)
-    return cv2.merge([red, green, blue, photograph - green])
+    return cv2.merge([red, green, blue, log_grey - green])
 
 
-def relit_shading(photograph: FloatImage, carried: FloatImage, light: FloatImage) -> FloatImage:
+def relit_shading(log_grey: FloatImage, carried: FloatImage, light: FloatImage) -> FloatImage:
     """Carried shading in the new light, with its edges moved to where the carried albedo puts them.
 
-    Away from them the grey `photograph`'s detail goes to the albedo, so a poor flow smears nothing.
+    Away from them the photograph's detail goes to the albedo, so a poor flow smears nothing.
     """
     reach_px = round(_EDGE_REACH_PX * len(carried) / len(light))
     shading = cv2.cvtColor(carried, cv2.COLOR_RGBA2RGB)
     shading += resized(light, size_of(shading))
     level, square = cv2.extractChannel(shading, 1), np.ones((2 * reach_px + 1,) * 2, np.uint8)
     lowest, highest = cv2.erode(level, square), cv2.dilate(level, square)
-    fitted = cv2.min(cv2.max(photograph - cv2.extractChannel(carried, 3), lowest), highest)
+    fitted = cv2.min(cv2.max(log_grey - cv2.extractChannel(carried, 3), lowest), highest)
     is_edge = np.clip((highest - lowest - _SHADING_EDGE[0]) / np.ptp(_SHADING_EDGE).item(), 0, 1)
     moved = (fitted - level) * is_edge
     # The shade's colour moves with its edge.

@@ -1,5 +1,6 @@
 """Decomposing for capture or the page, in a low-priority process that no shot waits for."""
 
+import os
 import secrets
 import threading
 import time
@@ -47,7 +48,7 @@ class BackgroundDecomposer:
         self._jobs: list[Job] = []
         self._changing = threading.Lock()
         self._feeder = ThreadPoolExecutor(1, thread_name_prefix="decompose")
-        self._worker = Worker(low_priority=True)
+        self._worker = _new_worker()
 
     def all(self) -> list[Job]:
         """As they are now, oldest first."""
@@ -80,7 +81,7 @@ class BackgroundDecomposer:
                 if job.id == job_id and job.is_pending:
                     if job.state == "running":
                         self._worker.close()
-                        self._worker = Worker(low_priority=True)
+                        self._worker = _new_worker()
                     job.state = "cancelled"
 
     def close(self) -> None:
@@ -105,6 +106,11 @@ class BackgroundDecomposer:
             problem = str(error) if isinstance(error, HeatlightError) else f"A bug: {error!r}"
             self.failures[job.shot_id] = job.problem = problem
             job.state = "failed"
+
+
+def _new_worker() -> Worker:
+    """It downloads nothing: in the field, the network may be a phone's."""
+    return Worker({**os.environ, "HF_HUB_OFFLINE": "1"}, low_priority=True)
 
 
 def decompose_in_worker(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from typing_extensions import Unpack
 
+from heatlight.decompose.table import METHODS
 from heatlight.errors import (
     HeatlightError,
     InputError,
@@ -73,7 +74,7 @@ def decompose_session(
     `workers` is how many processes to start on this computer, and `scheduler` the address of a
     Dask cluster to use instead. With `consistent`, shots that overlap are then given one albedo.
     """
-    session, options = Session.open(session_path), options.loaded()
+    session, asked, options = Session.open(session_path), options, options.loaded()
     if options.hints or options.reference:
         raise UsageError("--hints and --reference are points of one shot. Name it with --shot ID.")
     _refuse_inputs_of_one(options)
@@ -81,7 +82,7 @@ def decompose_session(
     if not shot_ids:
         raise InputError(f"{session_path} holds no shots. Capture or import some first.")
     kept, folder = session.kept_shot_ids(), session.result_folder(shot_ids[0], key).parent
-    jobs = [BatchJob.for_shot(freshness, name, key) for name in kept]
+    jobs = _jobs(lambda key: [BatchJob.for_shot(freshness, x, key) for x in kept], asked, options)
     report = BatchReport(results=folder, rejected=[name for name in shot_ids if name not in kept])
     try:
         session.notes.check()
@@ -93,7 +94,7 @@ def decompose_session(
         if earlier and earlier.options.depth:
             report.remark(job.name, _DEPTH_LEFT_OUT)
         if not consistent:  # or an interrupted run would leave the session untied
-            session.mark_latest(job.name, key)
+            session.mark_latest(job.name, job.folder.parent.name)
             if earlier and earlier.consistency and earlier.consistency.tied_to:
                 report.remark(job.name, _UNTIED)
 
@@ -181,7 +182,7 @@ def decompose_folder(
     **reading: Unpack[ReadingOptions],
 ) -> BatchReport:
     """Decompose a folder's pairs and FLIR JPEGs, or two folders' pairs, into `out`/NAME."""
-    folder, out, options = Path(folder), Path(out), options.loaded()
+    folder, out, asked, options = Path(folder), Path(out), options, options.loaded()
     _refuse_inputs_of_one(options)
     if thermal_folder is None or pairs is not None:
         folders = [folder] if thermal_folder is None else [folder, Path(thermal_folder)]
@@ -193,7 +194,7 @@ def decompose_folder(
             f"{folder} is not a session, and holds no pairs of visible and thermal images. "
             "Name the files alike, such as a_visible.png and a_thermal.png."
         )
-    jobs = file_jobs(sources, out, options.key(), reading)
+    jobs = _jobs(lambda key: file_jobs(sources, out, key, reading), asked, options)
     ours = result.RESULT_NAMES + result.OPTIONAL_NAMES
     report = BatchReport(results=out, unmatched=[x for x in unmatched if x.path.name not in ours])
     for source, job in zip(sources, jobs, strict=True):
@@ -205,6 +206,17 @@ def decompose_folder(
     if consistent:
         _tie(finished, report, progress)
     return report
+
+
+def _jobs(
+    for_key: Callable[[str], list[BatchJob]], asked: DecomposeOptions, loaded: DecomposeOptions
+) -> list[BatchJob]:
+    """A computer that lacks the encoder leaves alone the results that were made with it."""
+    jobs, best = for_key(loaded.key()), asked.settings or METHODS[asked.method].settings
+    if best == loaded.settings:
+        return jobs
+    both = zip(for_key(replace(loaded, settings=best).key()), jobs, strict=True)
+    return [better if better.finished(force=loaded.force) else job for better, job in both]
 
 
 def _refuse_inputs_of_one(options: DecomposeOptions) -> None:

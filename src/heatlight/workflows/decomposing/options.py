@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from heatlight.calibration.files import load_calibration
-from heatlight.decompose.methods import method_settings
+from heatlight.decompose.methods import method_settings, usual_settings
 from heatlight.decompose.table import DEFAULT_METHOD, refuse_unused
 from heatlight.errors import InputError, UsageError
 from heatlight.imaging.colour import grey
@@ -88,7 +88,8 @@ class DecomposeOptions:
     def loaded(self) -> "DecomposeOptions":
         """The same options with their files read, so that a batch cannot see them change."""
         calibration, nir, depth = self.read_calibration(), self.read_nir(), self.read_depth()
-        read = replace(self, calibration=calibration, nir=nir, depth=depth)
+        settings = self.settings or usual_settings(self.method)  # a worker must use the same
+        read = replace(self, calibration=calibration, nir=nir, depth=depth, settings=settings)
         return read.corrected(self.read_corrections())
 
     def key(self) -> str:

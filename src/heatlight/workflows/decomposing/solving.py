@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from heatlight.calibration.alignment import Aligner, align_shot
+from heatlight.decompose.default.pretrained import NO_ENCODER, has_encoder
 from heatlight.decompose.methods import decompose_pair
 from heatlight.decompose.stitching import without_steps
 from heatlight.decompose.table import METHODS
@@ -99,6 +100,8 @@ def run_concerns(
     concerns = []
     if options.reference and not result.is_absolute:
         concerns.append(_TONE_CURVE if pair.tone_curved else _REFERENCES_DISAGREE)
+    if result.settings.get("encoder") is False and not has_encoder():
+        concerns.append(NO_ENCODER)
     if options.seed and not METHODS[options.method].uses_torch:
         concerns.append(_SEED_UNUSED)
     return tuple(concerns)

@@ -113,6 +113,7 @@ def decompose_survey(
     mosaic: Mosaic, tiling: Tiling, out: Path, options: DecomposeOptions, workers: Workers
 ) -> ResultRecord:
     """Write the layers as GeoTIFFs, and the previews at a size that a viewer can open."""
+    options = options.loaded()
     references, timings_s = options.read_corrections().references, dict[str, float]()
     Corrections(references=references).check_fit(tiling.size_px)
     stride = 2 ** int(np.ceil(np.log2(max(tiling.size_px) / _PREVIEW_PX).clip(0, 11)))

@@ -179,7 +179,8 @@ def _run_here(task: Callable[[], _Result]) -> Future[_Result]:
 
 
 def _explained(error: BaseException) -> HeatlightError:
-    if isinstance(error, DiskFullError | UsageError):  # every other task would fail too
+    lacks_encoder = getattr(error, "code", None) in ("no_encoder", "damaged_encoder")
+    if lacks_encoder or isinstance(error, DiskFullError | UsageError):  # so would every other task
         raise error
     if isinstance(error, WorkerError):
         return HeatlightError(f"Its worker {error}.", code="worker_failed")

@@ -22,6 +22,7 @@ _FINDINGS: dict[str, tuple[Status, str]] = {
     "not_measured": ("note", ""),
     "crashed": ("problem", "Install it again, for this version of Python and NumPy."),
     "no_torch": ("warning", "Capture does not need it."),
+    "no_encoder": ("warning", "Until then albedos are poorer. Capture does not need it."),
     "no_disk": ("problem", "Connect it."),
     "disk_full": ("problem", f"It is full. {_MAKE_ROOM}"),
     "disk_low": ("warning", f"A field day can fill it. {_MAKE_ROOM}"),

@@ -45,6 +45,7 @@ def diagnose(rig: str | Path | None = None, *, folder: str | Path = Path()) -> D
             cameras = check_cameras(rig)
         checks.add("libraries", ", ".join(" ".join(each) for each in versions.items()))
         checks.extend([*torch.result(), *cameras])
+        _check_encoder(checks)
     _check_disk(Path(folder).absolute(), checks)
     return Diagnosis(checks.ok, versions or _own_versions(), checks)
 
@@ -86,6 +87,17 @@ def _check_torch() -> Checks:
     except HeatlightError as error:
         checks.add("torch", str(error), no_torch=True)
     return checks
+
+
+def _check_encoder(checks: Checks) -> None:
+    """It is downloaded now if it is absent, since there may be no network in the field."""
+    from heatlight.decompose.default.pretrained import encoder_weights
+
+    try:
+        millions = sum(each.size for each in encoder_weights().values()) / 1e6
+        checks.add("encoder", f"DINOv2-small, with {millions:.0f} million weights.")
+    except MissingDependencyError as error:
+        checks.add("encoder", str(error), no_encoder=True)
 
 
 def _check_disk(folder: Path, checks: Checks) -> None:

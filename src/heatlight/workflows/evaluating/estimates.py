@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from heatlight.calibration.alignment import align_shot
+from heatlight.decompose.default.pretrained import encoder_weights
 from heatlight.decompose.table import find_method
 from heatlight.decompose.tensors import as_image
 from heatlight.errors import InputError, UsageError
@@ -115,6 +116,8 @@ def _options(text: str, seed: int, device: str) -> DecomposeOptions:
             settings = TypeAdapter(type(usual)).validate_python(known | changes)
         except ValidationError as error:
             raise UsageError(f"{text} is not valid: {error.errors()[0]['msg']}.") from error
+    if getattr(settings or usual, "encoder", False):
+        encoder_weights()  # or a poorer method would be scored under this one's name
     device = device if find_method(method).uses_torch else "cpu"
     return DecomposeOptions(method=method, settings=settings, seed=seed, device=device, force=True)
 

@@ -13,6 +13,7 @@ import numpy as np
 from typing_extensions import Unpack
 
 from heatlight.calibration.tracking import CameraPath, find_offset_s, thumbnail
+from heatlight.decompose.default.pretrained import NO_ENCODER, has_encoder
 from heatlight.decompose.default.trained import weights_hash
 from heatlight.errors import InputError, UsageError
 from heatlight.imaging.footage import Footage, TimedImage, numbered_footage, open_footage
@@ -94,7 +95,7 @@ def decompose_footage(
         key=key,
         frames_crc32=f"{seen.crc32:08x}{heat.crc32:08x}",
         source=printable(visible.path.name),
-        settings=_settings(options),
+        settings=_settings(options) | {"encoder": has_encoder()},
         device=options.device,
         size_px=size_of(seen.sample.stored.pixels_dn),
         frames=len(seen.times_s),
@@ -102,7 +103,7 @@ def decompose_footage(
         offset_s=round(offset_s, 6),
         offset_from=offset_from,
         reading=readings,
-        concerns=tuple(concerns),
+        concerns=tuple(concerns) if has_encoder() else (*concerns, NO_ENCODER),
         damage=(*visible.damage, *thermal.damage),
     )
     moments = paired(seen.frames(0.0), heat.frames(offset_s), period_s)

@@ -1,13 +1,16 @@
 """Pairs of frames in, steady layers out, a key frame and those before it at a time."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from typing_extensions import Unpack
 
+from heatlight.decompose.default.pretrained import NO_ENCODER, has_encoder
 from heatlight.decompose.filters import resized
 from heatlight.decompose.tensors import as_image
 from heatlight.decompose.video.keys import (
@@ -41,7 +44,7 @@ from heatlight.workflows.video.watching import (
 )
 
 _MOST_WAITING = 3  # frames that a key frame waits for a fresh thermal picture
-_VIEW_PX = 300  # for matching, a frame is halved as far as this before it is developed
+_VIEW_PX = 300  # for matching, a frame is halved until it is under twice this long
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -110,6 +113,8 @@ def decompose_frames(
             heat = timed(time_s, thermal, "thermal image")
             yield Moment(timed(time_s, visible, "photograph"), heat, abs(time_s - births.of(heat)))
 
+    if not has_encoder():
+        warnings.warn(NO_ENCODER.message, stacklevel=2)
     options = VideoOptions(
         calibration=calibration, distance_m=distance_m, refine=refine, device=device
     )
@@ -136,7 +141,8 @@ def groups(
 ) -> Iterator[Group]:
     """A resumed run has the `key` that ended its `done` frames. See `next_key` for `white`."""
     waiting: list[_Frame] = []
-    watcher, run = Watcher(options, replace(watched)), options.runner()
+    watcher = Watcher(options, replace(watched))
+    key_after = partial(next_key, white=white, encoder=has_encoder(), run=options.runner())
     # Once so large a block is freed, glibc reuses the frames' memory, and faults in fewer pages.
     np.empty(31 << 20, np.uint8)
 
@@ -150,9 +156,7 @@ def groups(
         is_trusted = pair is not alone and verdict.level != "unusable"
         # A black or blind start must not set the whole clip's scale.
         last = None if is_trusted and not was_usable else key
-        new = next_key(
-            last, pair, frame.view, frame.match, is_trusted=is_trusted, white=white, run=run
-        )
+        new = key_after(last, pair, frame.view, frame.match, is_trusted=is_trusted)
         between = watcher.known.last_verdict or verdict
         if new.number:  # else the frames before it owe it nothing, as at a cut
             between = min(between, verdict, key=Verdict.rank)

@@ -91,7 +91,7 @@ def write_video(
     """`times_s` has each frame's start, and then the last one's end."""
     started_s, work = time.perf_counter(), out / UNFINISHED
     earlier = _record_in(out)
-    is_done = earlier and _is_same(earlier, record) and is_whole(out, earlier)
+    is_done = earlier and _will_do(earlier, record) and is_whole(out, earlier)
     if earlier and is_done and (options.force or not earlier.forced):
         return earlier
     with explained_write_errors(out), _locked(out):
@@ -190,7 +190,8 @@ def _resumed(work: Path, record: VideoRecord) -> tuple[_Checkpoint, Key | None]:
         text, *arrays = (x if x.ndim else x.item() for x in saved.values())
         state, split = _Checkpoint.model_validate_json(text), len(View._fields)
         parts = (work / f"{name}-{number}.mp4" for name in VIDEOS for number in range(state.parts))
-        if _is_same(state.record, record) and all(map(Path.is_file, parts)):
+        is_same = _will_do(state.record, record) and _will_do(record, state.record)
+        if is_same and all(map(Path.is_file, parts)):
             for leftover in work.rglob(".*"):
                 leftover.unlink()
             return state, Key(View(*arrays[:split]), *arrays[split:])
@@ -248,8 +249,10 @@ def _make_room(out: Path, record: VideoRecord) -> str | None:
     return kept_in
 
 
-def _is_same(first: VideoRecord, second: VideoRecord) -> bool:
-    return (first.key, first.frames_crc32) == (second.key, second.frames_crc32)
+def _will_do(made: VideoRecord, wanted: VideoRecord) -> bool:
+    """It is of the same frames and options, and did not lack an encoder that is here now."""
+    is_same = (made.key, made.frames_crc32) == (wanted.key, wanted.frames_crc32)
+    return is_same and bool(made.settings["encoder"] or not wanted.settings["encoder"])
 
 
 def _record_in(out: Path) -> VideoRecord | None:

@@ -1,0 +1,63 @@
+"""The encoder's weights, which are downloaded once into Hugging Face's cache.
+
+They are Meta's, under the Apache 2.0 licence, and too large to ship.
+"""
+
+import os
+import platform
+from functools import cache
+from pathlib import Path
+
+from heatlight.errors import MissingDependencyError
+from heatlight.model.arrays import FloatImage
+from heatlight.model.shot import Concern
+
+_FILE = "facebook/dinov2-small", "model.safetensors"
+_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"  # what the adapter was trained with
+_PATIENCE_S = 5
+_CURE = "With a network connection, `heatlight doctor` downloads its 88 MB into HF_HUB_CACHE."
+NO_ENCODER = Concern(
+    "no_encoder",
+    "This was split without the DINOv2 encoder, so more shadow stays and dark things fade. "
+    f"{_CURE} Then decompose it again.",
+)
+
+
+def encoder_file() -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        import huggingface_hub as hub
+
+        if isinstance(path := hub.try_to_load_from_cache(*_FILE, revision=_REVISION), str):
+            return Path(path)
+        # With no network this fails at once, where the download would retry for half a minute.
+        address = hub.hf_hub_url(*_FILE, revision=_REVISION)
+        hub.get_hf_file_metadata(address, token=False, timeout=_PATIENCE_S)
+        return Path(hub.hf_hub_download(*_FILE, revision=_REVISION, token=False))
+    except Exception as error:  # each version of the client has another HTTP library's
+        cause = str(error).partition("\n")[0]
+        message = f"The DINOv2 encoder is not on {platform.node()}, nor can it be had ({cause})."
+        raise MissingDependencyError(f"{message} {_CURE}", code="no_encoder") from error
+
+
+@cache
+def has_encoder() -> bool:
+    """Asked once, so that all the results of a run are made alike."""
+    try:
+        return bool(encoder_file())
+    except MissingDependencyError:
+        return False
+
+
+@cache
+def encoder_weights() -> dict[str, FloatImage]:
+    path = encoder_file()
+    try:
+        from safetensors.numpy import load_file
+
+        weights = load_file(path)
+        del weights["embeddings.mask_token"]  # only for its own training
+    except Exception as error:
+        message = f"The DINOv2 encoder cannot be read ({error}). Delete {path.resolve()}. {_CURE}"
+        raise MissingDependencyError(message, code="damaged_encoder") from error
+    return weights
