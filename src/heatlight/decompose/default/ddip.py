@@ -7,6 +7,8 @@ All the networks and solves run on the chosen device.
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 import cv2
@@ -53,19 +55,21 @@ def estimate_ddip(
 ) -> Unrefined:
     finest_grid, is_outlier = working_grid(pair, photograph.inpainted, constants.FINEST_ZOOM)
     run, size_px = runner_on(device), grid_size(size_of(pair.thermal))
-    embedding = embedding_of(finest_grid.visible, run=run) if settings.encoder else None
 
-    def chain(steps: tuple[tuple[float, bool], ...]) -> list[Estimate]:
-        passes: list[Estimate] = []
-        for zoom, is_mirrored in steps:
-            grid = finest_grid.resized(grid_size(size_of(pair.thermal), zoom))
-            # A first pass goes without the embedding, which saves loading one more graph.
-            given = (passes[-1].shading[0], embedding) if passes else ()
-            passes.append(predict(grid, *given, mirrored=is_mirrored, run=run))
-        return passes[1:]
+    def one_pass(step: tuple[float, bool], *given: FloatImage | None) -> Estimate:
+        grid = finest_grid.resized(grid_size(size_of(pair.thermal), step[0]))
+        return predict(grid, *given, mirrored=step[1], run=run)
 
+    def embed() -> FloatImage | None:
+        return embedding_of(finest_grid.visible, run=run) if settings.encoder else None
+
+    first_steps, second_steps = zip(*constants.CHAINS, strict=True)
     with _threads(device) as each:
-        passes = [found for chained in each(chain, constants.CHAINS) for found in chained]
+        # The first passes do not wait for the embedding.
+        jobs = [embed, *(partial(one_pass, step) for step in first_steps)]
+        embedding, *firsts = each(lambda job: job(), jobs)
+        previous = (first.shading[0] for first in firsts)
+        passes = list(each(one_pass, second_steps, previous, repeat(embedding)))
         shadings = [resized_planes(found.shading, size_px) for found in passes]
         mean = np.mean(shadings, axis=0)
         passes.append(finest := predict(finest_grid, mean[0], embedding, mirrored=True, run=run))
