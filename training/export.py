@@ -3,7 +3,6 @@
 import io
 import warnings
 from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -60,8 +59,8 @@ def _examples() -> Iterator[tuple[str, dict[str, Tensor], dict[str, Tensor]]]:
         return {name: torch.rand(1, count, 98, 126) for name, count in channels.items()}
 
     embedding = embed(images(visible=3)["visible"], weights := encoder_on(torch.device("cpu")))
-    for previous, guidance in product([{}, images(previous=1)], [{}, {"embedding": embedding}]):
-        yield "estimate", images(visible=3, thermal=1, valid=1) | previous | guidance, {}
+    for optional in ({}, images(previous=1), images(previous=1) | {"embedding": embedding}):
+        yield "estimate", images(visible=3, thermal=1, valid=1) | optional, {}
     numbers = {name: torch.ones(1, 1, 1, 1) for name in ("floor", "is_backdrop")}
     yield "refine_tile", images(inpainted=3, measured=3, shading=3), numbers
     yield "embed", images(visible=3), weights  # as inputs, since they are not ours to ship

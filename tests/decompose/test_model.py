@@ -41,7 +41,7 @@ def test_the_onnx_graphs_compute_what_torch_does_at_any_size(size_px):
     guidance = {"embedding": trained.embedding_of(grid.visible)}
     tile = {"inpainted": visible, "measured": visible, "shading": estimate.shading}
     for method, inputs in [
-        *(("estimate", pair | more) for more in ({}, previous, guidance, previous | guidance)),
+        *(("estimate", pair | more) for more in ({}, previous, previous | guidance)),
         ("refine_tile", tile | {"floor": estimate.floor, "is_backdrop": 0 * estimate.floor}),
         ("embed", {"visible": patches}),
     ]:

@@ -24,7 +24,7 @@ from heatlight.model.arrays import FloatImage, size_of
 WEIGHTS = Path(__file__).with_name("weights") / "weights.bin"
 # Calls the method of `Model` that is named, with keywords that are arrays with no batch axis.
 Runner = Callable[..., list[FloatImage]]
-OPTIONAL_INPUTS = ("previous", "embedding")  # each choice of them has a graph of its own
+OPTIONAL_INPUTS = ("previous", "embedding")  # none, the first or both: each has a graph of its own
 _loading = threading.Lock()  # or two threads would each load a graph
 
 
@@ -63,9 +63,9 @@ def run_exported(method: str, **inputs: FloatImage) -> list[FloatImage]:
     return [output[0] for output in session.run(None, feed | weights)]
 
 
-def embedding_of(visible: FloatImage, zoom: float = 1.0, run: Runner = run_exported) -> FloatImage:
-    """(C, rows, columns): what the encoder sees in a linear photograph at that zoom of the grid."""
-    sides_px = grid_size(size_of(visible), zoom)
+def embedding_of(visible: FloatImage, run: Runner = run_exported) -> FloatImage:
+    """(C, rows, columns): what the encoder sees in a linear photograph, shrunk to the grid."""
+    sides_px = grid_size(size_of(visible))
     width, height = (PATCH_PX * max(2, round(side / PATCH_PX)) for side in sides_px)
     return run("embed", visible=np.moveaxis(resized(visible, (width, height)), 2, 0))[0]
 
@@ -78,8 +78,8 @@ def predict(
     mirrored: bool = False,
     run: Runner = run_exported,
 ) -> Estimate:
-    """One pass. Given the `previous` log shading, it corrects that. That may be of any size, and
-    so may the photograph's `embedding`.
+    """One pass. Given the `previous` log shading, it corrects that, guided by the photograph's
+    `embedding` if there is one. Both may be of any size.
 
     The model errs in other places on a mirrored pair, so the mean of both is better than either.
     """

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -14,7 +13,6 @@ from heatlight.decompose import reflectance
 from heatlight.decompose.default.finish import confidence_of, full_size_layers
 from heatlight.decompose.default.grid import grid_size, working_grid
 from heatlight.decompose.default.trained import (
-    Estimate,
     Runner,
     embedding_of,
     predict,
@@ -30,7 +28,7 @@ from heatlight.model.pair import AlignedPair
 KEY_INTERVAL = 12  # frames
 LEAST_LIKENESS = 0.65  # a frame less like its key frame must become one
 _CUT_LIKENESS = 0.45
-_ENCODER_ZOOM = 0.7  # of the model's grid: for half the patches, in half the time
+_FIRST_ZOOM = 0.7  # of the model's grid: as in `ddip`, a small pass gives the next one a start
 _MOST_WEIGHT = 10.0  # of the passes that a pixel remembers, so that an early mistake fades
 _UNSEEN_WEIGHT = 0.05  # of a pass, where it had no thermal image
 _SEAM_PX = 5  # over which what is remembered fades into what is new
@@ -99,12 +97,13 @@ def next_key(
     number = last.number + 1 if last and not is_afresh else 0
     chosen, photograph = _PASSES[number % len(_PASSES)], prepare_photograph(pair)
     grid, is_outlier = working_grid(pair, photograph.inpainted, chosen.zoom)
-    embedding = embedding_of(grid.visible, _ENCODER_ZOOM, run) if encoder else None
-    one_pass = partial(predict, embedding=embedding, run=run)
-    estimate = one_pass(grid, mirrored=number % 2 == 1)
-    if is_afresh:
-        coarse = one_pass(grid.resized(grid_size(size_of(grid.valid))), mirrored=True)
-        estimate = _with_second_pass(estimate, coarse.shading)
+    previous, embedding, is_mirrored = None, None, number % 2 == 1
+    # A later fine pass is for thin shadows, which the encoder's patches are too large to help with.
+    if is_afresh or (encoder and chosen.zoom == 1):
+        embedding = embedding_of(grid.visible, run) if encoder else None
+        small = grid.resized(grid_size(size_of(grid.valid), _FIRST_ZOOM))
+        previous = predict(small, mirrored=not is_mirrored, run=run).shading[0]
+    estimate = predict(grid, previous, embedding, mirrored=is_mirrored, run=run)
     albedo, shading = full_size_layers(photograph, estimate, run)
     thermal, confidence, seen = (
         resized(image.astype(np.float32), size_of(view.texture))
@@ -208,16 +207,6 @@ def layers_of(visible: FloatImage, key: Key) -> Layers:
 def _layers(visible: FloatImage, log_shading: FloatImage, *coarse: FloatImage) -> Layers:
     shading = np.exp(log_shading)
     return Layers(visible, *reflectance.capped(visible / shading, shading), *coarse)
-
-
-def _with_second_pass(fine: Estimate, coarse: FloatImage) -> Estimate:
-    """Where nothing is remembered, a mirrored pass on the usual grid shares in the large shapes."""
-    share = _PASSES[1].weight / (_PASSES[0].weight + _PASSES[1].weight)
-    changes = [
-        share * resized(blur(other - resized(own, size_of(other)), 2), size_of(own))
-        for own, other in zip(fine.shading, coarse, strict=True)
-    ]
-    return fine._replace(shading=fine.shading + changes)
 
 
 def _remembering(new: Key, log_grey: FloatImage, chosen: _Pass, last: Key, match: Match) -> Key:
