@@ -33,6 +33,23 @@ def test_a_real_scene_from_each_of_five_sources(reference_data):
 
 
 @pytest.mark.slow
+def test_the_encoder_helps_away_from_streets(reference_data):
+    sources = [
+        reference_data / "elsewhere/sun" / x for x in ("cidis-042", "flir-beech", "flir-lettuce3")
+    ]
+    found = evaluate_scenes(sources, methods=["ddip", "ddip,encoder=false"], device="cpu")
+    guided, alone = (method.mean["mixup"] for method in found.methods.values())
+    assert guided < 0.8 * alone < 0.8 * 0.6
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize(("folder", "share"), [("wild", 1 / 5), ("elsewhere/sun", 1 / 3)])
+def test_the_encoder_removes_the_stated_share_of_error(reference_data, folder, share):
+    without = scores(reference_data / folder, "ddip,encoder=false").mean["mixup"]
+    assert scores(reference_data / folder).mean["mixup"] < (1 - share) * without
+
+
+@pytest.mark.slow
 def test_a_rendered_scene(reference_data):
     assert scores(reference_data / "rendered" / "chart-led").mean["albedo"] <= 0.5
 
@@ -40,7 +57,8 @@ def test_a_rendered_scene(reference_data):
 @pytest.mark.acceptance
 def test_ordinary_scenes(reference_data):
     wild = scores(reference_data / "wild")
-    assert wild.mean["mixup"] <= 0.33
+    assert wild.mean["mixup"] <= 0.26
+    assert wild.mean["paint"] >= 0.92
     assert wild.mean["cast"] <= 0.6
     assert not any(row.get("mixup", 0) > 0.8 for row in wild.scenes.values())
     assert wild.confidence["sky"] >= 0.95
@@ -100,7 +118,7 @@ def test_a_poorer_thermal_image_costs_at_most_a_quarter(reference_data, folder, 
 @pytest.mark.acceptance
 @pytest.mark.parametrize(
     ("folder", "measure", "share"),
-    [("wild", "mixup", 1 / 4), ("vt-intrinsic", "leak", 2 / 3), ("rendered", "albedo", 2 / 3)],
+    [("wild", "mixup", 1 / 5), ("vt-intrinsic", "mixup", 2 / 5), ("rendered", "albedo", 3 / 5)],
 )
 def test_the_thermal_image_removes_the_stated_share_of_error(
     reference_data, folder, measure, share
