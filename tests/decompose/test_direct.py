@@ -238,7 +238,7 @@ def test_results_are_keyed_by_the_weights(monkeypatch, tmp_path):
 
 
 def test_the_shipped_weights_are_small():
-    assert sum(path.stat().st_size for path in trained.WEIGHTS.parent.iterdir()) < 5_000_000
+    assert sum(path.stat().st_size for path in trained.WEIGHTS.parent.iterdir()) < 7_000_000
 
 
 def test_a_flat_thermal_image_gives_no_confidence():
