@@ -107,7 +107,8 @@ def test_the_command_trains_every_network_and_writes_what_the_package_runs(
     start, model = Model(), Model()
     read_weights(model, tmp_path / "weights.bin")
     for before, after in zip(start.children(), model.children(), strict=True):
-        assert not torch.equal(next(before.parameters()).half(), next(after.parameters()).half())
+        *_, (old, new) = zip(before.parameters(), after.parameters(), strict=True)
+        assert not torch.equal(old.half(), new.half())
     assert "refiner 1" in (tmp_path / "training.log").read_text()
 
     monkeypatch.setattr(trained, "WEIGHTS", tmp_path / "weights.bin")
