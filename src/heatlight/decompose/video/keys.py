@@ -12,12 +12,7 @@ import scipy  # which loads each of its slow parts only when that is used
 from heatlight.decompose import reflectance
 from heatlight.decompose.default.finish import confidence_of, full_size_layers
 from heatlight.decompose.default.grid import grid_size, working_grid
-from heatlight.decompose.default.trained import (
-    Runner,
-    embedding_of,
-    predict,
-    run_exported,
-)
+from heatlight.decompose.default.trained import Runner, embedding_of, predict, run_exported
 from heatlight.decompose.filters import blur, filled, grow, resized
 from heatlight.decompose.inputs import prepare_photograph
 from heatlight.decompose.video.motion import Match, View, carriable, relit_shading
