@@ -176,6 +176,10 @@ def test_the_papers_method_separates_the_layers_and_needs_its_labels_to():
     assert paper(edge_weight=0, ordinal_weight=0) > 1.5 * with_labels
 
 
+def test_the_papers_method_has_double_dips_steps_and_rate():
+    assert (PaperSettings().steps, PaperSettings().learning_rate) == (4000, 1e-3)
+
+
 def test_the_papers_method_repeats_from_its_seed():
     first, second, other = (
         decompose_pair(

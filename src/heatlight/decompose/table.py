@@ -29,7 +29,7 @@ class DdipSettings:
 class PaperSettings:
     """The steps and rate are Double-DIP's. The paper does not give its weights or margin."""
 
-    steps: int = 3200
+    steps: int = 4000
     learning_rate: float = 1e-3
     edge_weight: float = 20.0
     ordinal_weight: float = 1.0
