@@ -1,5 +1,6 @@
 """`heatlight view`."""
 
+import asyncio
 import json
 import signal
 import socket
@@ -7,10 +8,28 @@ import subprocess
 import sys
 
 import pytest
+import uvicorn
 
 from heatlight.storage.writer import SessionWriter
-from tests.storage.shots import SMALL_RIG
-from tests.viewer.serving import PATIENCE_S, Api, raw_request, request_text
+from tests.storage.shots import SMALL_RIG, save_shots
+from tests.viewer.serving import PATIENCE_S, Api, raw_request, request_text, serving
+
+
+def test_a_browser_that_connects_as_the_page_closes_does_not_keep_it_open(tmp_path, monkeypatch):
+    shutdown, browsers = uvicorn.Server.shutdown, []
+
+    async def connected_meanwhile(server, sockets):
+        path = "/api/shots/shot-00001/note"
+        half_sent = request_text("POST", path, headers={"content-length": 50})
+        browsers.append(raw_request(page.url, half_sent))
+        await asyncio.sleep(0.2)
+        await asyncio.wait_for(shutdown(server, sockets), 20)
+        browsers.pop().close()
+
+    monkeypatch.setattr(uvicorn.Server, "shutdown", connected_meanwhile)
+    with serving(save_shots(tmp_path, 1).path) as (page, api):
+        api.read("status")
+    assert not browsers
 
 
 def test_a_port_in_use_is_named_and_no_session_is_made(cli, tmp_path):

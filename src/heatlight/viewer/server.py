@@ -1,5 +1,6 @@
 """The field page's server: `with open_page("day-1", "sim") as page: print(page.url)`."""
 
+import asyncio
 import errno
 import os
 import socket
@@ -99,10 +100,16 @@ def open_page(
 
 class _Server(uvicorn.Server):
     async def shutdown(self, sockets: Any = None) -> None:
-        """Hang up first: uvicorn would wait for a stalled browser, and then print a traceback."""
-        for connection in list(self.server_state.connections):
-            connection.transport.abort()
-        await super().shutdown(sockets)
+        """Hang up first: uvicorn would wait for a stalled browser, and then print a traceback.
+
+        Go on doing so, since a connection that was being accepted is listed only later.
+        """
+        ending = asyncio.create_task(super().shutdown(sockets))
+        while not ending.done():
+            for connection in list(self.server_state.connections):
+                connection.transport.abort()
+            await asyncio.wait([ending], timeout=0.05)
+        await ending
 
 
 def _listen(address: str, port: int) -> socket.socket:
