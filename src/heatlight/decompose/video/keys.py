@@ -20,8 +20,9 @@ from heatlight.imaging.colour import grey
 from heatlight.model.arrays import FloatImage, Pixels, size_of
 from heatlight.model.pair import AlignedPair
 
-KEY_INTERVAL = 12  # frames
-LEAST_LIKENESS = 0.65  # a frame less like its key frame must become one
+_KEY_INTERVALS = (12, 24)  # frames: while there is much to learn, and once the view is known
+_KNOWN_SHARE = 0.75  # of a frame that its key frame must show, for that
+_LEAST_LIKENESS = 0.65  # a frame less like its key frame must become one
 _CUT_LIKENESS = 0.45
 _FIRST_ZOOM = 0.7  # of the model's grid: as in `ddip`, a small pass gives the next one a start
 _MOST_WEIGHT = 10.0  # of the passes that a pixel remembers, so that an early mistake fades
@@ -30,10 +31,10 @@ _SEAM_PX = 5  # over which what is remembered fades into what is new
 _SETTLED_WEIGHT = 2.0  # over that of any one pass
 _OTHER_HEAT = (0.2, 0.35)  # of a range of about 2: where the brightness changed too, and elsewhere
 _NEW_SHADOW = 0.25  # of log shading
-_SHADOW_MEMORY = math.exp(-KEY_INTERVAL / 300)  # the ground cools in about 300 frames
+_COOLING_FRAMES = 300  # in about so many, the ground under a new shadow cools
 _LEAST_LOST = 0.001  # of a frame: less is not worth looking up by its colour
 _BINS, _BIN_WIDTH = 28, 0.25  # for each channel's logarithm, up from the floor
-_SCALE_LIMITS, _SCALE_EASING = (0.4, 10.0), KEY_INTERVAL / 1500  # see `_eased`
+_SCALE_LIMITS, _SCALE_EASING = (0.4, 10.0), 1 / 1500  # of log albedo a frame: see `_eased`
 _UNSET = np.empty(0, np.float32)
 
 
@@ -73,20 +74,30 @@ class Layers(NamedTuple):
     thermal: FloatImage  # likewise, as the key frames saw it
 
 
+def frames_allowed(key: Key, match: Match) -> int:
+    """How far the next key frame may lie from this one, given the newest frame's match with it."""
+    if match.likeness < _LEAST_LIKENESS:
+        return 0
+    is_known = key.is_trusted and key.number >= len(_PASSES) and match.same.mean() > _KNOWN_SHARE
+    return _KEY_INTERVALS[bool(is_known)]
+
+
 def next_key(
     last: Key | None,
     pair: AlignedPair,
     view: View,
     match: Match | None,
+    frames: int,
     *,
     is_trusted: bool = True,
     white: float | None = None,
     encoder: bool = False,
     run: Runner = run_exported,
 ) -> Key:
-    """`match` is with the last key frame. `white` is the brightest that the clip gets, if known.
+    """`match` is with the last key frame, which was so many `frames` ago.
 
-    A pair that is not trusted counts only where nothing better is remembered.
+    `white` is the brightest that the clip gets, if known. A pair that is not trusted counts only
+    where nothing better is remembered.
     """
     is_afresh = not (last and match and match.likeness > _CUT_LIKENESS)
     number = last.number + 1 if last and not is_afresh else 0
@@ -95,8 +106,8 @@ def next_key(
     previous, embedding, is_mirrored = None, None, number % 2 == 1
     # A later fine pass is for thin shadows, which the encoder's patches are too large to help with.
     if is_afresh or (encoder and chosen.zoom == 1):
-        embedding = embedding_of(grid.visible, run) if encoder else None
         small = grid.resized(grid_size(size_of(grid.valid), _FIRST_ZOOM))
+        embedding = embedding_of(small.visible, run) if encoder else None
         previous = predict(small, mirrored=not is_mirrored, run=run).shading[0]
     estimate = predict(grid, previous, embedding, mirrored=is_mirrored, run=run)
     albedo, shading = full_size_layers(photograph, estimate, run)
@@ -125,7 +136,8 @@ def next_key(
     )
     log_grey = np.log(grey(photograph.measured) + view.floor)
     if last and match and not is_afresh:
-        key = _eased(_remembering(key, log_grey, chosen, last, match))
+        last = last._replace(darkened=last.darkened * math.exp(-frames / _COOLING_FRAMES))
+        key = _eased(_remembering(key, log_grey, chosen, last, match), frames)
     return key._replace(carried=carriable(log_grey, key.shading), colours=_shading_by_colour(key))
 
 
@@ -145,13 +157,14 @@ class LiveLayers:
         is_same_size = key and key.shading.shape == pair.visible.shape
         match = Match.of(view, key.view) if key and is_same_size else None
         self._since_key += 1
-        if not (key and match and match.likeness >= LEAST_LIKENESS):
+        if not (key and match and (allowed := frames_allowed(key, match))):
             last = key if match and match.likeness > _CUT_LIKENESS else None  # a cut sets the scale
-            self._key = next_key(last, pair, view, match, white=1.0)
+            self._key = next_key(last, pair, view, match, self._since_key, white=1.0)
             self._coming, self._since_key = None, 0
             return layers_of(pair.visible, self._key)
-        if self._since_key >= KEY_INTERVAL and not self._coming:
-            self._coming, self._since_key = self._pool.submit(next_key, key, pair, view, match), 0
+        if self._since_key >= allowed and not self._coming:
+            self._coming = self._pool.submit(next_key, key, pair, view, match, self._since_key)
+            self._since_key = 0
         return layers_from(pair.visible, view, [(key, match, 1.0)])
 
 
@@ -218,7 +231,7 @@ def _remembering(new: Key, log_grey: FloatImage, chosen: _Pass, last: Key, match
     match = match._replace(same=match.same * (grow(is_other.view(np.uint8), 1) == 0))
     (carried,) = match.warped(last.carried, interpolation=cv2.INTER_CUBIC)
     difference = relit_shading(log_grey, carried, match.light) - new.shading
-    darkened = _SHADOW_MEMORY * darkened - relit
+    darkened = darkened - relit
     # Where more light comes than was ever seen, a shadow had been taken for albedo.
     is_known = (match.same > 0.5) & (grow(-darkened, 1) < _NEW_SHADOW)
     darkened, weight = darkened * is_known, weight * is_known
@@ -274,9 +287,9 @@ def _heat_change(now: FloatImage, before: FloatImage) -> FloatImage:
     return grow(cv2.medianBlur(change, 5), 1)
 
 
-def _eased(key: Key) -> Key:
+def _eased(key: Key, frames: int) -> Key:
     """Over minutes the scale can wander. It is eased back before all is white or black."""
     albedo = np.exp(key.view.photograph - resized(key.shading, size_of(key.weight)))
     gain = reflectance.relative_gain(albedo[::4, ::4], key.confidence[::4, ::4])
-    easing = _SCALE_EASING * np.sign(np.clip(gain, *_SCALE_LIMITS) - gain)
+    easing = frames * _SCALE_EASING * np.sign(np.clip(gain, *_SCALE_LIMITS) - gain)
     return key._replace(shading=key.shading + np.float32(easing))

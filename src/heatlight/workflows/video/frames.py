@@ -14,10 +14,9 @@ from heatlight.decompose.default.pretrained import NO_ENCODER, has_encoder
 from heatlight.decompose.filters import resized
 from heatlight.decompose.tensors import as_image
 from heatlight.decompose.video.keys import (
-    KEY_INTERVAL,
-    LEAST_LIKENESS,
     Key,
     Layers,
+    frames_allowed,
     layers_from,
     layers_of,
     next_key,
@@ -97,7 +96,7 @@ def decompose_frames(
     """Steady layers for each `(visible, thermal)` or `(visible, thermal, time_s)`, in order.
 
     The arrays are read as `split` reads them. With no times, there are 30 frames a second. Repeat
-    a slower thermal camera's last frame. It reads up to 15 pairs ahead, and holds no more.
+    a slower thermal camera's last frame. It reads up to 27 pairs ahead, and holds no more.
     A frame that the verdict refuses is still given, with that verdict.
     """
 
@@ -156,7 +155,7 @@ def groups(
         is_trusted = pair is not alone and verdict.level != "unusable"
         # A black or blind start must not set the whole clip's scale.
         last = None if is_trusted and not was_usable else key
-        new = key_after(last, pair, frame.view, frame.match, is_trusted=is_trusted)
+        new = key_after(last, pair, frame.view, frame.match, len(waiting), is_trusted=is_trusted)
         between = watcher.known.last_verdict or verdict
         if new.number:  # else the frames before it owe it nothing, as at a cut
             between = min(between, verdict, key=Verdict.rank)
@@ -179,10 +178,12 @@ def groups(
         view = View.of(develop_quickly(take.pixels_dn, camera, side_px)[0])
         match = Match.of(view, key.view) if key else None
         waiting.append(_Frame(number, moment, take, camera, view, match))
-        # A slow thermal camera shows a cut late, so a refusal there is soon tried again.
-        is_false_start = key and not (key.number or key.is_trusted)
-        due = (1 if is_false_start else KEY_INTERVAL) + _MOST_WAITING * (moment.age_s > FRESH_S)
-        if not match or match.likeness < LEAST_LIKENESS or len(waiting) >= due:
+        allowed = frames_allowed(key, match) if key and match else 0
+        if allowed and key:
+            # A slow thermal camera shows a cut late, so a refusal there is soon tried again.
+            allowed = allowed if key.number or key.is_trusted else 1
+            allowed += _MOST_WAITING * (moment.age_s > FRESH_S)
+        if len(waiting) >= allowed:
             yield (group := closed())
             key, waiting = group.key, []
     if waiting:
