@@ -47,7 +47,7 @@ def export(model: Model, folder: Path) -> None:
                 dynamo=False,
             )
         graph = onnx.load_from_string(traced.getvalue())
-        _share_constants(graph.graph)
+        _share_nodes(graph.graph)
         _point_at_weights(graph.graph, offsets)
         (folder / graph_name(method, inputs)).write_bytes(graph.SerializeToString())
 
@@ -66,19 +66,21 @@ def _examples() -> Iterator[tuple[str, dict[str, Tensor], dict[str, Tensor]]]:
     yield "embed", images(visible=3), weights  # as inputs, since they are not ours to ship
 
 
-def _share_constants(graph: onnx.GraphProto) -> None:
-    """Tracing leaves a node for each use of a number, and those are slow to load."""
-    first_names: dict[bytes, str] = {}
-    renamed, nodes = {}, []
+def _share_nodes(graph: onnx.GraphProto) -> None:
+    """Tracing repeats the nodes for each use of a number or a size, and those are slow to load."""
+    first_names: dict[tuple, list[str]] = {}
+    renamed, nodes, outputs = {}, [], {output.name for output in graph.output}
     for node in graph.node:
-        if node.op_type == "Constant":
-            value, name = node.attribute[0].t, node.output[0]
-            renamed[name] = first_names.setdefault(value.SerializeToString(), name)
-            if renamed[name] == name:
-                value.name = name
-                graph.initializer.append(value)
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+        attributes = (attribute.SerializeToString() for attribute in node.attribute)
+        names = list(node.output)
+        first = first_names.setdefault((node.op_type, len(names), *node.input, *attributes), names)
+        if first != names and outputs.isdisjoint(names):
+            renamed |= dict(zip(names, first, strict=True))
+        elif node.op_type == "Constant":
+            node.attribute[0].t.name = names[0]
+            graph.initializer.append(node.attribute[0].t)
         else:
-            node.input[:] = [renamed.get(name, name) for name in node.input]
             nodes.append(node)
     del graph.node[:]
     graph.node.extend(nodes)

@@ -1,6 +1,7 @@
 """One entry point for every method, and the quick result that is shown while correcting a shot."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from functools import partial
@@ -11,7 +12,7 @@ import numpy as np
 from heatlight.decompose import reflectance
 from heatlight.decompose.default.direct import confidence_in_shading, decompose_direct
 from heatlight.decompose.default.pretrained import has_encoder
-from heatlight.decompose.default.trained import weights_hash
+from heatlight.decompose.default.trained import load_graphs, weights_hash
 from heatlight.decompose.devices import choose_device, using
 from heatlight.decompose.filters import resized
 from heatlight.decompose.inputs import checked_pair, unmeasured_pixels, usable_thermal
@@ -44,6 +45,17 @@ def method_settings(method: str, settings: Any = None) -> dict[str, Setting]:
     """Everything besides the inputs and the seed that decides a method's result."""
     settings = settings or usual_settings(method)
     return {"weights": weights_hash(), **(asdict(settings) if settings else {})}
+
+
+def load_ahead(method: str, settings: Any = None) -> None:
+    """Start loading the default's graphs, for a caller that has first to align its pair.
+
+    A failure is left for the solver to meet again, and report.
+    """
+    if hasattr(settings := settings or usual_settings(method), "encoder"):
+        pool = ThreadPoolExecutor(1, "load")
+        pool.submit(load_graphs, encoder=settings.encoder and has_encoder())
+        pool.shutdown(wait=False)
 
 
 def decompose_pair(

@@ -72,7 +72,7 @@ class GuidedNetwork(nn.Module):
             skips.append(x := block(pooled(x, 2) if skips else x))
         for block, skip in zip(self.decoder, reversed(skips[:-1]), strict=True):
             x = block(enlarged(x, 2, skip).add(skip, alpha=0.7))
-        return self.head(x).contiguous()
+        return self.head(x)
 
 
 def _block(inputs: int) -> nn.Module:
@@ -112,7 +112,7 @@ def optimise_layers(
 
     def corrections(guides: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """To the log albedo, to the log shading, and to the light's tint."""
-        outputs = [resized(network(inputs), guides.shape[2:]) for network in networks]
+        outputs = [resized(each(inputs), guides.shape[2:]).contiguous() for each in networks]
         to_albedo, to_shading = ((x[:, 2:] * guides).sum(1, keepdim=True) for x in outputs)
         tint = 0.03 * outputs[0][:, :2] * settings.albedo_network
         return to_albedo * settings.albedo_network, to_shading * settings.shading_network, tint

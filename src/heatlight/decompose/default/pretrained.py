@@ -14,6 +14,7 @@ from heatlight.model.shot import Concern
 
 _FILE = "facebook/dinov2-small", "model.safetensors"
 _REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"  # what the adapter was trained with
+_CACHED = f"models--facebook--dinov2-small/snapshots/{_REVISION}/{_FILE[1]}"
 _PATIENCE_S = 5
 _CURE = "With a network connection, `heatlight doctor` downloads its 88 MB into HF_HUB_CACHE."
 NO_ENCODER = Concern(
@@ -27,9 +28,11 @@ def encoder_file() -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         import huggingface_hub as hub
+        from huggingface_hub.constants import HF_HUB_CACHE
 
-        if isinstance(path := hub.try_to_load_from_cache(*_FILE, revision=_REVISION), str):
-            return Path(path)
+        # The cache's documented layout. To ask the client would load its HTTP library.
+        if (path := Path(HF_HUB_CACHE, _CACHED)).is_file():
+            return path
         # With no network this fails at once, where the download would retry for half a minute.
         address = hub.hf_hub_url(*_FILE, revision=_REVISION)
         hub.get_hf_file_metadata(address, token=False, timeout=_PATIENCE_S)

@@ -6,6 +6,7 @@ quicker, and lets `direct`, live view and the verdict do without torch.
 
 import hashlib
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from enum import IntEnum
 from functools import cache
@@ -25,7 +26,7 @@ WEIGHTS = Path(__file__).with_name("weights") / "weights.bin"
 # Calls the method of `Model` that is named, with keywords that are arrays with no batch axis.
 Runner = Callable[..., list[FloatImage]]
 OPTIONAL_INPUTS = ("previous", "embedding")  # none, the first or both: each has a graph of its own
-_loading = threading.Lock()  # or two threads would each load a graph
+_loading = defaultdict[str, threading.Lock](threading.Lock)  # or two threads would load one graph
 
 
 class Lighting(IntEnum):
@@ -56,11 +57,17 @@ def graph_name(method: str, inputs: Collection[str]) -> str:
 
 
 def run_exported(method: str, **inputs: FloatImage) -> list[FloatImage]:
-    with _loading:
-        session = _session(WEIGHTS.with_name(graph_name(method, inputs)))
-        weights = encoder_weights() if method == "embed" else {}
+    session, weights = _loaded(method, inputs)
     feed = {name: np.ascontiguousarray(x[None], np.float32) for name, x in inputs.items()}
     return [output[0] for output in session.run(None, feed | weights)]
+
+
+def load_graphs(*, encoder: bool) -> None:
+    """Those of `ddip`, in the order of their use. Loading them leaves other threads free to run."""
+    _loaded("estimate", ())
+    if encoder:
+        _loaded("embed", ())
+    _loaded("estimate", OPTIONAL_INPUTS[: 1 + encoder])
 
 
 def embedding_of(visible: FloatImage, run: Runner = run_exported) -> FloatImage:
@@ -99,6 +106,12 @@ def predict(
 @cache
 def weights_hash() -> str:
     return hashlib.sha256(WEIGHTS.read_bytes()).hexdigest()[:16]
+
+
+def _loaded(method: str, inputs: Collection[str]) -> tuple[Any, dict[str, FloatImage]]:
+    """A graph, and the weights that it takes as inputs."""
+    with _loading[name := graph_name(method, inputs)]:
+        return _session(WEIGHTS.with_name(name)), encoder_weights() if method == "embed" else {}
 
 
 @cache

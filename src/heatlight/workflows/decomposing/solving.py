@@ -9,7 +9,7 @@ import numpy as np
 
 from heatlight.calibration.alignment import Aligner, align_shot
 from heatlight.decompose.default.pretrained import NO_ENCODER, has_encoder
-from heatlight.decompose.methods import decompose_pair
+from heatlight.decompose.methods import decompose_pair, load_ahead
 from heatlight.decompose.stitching import without_steps
 from heatlight.decompose.table import METHODS
 from heatlight.decompose.tiling import zero_unusable
@@ -56,6 +56,7 @@ def solve_shot(shot: Shot, options: DecomposeOptions, progress: Progress) -> Sol
     nir = options.read_nir()
     timings_s: dict[str, float] = {}
     progress("Aligning", 0, 1)
+    load_ahead(options.method, options.settings)
     with timed(timings_s, "align"):
         aligner = Aligner(
             shot,
