@@ -22,7 +22,7 @@ from heatlight.imaging.reading import read_pixels
 from heatlight.model.hints import read_hints
 from tests.video.clips import Clip, World, courtyard, stretched, write_video
 
-FRAMES, SCORED = 49, (18, 42)  # both lie midway between key frames
+FRAMES, SCORED = 61, (18, 48)  # midway between key frames, first 12 apart and then 24
 MARGIN_PX = 24
 
 

@@ -1,6 +1,7 @@
 """The generator, on rendered clips whose true layers are known."""
 
 from itertools import count, islice
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from heatlight.decompose.video.keys import LiveLayers
 from heatlight.decompose.video.motion import Match, View
 from heatlight.imaging.colour import grey
 from heatlight.model.pair import AlignedPair
+from heatlight.workflows.video import frames as video
 from tests.video.clips import Clip, courtyard, stretched
 
 
@@ -51,6 +53,23 @@ def test_frames_are_as_near_the_truth_as_the_same_pairs_alone():
         errors.append([si_mse(each.albedo, truth.albedo) for each in (frame, alone)])
     video, stills = np.mean(errors, axis=0)
     assert video < 1.1 * stills
+
+
+@pytest.mark.parametrize(
+    ("pan", "numbers"), [(0.03, [0, 12, 24, 36, 60, 61]), (0.6, [0, 12, 24, 36, 48, 60, 61])]
+)
+def test_key_frames_thin_out_only_while_the_view_stays_known(pan, numbers):
+    class Slide(Clip):
+        def corner_px(self, time_s):
+            return np.array([pan * 160 * time_s, 100])
+
+    slide = Slide(courtyard(1, 400), (128, 96))
+    with patch.object(video, "next_key", wraps=video.next_key) as next_key:
+        found = albedos(slide.pairs(62))
+    keys = np.cumsum([call.args[4] for call in next_key.call_args_list]) - 1
+    assert keys.tolist() == numbers
+    errors = [si_mse(found[n], slide.truth(n / 30).albedo) for n in (36, 48, 54, 60)]
+    assert max(errors[1:3]) < 1.2 * max(errors[::3])
 
 
 def test_a_shadow_that_leaves_no_cold_stays_in_the_shading(plain):
