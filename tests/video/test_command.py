@@ -13,8 +13,9 @@ from heatlight.decompose.inputs import linear_levels
 from heatlight.decompose.metrics import si_mse
 from heatlight.errors import InputError
 from heatlight.imaging.writing import write_png
+from heatlight.model.decomposition import Verdict
 from heatlight.storage.video_result import VIDEOS, latest_video, read_video_record
-from heatlight.workflows.video import writing
+from heatlight.workflows.video import watching, writing
 from tests.storage.shots import SMALL_RIG
 from tests.video.clips import Clip, courtyard, read_video, stretched, write_video
 
@@ -110,6 +111,19 @@ def test_a_refused_stretch_is_marked_and_damage_is_told(cli, tmp_path):
     is_red = np.abs(np.subtract(corners, (220, 0, 0))).max(axis=1) < 30
     # The later frames have lost their thermal ones, and may be refused too.
     assert np.flatnonzero(is_red[:37]).tolist() == [*range(13, 36)]
+
+
+def test_a_gap_in_a_clip_that_is_weak_anyway_has_a_stretch_of_its_own(cli, tmp_path, monkeypatch):
+    weak = Verdict(level="weak", reasons=("The thermal image is noisy.",))
+    monkeypatch.setattr(watching, "judge_aligned", lambda *_: weak)
+    pairs = list(Clip(courtyard(1, 260)).pairs(42))
+    thermal = (0 * heat if 20 < n < 30 else heat for n, (_, heat) in enumerate(pairs))
+    write_video(tmp_path / "v.mp4", (visible for visible, _ in pairs))
+    write_video(tmp_path / "t.mkv", thermal)
+    cli("decompose", tmp_path / "v.mp4", tmp_path / "t.mkv", "--out", tmp_path, "--no-refine")
+    record = read_video_record(tmp_path)
+    assert [each.reasons == weak.reasons for each in record.stretches] == [True, False, True]
+    assert len(record.quality.reasons) == 2
 
 
 def test_a_clip_that_is_all_refused_needs_force_and_no_result_is_lost(cli, tmp_path):

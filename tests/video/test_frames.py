@@ -108,6 +108,26 @@ def test_a_walker_has_its_own_albedo_and_leaves_no_ghost(plain, colour, is_strip
         assert np.abs(error[now == 1] - np.median(error)).mean() < 0.2
 
 
+def test_a_grey_walker_who_enters_a_known_view_is_not_taken_for_a_shadow():
+    class Late(Clip):
+        def walker_at(self, time_s):
+            return super().walker_at(time_s - 1.2)
+
+    crossed = Late(courtyard(1, 260), walker=(0.15,) * 3)
+    found, errors = albedos(crossed.pairs(85)), []
+    for number in range(48, 85):
+        error = log_ratio(found[number], crossed.truth(number / 30).albedo)
+        errors.append(np.abs(error[crossed.walker_at(number / 30) == 1] - np.median(error)).mean())
+    assert np.mean(errors) < 0.2
+
+
+@pytest.mark.parametrize(("gap", "levels"), [([60], {"good"}), (range(56, 68), {"good", "weak"})])
+def test_a_shutter_between_distant_key_frames_is_bridged(gap, levels):
+    pairs = list(clip(pan=0.03).pairs(73, fps=15))
+    timed = [(v, 0 * t + 29_001 if n in gap else t, n / 15) for n, (v, t) in enumerate(pairs)]
+    assert {frame.verdict.level for frame in decompose_frames(timed, refine=False)} == levels
+
+
 def test_the_shutter_automatic_gain_and_exposure_do_not_flash(plain):
     def troubled(number):
         thermal = stretched(clip().thermal((2 if 2 < number < 12 else number) / 30))

@@ -52,9 +52,9 @@ def load_ahead(method: str, settings: Any = None) -> None:
 
     A failure is left for the solver to meet again, and report.
     """
-    if hasattr(settings := settings or usual_settings(method), "encoder"):
+    if hasattr(settings := settings or find_method(method).settings, "encoder"):
         pool = ThreadPoolExecutor(1, "load")
-        pool.submit(load_graphs, encoder=settings.encoder and has_encoder())
+        pool.submit(load_graphs, encoder=settings.encoder)
         pool.shutdown(wait=False)
 
 

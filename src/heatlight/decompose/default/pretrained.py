@@ -14,7 +14,6 @@ from heatlight.model.shot import Concern
 
 _FILE = "facebook/dinov2-small", "model.safetensors"
 _REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"  # what the adapter was trained with
-_CACHED = f"models--facebook--dinov2-small/snapshots/{_REVISION}/{_FILE[1]}"
 _PATIENCE_S = 5
 _CURE = "With a network connection, `heatlight doctor` downloads its 88 MB into HF_HUB_CACHE."
 NO_ENCODER = Concern(
@@ -24,15 +23,21 @@ NO_ENCODER = Concern(
 )
 
 
-def encoder_file() -> Path:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    try:
-        import huggingface_hub as hub
-        from huggingface_hub.constants import HF_HUB_CACHE
+def cached_file() -> Path:
+    """By the cache's documented layout, since to ask the client would load its HTTP library."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # which that import reads
+    from huggingface_hub.constants import HF_HUB_CACHE
 
-        # The cache's documented layout. To ask the client would load its HTTP library.
-        if (path := Path(HF_HUB_CACHE, _CACHED)).is_file():
-            return path
+    folder = "models--" + _FILE[0].replace("/", "--")
+    return Path(HF_HUB_CACHE, folder, "snapshots", _REVISION, _FILE[1])
+
+
+def encoder_file() -> Path:
+    try:
+        if cached_file().is_file():
+            return cached_file()
+        import huggingface_hub as hub
+
         # With no network this fails at once, where the download would retry for half a minute.
         address = hub.hf_hub_url(*_FILE, revision=_REVISION)
         hub.get_hf_file_metadata(address, token=False, timeout=_PATIENCE_S)

@@ -17,7 +17,7 @@ import numpy as np
 
 from heatlight.decompose.default.constants import PATCH_PX
 from heatlight.decompose.default.grid import Grid, grid_size
-from heatlight.decompose.default.pretrained import encoder_weights
+from heatlight.decompose.default.pretrained import cached_file, encoder_weights
 from heatlight.decompose.filters import resized
 from heatlight.errors import MissingDependencyError
 from heatlight.model.arrays import FloatImage, size_of
@@ -65,7 +65,7 @@ def run_exported(method: str, **inputs: FloatImage) -> list[FloatImage]:
 def load_graphs(*, encoder: bool) -> None:
     """Those of `ddip`, in the order of their use. Loading them leaves other threads free to run."""
     _loaded("estimate", ())
-    if encoder:
+    if encoder := encoder and cached_file().is_file():  # a download waits until it is needed
         _loaded("embed", ())
     _loaded("estimate", OPTIONAL_INPUTS[: 1 + encoder])
 

@@ -20,8 +20,8 @@ from heatlight.imaging.colour import grey
 from heatlight.model.arrays import FloatImage, Pixels, size_of
 from heatlight.model.pair import AlignedPair
 
-_KEY_INTERVALS = (12, 24)  # frames: while there is much to learn, and once the view is known
-_KNOWN_SHARE = 0.75  # of a frame that its key frame must show, for that
+_KEY_INTERVALS = (12, 24)  # frames: while there is much to learn, and once all is known and still
+_KNOWN_SHARE, _LEAST_MOVING = 0.75, 0.003  # of a frame: that its key frame shows, and that moves
 _LEAST_LIKENESS = 0.65  # a frame less like its key frame must become one
 _CUT_LIKENESS = 0.45
 _FIRST_ZOOM = 0.7  # of the model's grid: as in `ddip`, a small pass gives the next one a start
@@ -78,8 +78,11 @@ def frames_allowed(key: Key, match: Match) -> int:
     """How far the next key frame may lie from this one, given the newest frame's match with it."""
     if match.likeness < _LEAST_LIKENESS:
         return 0
+    # Only a key frame's thermal image tells a grey walker from a shadow, so either needs more.
+    is_changed = (grey(np.abs(match.change)) > _NEW_SHADOW) & (match.in_view > 0.99)
+    is_still = cv2.erode(is_changed.view(np.uint8), np.ones((5, 5))).mean() < _LEAST_MOVING
     is_known = key.is_trusted and key.number >= len(_PASSES) and match.same.mean() > _KNOWN_SHARE
-    return _KEY_INTERVALS[bool(is_known)]
+    return _KEY_INTERVALS[bool(is_known and is_still)]
 
 
 def next_key(

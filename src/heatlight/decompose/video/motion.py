@@ -55,6 +55,7 @@ class Match(NamedTuple):
     flow: FloatImage  # (H, W, 2): how far away each pixel lies in the other frame
     exposure: FloatImage  # (3,): the change that the whole picture shares
     change: FloatImage  # (H, W, 3): the rest, less its fine detail
+    in_view: FloatImage  # (H, W): 1 where the other frame reaches
     same: FloatImage  # (H, W): 1 for the same surface, and 0 for another or one out of view
     likeness: float  # of the whole frames: near 1 for one view, and near 0 across a cut
 
@@ -81,7 +82,7 @@ class Match(NamedTuple):
         doubt = np.maximum(colour, lost / (detail + _NOISE) / _OTHER_TEXTURE)
         doubt = grow(cv2.erode(doubt, np.ones((_THIN_PX,) * 2, np.uint8)), _THIN_PX // 2 + 1)
         same = in_view * np.clip(3 - 2.5 * doubt, 0, 1)
-        return cls(flow, exposure, change, same, _likeness(view.texture, texture, in_view))
+        return cls(flow, exposure, change, in_view, same, _likeness(view.texture, texture, in_view))
 
     @property
     def light(self) -> FloatImage:

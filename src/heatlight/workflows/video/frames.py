@@ -168,6 +168,7 @@ def groups(
             if number == watcher.known.aligned_frame:
                 watcher.align(number, moment)
             continue
+        watcher.passed(moment)
         take, camera = moment.visible.read("visible")
         if take.pixels_dn.dtype.kind == "f":
             take = Take(np.nan_to_num(take.pixels_dn, posinf=0))

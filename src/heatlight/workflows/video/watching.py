@@ -83,7 +83,10 @@ class Births:
         self._born_s = 0.0
 
     def of(self, frame: TimedImage) -> float:
-        if not is_repeat(small := thumbnail(frame.stored.pixels_dn), self._newest):
+        pixels_dn = frame.stored.pixels_dn
+        if (pixels_dn[::7, ::7] == pixels_dn[0, 0]).all():
+            return -math.inf  # some cameras show their shutter as a blank
+        if not is_repeat(small := thumbnail(pixels_dn), self._newest):
             self._newest, self._born_s = small, frame.time_s
         return self._born_s
 
@@ -115,7 +118,7 @@ class Watched:
     last_verdict: Verdict | None = None  # of the last key frame, which may have had no thermal one
     judged_frame: int = 0
     agreement: float = 0.0  # on that frame
-    usable_s: float | None = None  # when a thermal frame was last accepted
+    usable_s: float | None = None  # when a usable thermal frame last came
     retry_frame: int = 0  # from which a refused pair may be aligned again
     retries: int = 0
 
@@ -137,6 +140,12 @@ class Watcher:
         )
         self._aligned, known.alignment = (aligner, aligner.pair()), aligner.report()
         known.aligned_frame, known.is_provisional = number, moment.age_s > FRESH_S
+
+    def passed(self, moment: Moment) -> None:
+        """Any frame, so that a gap is timed from its own start, and not from the last key frame."""
+        was_usable = self.known.last_verdict and self.known.last_verdict.level != "unusable"
+        if was_usable and self.known.usable_s is not None and moment.age_s <= FRESH_S:
+            self.known.usable_s = moment.visible.time_s
 
     def pair(self, number: int, moment: Moment, alone: AlignedPair) -> tuple[AlignedPair, Verdict]:
         """A key frame's pair, given the one that has its photograph alone."""

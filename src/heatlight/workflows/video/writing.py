@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shutil
 import time
 from collections.abc import Generator, Iterator
@@ -103,9 +104,9 @@ def write_video(
                 state = _write_part(work, state, coming, times_s, options, progress)
         record = state.record
         levels = {stretch.level for stretch in record.stretches}
-        reasons = tuple({each.level: each.reasons for each in reversed(record.stretches)}.values())
+        reasons = {_kind(each): each.reasons for each in reversed(record.stretches)}.values()
         level = min(levels) if len(levels) == 1 else "weak"
-        quality = Verdict(level=level, reasons=sum(reasons, ()))
+        quality = Verdict(level=level, reasons=tuple(dict.fromkeys(sum(reasons, ()))))
         if quality.level == "unusable" and not options.force:
             raise UnusablePairError(" ".join(quality.reasons), code="unusable_pair")
         for name in VIDEOS:
@@ -175,10 +176,15 @@ def _write_part(
 
 def _extend(stretches: list[Stretch], number: int, verdict: Verdict, times_s: Points) -> None:
     first, reasons = number, verdict.reasons
-    if stretches and stretches[-1].level == verdict.level:
+    if stretches and _kind(stretches[-1]) == _kind(verdict):
         first, reasons = stretches[-1].first_frame, stretches.pop().reasons
     start_s, end_s = np.round(times_s[[first, number + 1]], 6).tolist()
     stretches.append(Stretch(first, number, start_s, end_s, verdict.level, reasons))
+
+
+def _kind(judged: Stretch | Verdict) -> str:
+    """Its level and reasons, without the figures that vary from frame to frame."""
+    return re.sub(r"[-\d.]+", "", " ".join([judged.level, *judged.reasons]))
 
 
 def _resumed(work: Path, record: VideoRecord) -> tuple[_Checkpoint, Key | None]:
