@@ -70,7 +70,7 @@ def test_the_callers_torch_settings_do_not_change_the_result(method):
     expected = solve(method)
     torch.set_default_dtype(torch.float64)
     try:
-        with torch.inference_mode():
+        with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
             np.testing.assert_array_equal(solve(method), expected)
         assert torch.get_default_dtype() == torch.float64
     finally:

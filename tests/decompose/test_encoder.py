@@ -4,15 +4,17 @@ import json
 import os
 import subprocess
 import sys
+import threading
+import time
 
 import numpy as np
 import pytest
 
-from heatlight import DecomposeOptions, decompose_session
+from heatlight import DecomposeOptions, decompose_session, split
 from heatlight.decompose import methods
 from heatlight.decompose.default import pretrained
 from heatlight.decompose.default.trained import embedding_of
-from heatlight.errors import MissingDependencyError
+from heatlight.errors import MissingDependencyError, UnusablePairError
 from heatlight.storage.writer import SessionWriter
 from tests.pairs import scene, write_pair
 from tests.video.clips import Clip, courtyard, stretched, write_video
@@ -94,9 +96,19 @@ def test_a_worker_is_told_whether_to_use_it(encoder):
     assert DecomposeOptions().loaded().settings.encoder is True
 
 
-def test_a_file_cut_short_is_named(encoder, tmp_path, monkeypatch):
-    with pretrained.encoder_file().open("rb") as file:
-        (path := tmp_path / "model.safetensors").write_bytes(file.read(100_000))
+def test_no_loading_outlives_a_refusal_for_a_forked_process_to_wait_on(monkeypatch):
+    monkeypatch.setattr(methods, "load_graphs", lambda **_: time.sleep(1))
+    with pytest.raises(UnusablePairError):
+        split(np.zeros((48, 64, 3)), np.zeros((48, 64)))
+    assert not [each for each in threading.enumerate() if each.name.startswith("load")]
+
+
+@pytest.mark.parametrize("keeps_its_size", [False, True])
+def test_a_file_cut_short_is_named(encoder, tmp_path, monkeypatch, keeps_its_size):
+    whole = pretrained.encoder_file().read_bytes()
+    (path := tmp_path / "model.safetensors").write_bytes(whole[:100_000])
+    if keeps_its_size:
+        os.truncate(path, len(whole))
     monkeypatch.setattr(pretrained, "encoder_file", lambda: path)
     with pytest.raises(MissingDependencyError) as raised:
         pretrained.encoder_weights.__wrapped__()

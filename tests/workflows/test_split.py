@@ -117,6 +117,12 @@ def test_a_pair_that_cannot_work_is_not_hidden_in_a_batch():
     assert levels == ["unusable", "good", "unusable"]
 
 
+def test_too_few_masks_for_a_batch_are_not_taken_for_the_channels_of_one():
+    with pytest.raises(InputError) as refusal:
+        split(np.stack([VISIBLE] * 3), np.stack([THERMAL] * 3), mask=np.stack([THERMAL < 0] * 2))
+    assert refusal.value.code == "batch_mismatch"
+
+
 def test_corrections_are_keywords():
     mask = np.zeros((1, 160, 200), bool)
     mask[:, 100:] = True

@@ -87,6 +87,8 @@ def _sole_use_of_torch(device: "torch.device") -> Iterator[None]:
     with _torch_lock, torch.inference_mode(False), torch.enable_grad(), ExitStack() as undo:
         undo.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)
+        for kind in ("cpu", "cuda"):
+            undo.enter_context(torch.autocast(kind, enabled=False))
         if device.type == "cuda":
             undo.enter_context(_deterministic_cuda())
         yield

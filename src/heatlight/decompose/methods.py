@@ -47,15 +47,16 @@ def method_settings(method: str, settings: Any = None) -> dict[str, Setting]:
     return {"weights": weights_hash(), **(asdict(settings) if settings else {})}
 
 
-def load_ahead(method: str, settings: Any = None) -> None:
-    """Start loading the default's graphs, for a caller that has first to align its pair.
+@contextmanager
+def loading_ahead(method: str, settings: Any = None) -> Iterator[None]:
+    """Load the default's graphs meanwhile. A failure is left for the solver to meet, and report.
 
-    A failure is left for the solver to meet again, and report.
+    The thread ends with the block, or a process that forks later would inherit its locks.
     """
-    if hasattr(settings := settings or find_method(method).settings, "encoder"):
-        pool = ThreadPoolExecutor(1, "load")
-        pool.submit(load_graphs, encoder=settings.encoder)
-        pool.shutdown(wait=False)
+    with ThreadPoolExecutor(1, "load") as pool:
+        if hasattr(settings := settings or find_method(method).settings, "encoder"):
+            pool.submit(load_graphs, encoder=settings.encoder)
+        yield
 
 
 def decompose_pair(

@@ -91,11 +91,13 @@ def split(
     images = {"visible": visible, "thermal": thermal, "mask": mask, "nir": nir, "depth": depth}
     if getattr(visible, "ndim", 0) != 4:
         return _split_pair(images, options, reading, progress)
-    count, pairs = len(visible), []
-    if not count or (count > 1 and not _is_batch(thermal, count)):
+    count, others, pairs = len(visible), (mask, nir, depth), []
+    # A short first axis is not rows, and so would be taken for one image's channels.
+    is_odd = any(getattr(x, "ndim", 0) == 3 and len(x) in {2, 3, 4} - {count} for x in others)
+    if not count or (count > 1 and (is_odd or not _is_batch(thermal, count))):
         raise InputError(
-            f"A batch of {count} photographs needs as many thermal images, and at least one. "
-            "Give them as (B, 1, H, W) or (B, H, W).",
+            f"A batch of {count} photographs needs as many thermal images, and at least one, as "
+            "(B, 1, H, W) or (B, H, W). A mask, nir or depth may also be one (H, W) for all.",
             code="batch_mismatch",
         )
     for index in range(count):

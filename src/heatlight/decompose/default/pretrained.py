@@ -3,6 +3,7 @@
 They are Meta's, under the Apache 2.0 licence, and too large to ship.
 """
 
+import hashlib
 import os
 import platform
 from functools import cache
@@ -14,6 +15,7 @@ from heatlight.model.shot import Concern
 
 _FILE = "facebook/dinov2-small", "model.safetensors"
 _REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"  # what the adapter was trained with
+_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 _PATIENCE_S = 5
 _CURE = "With a network connection, `heatlight doctor` downloads its 88 MB into HF_HUB_CACHE."
 NO_ENCODER = Concern(
@@ -59,13 +61,17 @@ def has_encoder() -> bool:
 
 @cache
 def encoder_weights() -> dict[str, FloatImage]:
+    from safetensors.numpy import load
+
     path = encoder_file()
     try:
-        from safetensors.numpy import load_file
-
-        weights = load_file(path)
-        del weights["embeddings.mask_token"]  # only for its own training
-    except Exception as error:
+        content = path.read_bytes()
+        # A copy that was cut short may keep its size, and would give wrong layers in silence.
+        if hashlib.sha256(content).hexdigest() != _SHA256:
+            raise OSError("its content is damaged")
+    except OSError as error:
         message = f"The DINOv2 encoder cannot be read ({error}). Delete {path.resolve()}. {_CURE}"
         raise MissingDependencyError(message, code="damaged_encoder") from error
+    weights = load(content)
+    del weights["embeddings.mask_token"]  # only for its own training
     return weights

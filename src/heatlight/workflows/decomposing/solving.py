@@ -9,7 +9,7 @@ import numpy as np
 
 from heatlight.calibration.alignment import Aligner, align_shot
 from heatlight.decompose.default.pretrained import NO_ENCODER, has_encoder
-from heatlight.decompose.methods import decompose_pair, load_ahead
+from heatlight.decompose.methods import decompose_pair, loading_ahead
 from heatlight.decompose.stitching import without_steps
 from heatlight.decompose.table import METHODS
 from heatlight.decompose.tiling import zero_unusable
@@ -56,22 +56,22 @@ def solve_shot(shot: Shot, options: DecomposeOptions, progress: Progress) -> Sol
     nir = options.read_nir()
     timings_s: dict[str, float] = {}
     progress("Aligning", 0, 1)
-    load_ahead(options.method, options.settings)
-    with timed(timings_s, "align"):
-        aligner = Aligner(
-            shot,
-            calibration=calibration,
-            distance_m=options.distance_m,
-            depth=options.read_depth(),
-            refine=options.refine,
-        )
-        pair, alignment = corrections.on(aligner.pair()), aligner.report()
-        needs = METHODS[options.method].needs
-        transient = aligner.transient() if needs == "transient" else None
-        if Georeference.from_location(shot.location):
-            pair = without_steps(on_its_data(pair))
-    with timed(timings_s, "verdict"):
-        verdict = judge_aligned(pair, alignment)
+    with loading_ahead(options.method, options.settings):
+        with timed(timings_s, "align"):
+            aligner = Aligner(
+                shot,
+                calibration=calibration,
+                distance_m=options.distance_m,
+                depth=options.read_depth(),
+                refine=options.refine,
+            )
+            pair, alignment = corrections.on(aligner.pair()), aligner.report()
+            needs = METHODS[options.method].needs
+            transient = aligner.transient() if needs == "transient" else None
+            if Georeference.from_location(shot.location):
+                pair = without_steps(on_its_data(pair))
+        with timed(timings_s, "verdict"):
+            verdict = judge_aligned(pair, alignment)
     refuse_unusable(verdict, options)
     with timed(timings_s, "solve"):
         result = decompose_pair(

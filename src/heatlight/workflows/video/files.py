@@ -15,7 +15,7 @@ from typing_extensions import Unpack
 from heatlight.calibration.tracking import CameraPath, find_offset_s, thumbnail
 from heatlight.decompose.default.pretrained import NO_ENCODER, has_encoder
 from heatlight.decompose.default.trained import weights_hash
-from heatlight.decompose.methods import load_ahead
+from heatlight.decompose.methods import loading_ahead
 from heatlight.decompose.table import DEFAULT_METHOD
 from heatlight.errors import InputError, UsageError
 from heatlight.imaging.footage import Footage, TimedImage, numbered_footage, open_footage
@@ -83,8 +83,8 @@ def decompose_footage(
     options: VideoOptions,
     progress: Progress,
 ) -> VideoRecord:
-    load_ahead(DEFAULT_METHOD)
-    seen, heat = _Survey(visible, progress), _Survey(thermal, progress)
+    with loading_ahead(DEFAULT_METHOD):
+        seen, heat = _Survey(visible, progress), _Survey(thermal, progress)
     concerns, readings = _check_pair(seen.sample, heat.sample)
     seen.retime(options.fps, "--fps", _USUAL_FPS, concerns)
     period_s = float(np.median(np.diff(seen.times_s)))
