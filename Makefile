@@ -26,7 +26,7 @@ lint: .venv/ready-for-development
 	$(BIN)/lint-imports
 
 test-oldest: .venv-oldest/ready
-	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest $(QUICK)
+	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest $(QUICK) $(ONLY)
 
 # The parts that lean most on libraries: decoders, HDF5 and the network's runtime.
 test-newest: .venv-newest/ready
