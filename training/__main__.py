@@ -23,7 +23,6 @@ def main(arguments: list[str] | None = None) -> None:
     add("--views", type=int, default=3000, help="scenes to trace, at 3 MB each")
     add("--rounds", type=int, default=1000, help=f"for the predictor, of {ROUND_STEPS} steps each")
     add("--refiner-rounds", type=int, default=300)
-    add("--adapter-rounds", type=int, default=110)
     add("--seed", type=int, default=0)
     add("--learning-rate", type=float, default=0.007, help="the predictor's; it falls to nothing")
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
@@ -44,7 +43,6 @@ def main(arguments: list[str] | None = None) -> None:
     for plan in (
         Plan("predictor", options.rounds, options.learning_rate, options.seed),
         Plan("refiner", options.refiner_rounds, usual_rate, options.seed),
-        Plan("adapter", options.adapter_rounds, 0.7 * usual_rate, options.seed),
     ):
         model = train(model, plan, studio, options.work, device, options.workers)
     export(model, options.out)

@@ -60,29 +60,25 @@ class Batch(NamedTuple):
 
 
 def predictor_losses(model: Model, batch: Batch, chance: Chance) -> Losses:
-    """Two passes, as `ddip` makes them: the second is mirrored, larger, and sees the first."""
-    smaller = batch.shrunk(chance.choice([0.5, 0.625, 0.75, 0.75, 1])).mirrored()
-    first = model.predict(*smaller[:3])
+    """Two passes, as `ddip` makes them: the second is mirrored, larger, and sees the first.
+
+    It mostly has the embedding too. The first may have it, as `ddip` also corrects guided passes.
+    """
+    embedding = _embedding(batch, chance) if chance.happens(0.8) else None
+    guidance = embedding.flip(3) if embedding is not None and chance.happens(0.3) else None
+    smaller = batch.shrunk(chance.choice([0.5, 0.625, 0.625, 0.75, 1])).mirrored()
+    first = model.predict(*smaller[:3], embedding=guidance)
     previous = resized(first.log_shading.detach().flip(3), batch.visible.shape[2:])
-    second = model.predict(*batch[:3], previous=previous)
+    second = model.predict(*batch[:3], previous=previous, embedding=embedding)
     one, other = (_pass_losses(model, *x, chance) for x in ((first, smaller), (second, batch)))
-    return {name: one[name] + other[name] for name in one}
+    return {name: 0.5 * one[name] + other[name] for name in one}
 
 
-def adapter_losses(model: Model, batch: Batch, chance: Chance) -> Losses:
-    """One pass with an embedding, which for a fine pass is coarser. Most correct an earlier one."""
-    patch_px = chance.choice([14, 14, 14, 19, 27])
+def _embedding(batch: Batch, chance: Chance) -> Tensor:
+    """A fine pass has the grid's embedding, so its patches cover more of its pixels."""
+    patch_px, device = chance.choice([14, 14, 19, 19, 27, 39]), batch.visible.device
     shape = [PATCH_PX * round(side / patch_px) for side in batch.visible.shape[2:]]
-    weights = encoder_on(batch.visible.device, quickest_type(batch.visible.device))
-    embedding = embed(resized(batch.visible, shape), weights)
-    smaller, previous = batch.shrunk(chance.choice([0.5, 0.625, 0.75])).mirrored(), None
-    if chance.happens(0.75):
-        guidance = embedding.flip(3) if chance.happens(0.6) else None
-        with torch.no_grad():
-            first = model.predict(*smaller[:3], embedding=guidance)
-        previous = resized(first.log_shading.flip(3), batch.visible.shape[2:])
-    found = model.predict(*batch[:3], previous=previous, embedding=embedding)
-    return _pass_losses(model, found, batch, chance)
+    return embed(resized(batch.visible, shape), encoder_on(device, quickest_type(device)))
 
 
 def quickest_type(device: torch.device) -> torch.dtype:
@@ -115,7 +111,7 @@ def _pass_losses(model: Model, found: Prediction, batch: Batch, chance: Chance) 
     return {
         "gradients": 4.0 * (_tempered(miss.abs(), 0.03) * weight).mean(),
         "detail": 1.5 * (_cautious(gradients(error), towards, 0.15) * weight).mean(),
-        "whole": 0.7 * (error.abs() * weight).mean(),
+        "whole": (error.abs() * weight).mean(),
         "level": 0.25 * (_centred(found.level - truth, weight).abs() * weight).mean(),
         "tint": 2.0 * (cast.abs() * weight).mean(),
         "uncertainty": 0.02

@@ -17,14 +17,7 @@ from torch import Tensor, nn
 
 from heatlight.decompose.default.model import Model
 from training.chance import Chance
-from training.losses import (
-    Batch,
-    Losses,
-    adapter_losses,
-    predictor_losses,
-    quickest_type,
-    refiner_losses,
-)
+from training.losses import Batch, Losses, predictor_losses, quickest_type, refiner_losses
 from training.muon import Muon
 from training.shots.samples import Studio
 
@@ -47,9 +40,8 @@ class Stage:
 
 
 STAGES = {
-    "predictor": Stage(("predictor", "pairs"), predictor_losses, (256, 192), 3, 0.15),
+    "predictor": Stage(("predictor", "adapter", "pairs"), predictor_losses, (256, 192), 3, 0.25),
     "refiner": Stage(("refiner",), refiner_losses, (192, 160), 2, 0.7),
-    "adapter": Stage(("adapter", "pairs"), adapter_losses, (256, 192), 3, 0.15),
 }
 
 
@@ -88,7 +80,7 @@ def train(
         shoot = partial(studio.shoot, stage.size_px, stage.close_up_share, chance)
         batch = Batch.of([shoot() for _ in range(stage.samples)], device)
         losses = stage.losses(model, batch, chance)
-        gradients = torch.autograd.grad(sum(losses.values()), weights)
+        gradients = torch.autograd.grad(sum(losses.values()), weights, materialize_grads=True)
         return gradients, {name: loss.item() for name, loss in losses.items()}
 
     cv2.setNumThreads(0)

@@ -101,7 +101,7 @@ def test_a_run_resumes_to_the_same_weights_on_any_workers(folder, tmp_path, monk
 def test_the_command_trains_every_network_and_writes_what_the_package_runs(
     folder, tmp_path, monkeypatch, brief, encoder
 ):
-    options = f"--views {VIEWS} --rounds 1 --refiner-rounds 1 --adapter-rounds 1 --workers 1"
+    options = f"--views {VIEWS} --rounds 1 --refiner-rounds 1 --workers 1"
     main([*options.split(), "--device", "cpu", "--work", str(folder), "--out", str(tmp_path)])
     torch.manual_seed(0)
     start, model = Model(), Model()

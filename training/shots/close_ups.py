@@ -42,10 +42,17 @@ def compose_close_up(
         tint = hue(chance.normal(-0.05, 0.15) * chance.happens(0.6), chance.normal(0, 0.03))
         paint = np.float32(chance.scale(0.12, 0.7) ** (-0.6 if chance.happens(0.2) else 1) * tint)
         albedo *= 1 + _shapes(shape, 0.2, chance)[..., None] * (paint - 1)
-    albedo = albedo.clip(0.004, 0.95)
 
     lit = 1 - _shapes(shape, 1, chance) * chance.happens(0.9)
     sun = facing * (1 - lit if chance.happens(0.12) else lit)
+    if chance.happens(0.3):
+        cover, shadow = _railing(shape, chance)
+        sun = (sun if chance.happens(0.4) else facing) * (1 - shadow)
+        sun += cover * (chance.uniform(0.3, 1) - sun)
+        paint = chance.scale(0.015, 0.4) * hue(*chance.normal(0, [0.15, 0.04]))
+        albedo += cover[..., None] * (np.float32(paint) - albedo)
+        gain += cover * (chance.scale(0.6, 2.5) - gain)
+    albedo = albedo.clip(0.004, 0.95)
     shade = now["skylight"] + 0.2 * now["bounce"]
     shading = sun[..., None] * now["sun"] + shade
     # The shadows have moved a little since they cooled the surface.
@@ -114,6 +121,20 @@ def _shapes(shape: tuple[int, int], softness: float, chance: Chance) -> NDArray:
             ends = ends + (step if is_railing else chance.normal(0, 60, (2, 2)))
         clear *= 1 - blur(canvas / _BYTE, max(0.4, softness * chance.scale(0.5, 2.5)))
     return 1 - clear
+
+
+def _railing(shape: tuple[int, int], chance: Chance) -> tuple[NDArray, NDArray]:
+    """The cover of rails and posts, and of their shadow: the same lines, a little way off."""
+    canvas, slant = np.zeros(shape, np.uint8), chance.normal(0, 0.3)
+    for angle in (slant, np.pi / 2 + chance.normal(0, 0.15)):
+        reach, width_px = 2 * max(shape) * np.r_[np.cos(angle), np.sin(angle)], chance.scale(2, 14)
+        for _ in chance.count(1, 4):
+            middle = chance.random(2) * shape[::-1]
+            ends = np.int32([middle - reach, middle + reach]).tolist()
+            cv2.line(canvas, *ends, 255, round(width_px), cv2.LINE_AA)
+    cover = canvas / _BYTE
+    throw = np.c_[np.eye(2) + chance.normal(0, 0.08, (2, 2)), chance.normal(0, 18, 2)]
+    return blur(cover, 0.5), blur(cv2.warpAffine(cover, throw, shape[::-1]), chance.scale(0.5, 2))
 
 
 def _polygon(shape: tuple[int, int], size: float, chance: Chance) -> NDArray:

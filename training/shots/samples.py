@@ -62,7 +62,7 @@ class Studio:
         window, areas, usual_m = _frame(view, width, height, chance)
         now = draw_conditions(view, lighting, usual_m, chance)
         materials = draw_materials(self.materials, view, areas, lighting, chance)
-        if is_ideal := chance.happens(0.015 if is_outdoors else 0.35) and lighting in _HEATED:
+        if is_ideal := chance.happens(0.015 if is_outdoors else 0.45) and lighting in _HEATED:
             idealise(materials, now)
         scene = channel.compose(view, window, materials, now, self.textures)
         if is_ideal and not is_outdoors and chance.happens(0.4):
