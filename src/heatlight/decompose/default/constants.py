@@ -15,7 +15,7 @@ TINT_SPREADS = (0.3, 0.15, 0.1)  # the robust fit's scale in each round; outlier
 TINT_PRIOR = 0.002  # shrinks a local tint towards the global one where edges are few (tuned)
 
 # The ensemble of `ddip`. Each chain of passes is listed as zooms of the grid, with whether each is
-# mirrored. A chain's first pass only gives the second something to correct.
+# mirrored. A chain's first pass is unguided, and gives the second something to correct.
 CHAINS = (((0.7, True), (1.0, False)), ((1.4, False), (1.4, True)))  # (tuned)
 FINEST_ZOOM = 2.8  # a last pass corrects their mean, and sees thin shadows and texture
 ERROR_POWER = 5  # a pass's local weight is its expected error to minus this power (tuned)

@@ -74,14 +74,15 @@ def estimate_ddip(
         mean = np.mean(shadings, axis=0)
         passes.append(finest := predict(finest_grid, mean[0], embedding, mirrored=True, run=run))
         shadings.append(resized_planes(finest.shading, size_px))
-        errors, grid = _on_grid([x.error for x in passes], size_px), finest_grid.resized(size_px)
-        ensemble = _combined(np.array(shadings), errors[:, 0])
+        # The encoder can take a railing's shadow for more railing, so an unguided pass votes too.
+        ensemble = _following_surest(np.mean(shadings, axis=0), [*passes, firsts[-1]])
+        grid = finest_grid.resized(size_px)
         shading, history = optimise_layers(
             grid, embedding, ensemble, settings, seed, device, progress
         )
     estimate = finest._replace(
         shading=_with_detail(shading, finest.shading, size_of(pair.thermal)),
-        error=errors.mean(axis=0),
+        error=_on_grid([found.error for found in passes], size_px).mean(axis=0),
         unmodelled=_on_grid([found.unmodelled for found in passes], size_px).mean(axis=0),
     )
     spread = np.mean([local_difference(member[0], ensemble[0]) for member in shadings], axis=0)
@@ -93,16 +94,15 @@ def _on_grid(fields: list[FloatImage], size_px: Size) -> FloatImage:
     return np.array([resized_planes(field, size_px) for field in fields])
 
 
-def _combined(shadings: FloatImage, errors: FloatImage) -> FloatImage:
-    """The mean of (N, 3, H, W) passes, but local brightness follows those that expect least error.
+def _following_surest(shading: FloatImage, passes: list[Estimate]) -> FloatImage:
+    """The (3, H, W) shading, with the local brightness of the passes that expect least error there.
 
     Only a fine pass sees that the bricks go on under a shadow which has the shape of a window.
     """
-    weights = np.array([blur(error, 3) for error in errors]) ** -constants.ERROR_POWER
-    local = np.array([x[0] - blur(x[0], constants.SURROUNDINGS_PX) for x in shadings])
-    ensemble = shadings.mean(axis=0)
-    ensemble[0] += np.average(local, 0, weights) - local.mean(axis=0)
-    return ensemble
+    fields = _on_grid([np.stack([x.shading[0], x.error[0]]) for x in passes], size_of(shading[0]))
+    weights = np.array([blur(error, 3) for error in fields[:, 1]]) ** -constants.ERROR_POWER
+    changes = [x - blur(x, constants.SURROUNDINGS_PX) for x in fields[:, 0] - shading[0]]
+    return np.array([shading[0] + np.average(changes, 0, weights), *shading[1:]])
 
 
 def _with_detail(shading: FloatImage, finest: FloatImage, photograph_px: Size) -> FloatImage:
