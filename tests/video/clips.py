@@ -126,12 +126,14 @@ def write_video(
             is_deep = pixels.dtype == np.uint16
             if stream is None:
                 stream = container.add_stream(codec or ("ffv1" if is_deep else "libx264"), fps)
-                stream.height, stream.width = pixels.shape[:2]
-                stream.pix_fmt = "gray16le" if is_deep else "yuv420p"
-                stream.options = {"crf": "14", "preset": "veryfast"}
-                stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect)
+                context = stream.codec_context
+                context.height, context.width = pixels.shape[:2]
+                context.pix_fmt = "gray16le" if is_deep else "yuv420p"
+                if context.name == "libx264":
+                    context.options = {"crf": "14", "preset": "veryfast"}
+                context.sample_aspect_ratio = Fraction(pixel_aspect)
                 if times_s is not None:
-                    stream.codec_context.time_base = Fraction(1, 1000)
+                    context.time_base = Fraction(1, 1000)
             layout = "gray16le" if is_deep else "rgb24" if pixels.ndim == 3 else "gray"
             frame = av.VideoFrame.from_ndarray(pixels, format=layout)
             frame.pts = number if times_s is None else round(1000 * times_s[number])

@@ -48,6 +48,14 @@ def test_pixels_that_are_not_square_are_read_as_a_player_shows_them(tmp_path):
     assert np.abs(frame[8::16, 12::24] - PICTURE[8::16, 12::24].astype(int)).max() <= 6
 
 
+@pytest.mark.parametrize("name", ["a.mkv", "a.avi"])
+def test_a_tag_that_is_not_utf_8_does_no_harm(tmp_path, name):
+    path = write_video(tmp_path / name, COUNTS)
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Café".encode("latin-1")))
+    np.testing.assert_array_equal(read(open_footage(path, {}))[1], COUNTS)
+
+
 @pytest.mark.parametrize("name", ["a.mkv", "a.avi", "a.tiff"])
 def test_16_bits_are_read_exactly(tmp_path, name):
     if name == "a.tiff":
@@ -71,7 +79,8 @@ def test_flirs_recordings_have_their_own_times(reference_data):
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
 def test_a_file_cut_short_gives_its_first_frames_and_says_where_it_stopped(tmp_path, name):
     frames = (COUNTS * 5).astype(np.uint8) if name == "a.mp4" else COUNTS
-    path = write_video(tmp_path / name, frames, movflags="faststart")
+    index_first = {"movflags": "faststart"} if name == "a.mp4" else {}
+    path = write_video(tmp_path / name, frames, **index_first)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     footage = open_footage(path, {})
     count = len(list(footage))

@@ -124,8 +124,10 @@ def _until_error(frames: Frames) -> Frames:
 def _opened(path: Path, options: ReadingOptions) -> Any:
     import av
 
+    # Before 19, which Python 3.10 and older Macs cannot have, PyAV refuses tags that are not UTF-8.
+    lenient: Any = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     with decoding(path), ExitStack() as stack:
-        container = av.open(f"file:{path}", options=_CONTAINERS, metadata_errors="ignore")
+        container = av.open(f"file:{path}", options=_CONTAINERS, **lenient)
         if not stack.enter_context(container).streams.video:
             raise InputError("holds no video. Give the camera's own file.", code="not_a_video")
         codec = container.streams.video[0].codec_context

@@ -26,13 +26,13 @@ def part_writer(path: Path, crf: int = 16) -> Iterator[Callable[[ByteImage], Non
 
     with av.open(f"file:{path}", "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=30, options=_SETTINGS | {"crf": str(crf)})
-        converter = VideoReformatter()
+        codec, converter = stream.codec_context, VideoReformatter()
 
         def write(picture: ByteImage) -> None:
             below, beside = (side % 2 for side in picture.shape[:2])
             picture = cv2.copyMakeBorder(picture, 0, below, 0, beside, cv2.BORDER_REPLICATE)
-            if not stream.codec_context.is_open:
-                stream.height, stream.width = picture.shape[:2]
+            if not codec.is_open:
+                codec.height, codec.width = picture.shape[:2]
             frame = av.VideoFrame.from_numpy_buffer(picture, format="rgb24")
             frame = converter.reformat(frame, format="yuv420p", dst_colorspace=Colorspace.ITU601)
             container.mux(stream.encode(frame))
