@@ -13,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from PIL.Image import DecompressionBombError
 
 from heatlight.errors import HeatlightError, InputError
 from heatlight.imaging.formats.exif import Tags, upright
@@ -25,6 +26,7 @@ from heatlight.model.shot import Concern
 MAX_PIXELS = 120_000_000  # above 108-megapixel phones and medium-format backs
 MAX_FILE_BYTES = 2 * 2**30  # that many float32 RGBA pixels, uncompressed
 _HEAD_BYTES = 32
+_SIZE_ADVICE = f"The limit is {MAX_PIXELS / 1e6:.0f} megapixels. Scale it down or crop it."
 
 # With no handler, Python prints these libraries' log records on standard error.
 for _library in ("tifffile", "imagecodecs", "PIL"):
@@ -154,8 +156,8 @@ def check_size(width: int, height: int) -> None:
         raise ValueError(f"it claims a size of {width}x{height}")
     if width * height > MAX_PIXELS:
         raise InputError(
-            f"is too large: {width}x{height} is {width * height / 1e6:.0f} megapixels, and the "
-            f"limit is {MAX_PIXELS / 1e6:.0f}. Scale it down or crop it.",
+            f"is too large: {width}x{height} is {width * height / 1e6:.0f} megapixels. "
+            f"{_SIZE_ADVICE}",
             code="too_large",
         )
 
@@ -187,6 +189,8 @@ def decoding(path: Path) -> Iterator[None]:
         raise type(error)(f"{path} {error}", code=error.code, **error.fields) from error
     except (HeatlightError, MemoryError):
         raise
+    except DecompressionBombError as error:  # Pillow's own refusal, at a size far past ours
+        raise InputError(f"{path} is too large. {_SIZE_ADVICE}", code="too_large") from error
     except FileNotFoundError as error:
         message = f"{path} does not exist. Check the name and the folder."
         raise InputError(message, code="missing") from error
