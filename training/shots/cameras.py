@@ -173,7 +173,7 @@ def thermogram(
     heat = (heat - low) / (high - low + 0.02)
     heat += chance.scale(0.0007, 0.016) * chance.standard_normal(heat.shape, np.float32)
     heat += chance.scale(0.0003, 0.008) * chance.standard_normal(heat.shape[1], np.float32)
-    heat += chance.scale(0.003, 0.2) * smooth_noise(heat.shape, 3, chance)  # a lens's own warmth
+    heat += chance.scale(0.003, 0.1) * smooth_noise(heat.shape, 3, chance)  # a lens's own warmth
     if chance.happens(0.65 if is_outdoors else 0.2):
         heat = _for_display(heat, chance)
     return cv2.resize(heat, (width, height), interpolation=cv2.INTER_CUBIC)
