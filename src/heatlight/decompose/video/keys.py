@@ -110,7 +110,7 @@ def next_key(
     # A later fine pass is for thin shadows, which the encoder's patches are too large to help with.
     if is_afresh or (encoder and chosen.zoom == 1):
         small = grid.resized(grid_size(size_of(grid.valid), _FIRST_ZOOM))
-        embedding = embedding_of(small.visible, run) if encoder else None
+        embedding = embedding_of(grid.visible, run) if encoder else None
         previous = predict(small, mirrored=not is_mirrored, run=run).shading[0]
     estimate = predict(grid, previous, embedding, mirrored=is_mirrored, run=run)
     albedo, shading = full_size_layers(photograph, estimate, run)
