@@ -1,5 +1,7 @@
 """Hints as firm constraints that spread to their regions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -37,6 +39,20 @@ def test_one_material_removes_a_whole_shadow_and_its_colour_and_spares_other_pai
 def test_one_light_gives_paint_back():
     after = log_albedo(-3.0, Hints(paint=[[10, 60, 45, 60]]))
     assert against_ground(after, LEFT) == pytest.approx(np.log([0.2, 0.24, 0.32]), abs=0.15)
+
+
+def test_of_two_regions_of_one_size_the_dark_one_is_corrected():
+    visible = np.full((120, 200, 3), (0.45, 0.3, 0.1), np.float32)
+    visible[LEFT], visible[RIGHT] = 0.1, 0.5
+    visible *= 1 + np.random.default_rng(0).normal(0, 0.02, (120, 200, 1)).astype(np.float32)
+    pair = AlignedPair(visible=visible, thermal=300 + 3.0 * LEFT - 1.0 * RIGHT)
+    before, after = (
+        np.log(decompose_pair(replace(pair, hints=hints), method="direct").albedo).mean(axis=2)
+        for hints in (None, Hints(light=[[150, 60, 50, 60]]))
+    )
+    dark, bright = (against_ground(after - before, disc) for disc in (LEFT, RIGHT))
+    assert dark > 1
+    assert abs(bright) < 0.15 * dark
 
 
 def test_hints_that_contradict_each_other_or_say_nothing_do_no_harm():

@@ -2,7 +2,7 @@
 
 A hint names two points, but applies to their regions. So the correction is a sum of radial basis
 functions at the hinted points, in a space of position, brightness, colour, temperature and shading.
-It fills a shadow or a painted panel, and stops at its border. Uncertain pixels move most.
+It fills a shadow or a painted panel, and stops at its border. Dark, uncertain pixels move most.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,6 @@ from heatlight.model.arrays import FloatImage, Points, size_of
 from heatlight.model.pair import AlignedPair
 
 _CHUNK_VALUES = 4_000_000
-_MOST_INFLATING = 40  # hints; more would add time, and little else
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -65,8 +64,6 @@ def with_hints(estimate: Estimate, pair: AlignedPair) -> Estimate:
     # wide kernels fit it loosely, and the narrow ones fit what remains.
     is_small = 1 / (1 + (np.linalg.norm(residuals, axis=1) / constants.HINT_LARGE_RESIDUAL) ** 4)
     slack = constants.HINT_SLACKS[0] + constants.HINT_TEXTURE_SLACK * is_small
-    was_overconfident = (is_small < 0.5) & (variance[ends].max(1) < constants.HINT_LOW_VARIANCE)
-    variance = _inflated(variance, wide, ends[was_overconfident])
     regions, left = _fit(_Kernels(wide, variance, evenly), patches, residuals, slack)
     worst = np.unique(ends[np.argsort(-np.linalg.norm(left, axis=1), kind="stable")[:most]])
     slack = np.full(len(ends), constants.HINT_SLACKS[1])
@@ -122,23 +119,20 @@ def _feature_points(estimate: Estimate) -> list[FloatImage]:
 
 
 def _variance(estimate: Estimate) -> FloatImage:
-    """(H * W,), about 1: the square of the expected error, smoothed within each region."""
+    """(H * W,), about 1: the square of the expected error, smoothed within each region.
+
+    It grows with darkness too. What is bright is both lit and pale, and is seldom the wrong end.
+    """
     small_px = grid_size(size_of(estimate.error[0]), 0.5)
     guides = (x / estimate.contrast.item() for x in (estimate.photograph[0], estimate.shading[0]))
     error = estimate.error[0] / estimate.error[0].mean()
     # Scaled down, the error is filtered along with the guides, and does not steer the filter.
     planes = cv2.merge([resized(x, small_px) for x in (*guides, 1e-3 * error)])
     smooth = 1e3 * cv2.bilateralFilter(planes, 21, sigmaColor=0.4, sigmaSpace=5)[..., 2]
-    return resized(smooth.clip(*constants.HINT_ERRORS) ** 2, size_of(estimate.shading[0])).ravel()
-
-
-def _inflated(variance: FloatImage, points: FloatImage, ends: NDArray[np.int64]) -> FloatImage:
-    """Raise the variance of all pixels like these points, where a hint proved the model wrong."""
-    for both in ends[:: 1 + len(ends) // _MOST_INFLATING]:
-        distance = scipy.spatial.distance.cdist(points, points[both]).min(axis=1)
-        likeness = np.exp(-np.square(np.square(distance))).astype(np.float32)
-        variance = np.maximum(variance, likeness * max(1, *variance[both]))
-    return variance
+    error = resized(smooth.clip(*constants.HINT_ERRORS), size_of(estimate.shading[0]))
+    brightness = cv2.medianBlur(estimate.photograph[0], 3) / estimate.contrast.item()
+    freedom = np.square(1 + (np.quantile(brightness, 0.95) - brightness).clip(0))
+    return (np.square(error) * freedom / freedom.mean()).ravel()
 
 
 def _chunks(rows: NDArray[Any], values_per_row: int) -> list[NDArray[Any]]:
