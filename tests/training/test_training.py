@@ -20,10 +20,11 @@ from training import train as training
 from training.__main__ import main
 from training.chance import Chance
 from training.scenes.tracing import trace_view
+from training.shots.cameras import Look, decoded, evenly_lit
 from training.workspace import open_studio, prepare
 
 pytestmark = pytest.mark.slow
-VIEWS = 12
+VIEWS = 40  # with a dozen, one scene can decide a statistic
 
 
 @pytest.fixture(scope="module")
@@ -45,10 +46,21 @@ def test_a_seed_decides_a_view_and_a_sample(folder):
     assert not np.array_equal(shoot(folder, 0).visible, shoot(folder, 1).visible)
 
 
+def test_a_camera_s_stripe_and_hairline_at_a_shadow_s_edge_are_not_in_the_true_albedo():
+    look = Look(np.ones(3), 0.3, sharpening=0.8, colour_blur_px=4, is_linear=False)
+    brick = np.full((8, 80, 3), (0.5, 0.25, 0.15), np.float32)
+    radiance = brick * np.float32(np.where(np.arange(80) < 40, 0.05, 1))[:, None]
+    row = decoded(look(radiance))[0]
+    red_share = row[:, 0] / row.sum(axis=1)
+    assert red_share[36] > red_share[0] + 0.1
+    assert row[40].mean() > 1.05 * row[79].mean()
+    assert np.ptp(evenly_lit(look, brick, radiance), axis=(0, 1)).max() < 1e-4
+
+
 def test_light_warms_and_pale_paint_cools_as_in_real_scenes(folder):
     """Mostly, but not always: on real pairs the rule holds for 88% of light and 67% of paint."""
     light, paint = [], []
-    for sample in (shoot(folder, seed) for seed in range(150)):
+    for sample in (shoot(folder, seed) for seed in range(300)):
         if sample.lighting == Lighting.DIRECT:
             level, albedo = (np.log(grey(x) + 1e-3) for x in (sample.clean, sample.albedo))
             level, albedo, heat = (x[:, 12:] - x[:, :-12] for x in (level, albedo, sample.thermal))

@@ -12,6 +12,7 @@ from training.chance import Chance
 from training.shots.materials import hue
 
 _GAMMA = 2.2
+_LUMA = np.array([0.3, 0.55, 0.15])
 
 
 def smooth_noise(shape: tuple[int, ...], cells: int, chance: Chance) -> NDArray:
@@ -31,6 +32,9 @@ class Look:
     s_curve: float = 0.0
     lift: float = 0.0  # of black, which is crushed if this is negative
     saturation: float = 1.0
+    sharpening: float = 0.0  # leaves a pale hairline along a shadow's edge
+    sharpening_px: float = 1.0
+    colour_blur_px: float = 0.0  # noise reduction, which bleeds a lit surface's colour into shade
     is_linear: bool = True
 
     def __call__(self, radiance: NDArray) -> NDArray:
@@ -41,8 +45,15 @@ class Look:
         light *= (1 + self.shoulder) / (1 + self.shoulder * light)
         encoded = np.minimum(light + 1e-9, 1) ** np.float32(self.contrast / _GAMMA)
         encoded += self.s_curve * encoded * (1 - encoded) * (2 * encoded - 1)
-        mixing = self.saturation * np.eye(3) + (1 - self.saturation) * np.array([0.3, 0.55, 0.15])
-        return (cv2.transform(encoded, mixing * (1 - self.lift)) + self.lift).clip(0, 1)
+        mixing = self.saturation * np.eye(3) + (1 - self.saturation) * _LUMA
+        encoded = cv2.transform(encoded, mixing * (1 - self.lift)) + self.lift
+        if self.colour_blur_px:
+            colour = cv2.transform(encoded, np.eye(3) - _LUMA)
+            encoded += blur(colour, self.colour_blur_px) - colour
+        if self.sharpening:
+            detail = encoded - blur(encoded, self.sharpening_px)
+            encoded += self.sharpening * detail.clip(-0.15, 0.15)
+        return encoded.clip(0, 1)
 
 
 def evenly_lit(look: Look, even: NDArray, radiance: NDArray) -> NDArray:
@@ -59,7 +70,9 @@ def decoded(encoded: NDArray) -> NDArray:
     return np.maximum(encoded, 1e-6) ** np.float32(_GAMMA) * (encoded > 1e-3)
 
 
-def draw_look(white: float, is_outdoors: bool, is_linear: bool, chance: Chance) -> Look:
+def draw_look(
+    white: float, is_outdoors: bool, is_linear: bool, most_colour_blur_px: float, chance: Chance
+) -> Look:
     """`white` is the radiance of the brightest surfaces."""
     cast = 2.2 if chance.happens(0.2) else 1  # the cheap colour cameras of thermal handhelds
     balance = hue(*chance.normal(0, [0.09 * cast, 0.035 * cast])) / white
@@ -81,6 +94,9 @@ def draw_look(white: float, is_outdoors: bool, is_linear: bool, chance: Chance) 
         else chance.scale(0.55, 1.2)
         if is_washed_out
         else chance.scale(0.8, 1.5),
+        sharpening=chance.uniform(0.1, 0.9) * chance.happens(0.45),
+        sharpening_px=chance.uniform(0.6, 1.3),
+        colour_blur_px=chance.uniform(0.5, most_colour_blur_px) * chance.happens(0.45),
         is_linear=False,
     )
 
@@ -96,7 +112,7 @@ def local_tone_mapping(radiance: NDArray, chance: Chance) -> NDArray:
 
 
 def spoiled(encoded: NDArray, look: Look, chance: Chance) -> NDArray:
-    """Noise, sharpening and compression, which belong to neither layer."""
+    """Noise and compression, which belong to neither layer."""
     if look.is_linear and chance.happens(0.25):
         return encoded
     noise = chance.standard_normal(encoded.shape[:2], np.float32)[..., None]
@@ -105,8 +121,6 @@ def spoiled(encoded: NDArray, look: Look, chance: Chance) -> NDArray:
         return encoded.clip(0, 1)
     if look.saturation and chance.happens(0.3):
         encoded = _colour_faults(encoded, chance)
-    if chance.happens(0.4):
-        encoded += chance.uniform(0.1, 0.8) * (encoded - blur(encoded, chance.uniform(0.6, 1.2)))
     picture = np.uint8(encoded.clip(0, 1) * 255 + 0.5)
     if chance.happens(0.55):
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(chance.uniform(80, 99))]

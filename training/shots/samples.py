@@ -47,7 +47,7 @@ class Studio:
             return self._from_a_view(size_px, chance)
         now = draw_daylight(chance)
         scene = compose_close_up(size_px[::-1], self.materials, self.textures, now, chance)
-        setting = _Setting(Lighting.DIRECT, True, False, 7.0, chance.scale(1, 7))
+        setting = _Setting(Lighting.DIRECT, True, False, 7.0, chance.scale(1, 7), 5.5)
         return _photographed(scene, now, setting, chance)
 
     def _from_a_view(self, size_px: tuple[int, int], chance: Chance) -> Sample:
@@ -79,10 +79,11 @@ class _Setting(NamedTuple):
     is_ideal: bool  # the paper's model holds exactly
     most_conduction_px: float
     thermal_pixel_px: float
+    most_colour_blur_px: float = 1.5  # a whole view has been shrunk, and its blur with it
 
 
 def _photographed(scene: NDArray, now: np.void, setting: _Setting, chance: Chance) -> Sample:
-    lighting, is_outdoors, is_ideal, most_conduction_px, pixel_px = setting
+    lighting, is_outdoors, is_ideal, most_conduction_px, pixel_px, most_colour_blur_px = setting
     radiance, albedo, glow = (
         np.ascontiguousarray(scene[..., first : first + 3])
         for first in (channel.RADIANCE, channel.ALBEDO, channel.GLOW)
@@ -96,7 +97,7 @@ def _photographed(scene: NDArray, now: np.void, setting: _Setting, chance: Chanc
     light = shade + max(lit - shade.mean(), 0) * now["sun"] / now["sun"].mean()
     even = cv2.transform(albedo, np.diag(light * lit / light.mean())) + glow
     white = _quantile(grey(radiance[::3, ::3])[is_surface], 0.97)
-    look = cameras.draw_look(white, is_outdoors, is_ideal, chance)
+    look = cameras.draw_look(white, is_outdoors, is_ideal, most_colour_blur_px, chance)
     clean = look(radiance if look.is_linear else cameras.local_tone_mapping(radiance, chance))
     if is_ideal:
         heat = planes[channel.HEAT_OFFSET] + planes[channel.HEAT_GAIN] * planes[channel.ABSORBED]
