@@ -2,10 +2,12 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -15,7 +17,9 @@ from heatlight.decompose import methods
 from heatlight.decompose.default import pretrained
 from heatlight.decompose.default.trained import embedding_of
 from heatlight.errors import MissingDependencyError, UnusablePairError
+from heatlight.storage.result import record_in
 from heatlight.storage.writer import SessionWriter
+from heatlight.workflows.decomposing.background import BackgroundDecomposer
 from tests.pairs import scene, write_pair
 from tests.video.clips import Clip, courtyard, stretched, write_video
 
@@ -77,6 +81,25 @@ def test_without_it_a_session_keeps_its_better_results(encoder, tmp_path, monkey
     assert (report.skipped, report.decomposed) == ([first], [second])
     latest = [writer.session.latest_result(name).parent for name in (first, second)]
     assert latest == [best, report.results] != [best, best]
+
+
+@pytest.mark.slow
+def test_the_page_uses_it_as_soon_as_it_is_downloaded(encoder, tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    with SessionWriter(tmp_path / "day") as writer:
+        shot_id = writer.save(scene().shot)
+    model = pretrained.cached_file().parents[2]
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+
+    def is_used():
+        background.add(shot_id, DecomposeOptions())
+        background.wait()
+        return record_in(background.results[shot_id]).settings["encoder"]
+
+    with closing(BackgroundDecomposer(tmp_path / "day")) as background:
+        assert not is_used()
+        shutil.copytree(model, tmp_path / "hub" / model.name)
+        assert is_used()
 
 
 @pytest.mark.slow

@@ -131,6 +131,9 @@ def _decompose_stored(
     session_path: Path, shot_id: str, options: DecomposeOptions, *, progress: Progress
 ) -> Path:
     """Runs in the worker, and only there are the solvers loaded."""
+    from heatlight.decompose.default.pretrained import has_encoder
+
+    has_encoder.cache_clear()  # it may have been downloaded since the last job
     if layout.BURST_ID.fullmatch(shot_id):
         from heatlight.workflows.video.bursts import decompose_burst, result_folder
         from heatlight.workflows.video.watching import VideoOptions
