@@ -93,6 +93,22 @@ def test_the_solve_overrules_a_wrong_gradient_where_least_squares_would_leave_a_
     assert worst(300) < 0.01
 
 
+def test_a_camera_s_colour_blur_leaves_no_red_stripe_along_a_deep_shadow():
+    light = np.tile(np.where(np.arange(128) < 64, np.float32(0.025), 1), (32, 1))
+    encoded = cv2.cvtColor(
+        (light[..., None] * np.float32([0.6, 0.3, 0.2])) ** 0.4545, cv2.COLOR_RGB2YCrCb
+    )
+    encoded[..., 1:] = cv2.GaussianBlur(encoded[..., 1:], (0, 0), 4)
+    visible = cv2.cvtColor(encoded, cv2.COLOR_YCrCb2RGB).transpose(2, 0, 1) ** 2.2
+    shading, one = np.stack([np.log(light), 0 * light, 0 * light]), np.ones((1, 1, 1))
+    inputs = {"inpainted": visible, "measured": visible, "shading": shading}
+    albedo = trained.run_exported("refine_tile", **inputs, floor=1e-3 * one, is_backdrop=0 * one)[1]
+    redness, found = (np.log(x[0, 16] / x[2, 16] * 0.2 / 0.6) for x in (visible, albedo))
+    assert redness[58:64].mean() > 0.7
+    assert abs(found[58:64].mean()) < 0.25
+    assert np.abs(found[[20, 108]]).max() < 0.05
+
+
 def test_tiles_leave_no_seams(monkeypatch):
     scene = spotted_wall(size=(701, 517))
     grain = cv2.GaussianBlur(np.random.default_rng(0).lognormal(0, 0.5, (517, 701)), (0, 0), 1)

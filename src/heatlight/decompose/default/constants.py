@@ -13,6 +13,8 @@ LEVEL_REACH_PX = 50.0  # at larger scales the solve follows the network's coarse
 EQUAL_WITHIN = (0.06, 0.12)  # a pair is equal within this, plus this share of its contrast
 TINT_SPREADS = (0.3, 0.15, 0.1)  # the robust fit's scale in each round; outliers are object borders
 TINT_PRIOR = 0.002  # shrinks a local tint towards the global one where edges are few (tuned)
+COLOUR_BLEED_PX = 5.0  # how far a phone's noise reduction blurs colour (tuned)
+LEAST_BLEED = 1.5  # of saturation: where the blur would multiply it by less, it is left (tuned)
 
 # The ensemble of `ddip`. Each chain of passes is listed as zooms of the grid, with whether each is
 # mirrored. A chain's first pass is unguided, and gives the second something to correct.

@@ -74,8 +74,7 @@ def estimate_ddip(
         mean = np.mean(shadings, axis=0)
         passes.append(finest := predict(finest_grid, mean[0], embedding, mirrored=True, run=run))
         shadings.append(resized_planes(finest.shading, size_px))
-        # The encoder can take a railing's shadow for more railing, so an unguided pass votes too.
-        ensemble = _following_surest(np.mean(shadings, axis=0), [*passes, firsts[-1]])
+        ensemble = _following_surest(np.mean(shadings, axis=0), passes)
         grid = finest_grid.resized(size_px)
         shading, history = optimise_layers(
             grid, embedding, ensemble, settings, seed, device, progress

@@ -189,7 +189,8 @@ class Model(nn.Module):
         (outputs,) = _run(self.refiner, torch.cat(planes, 1))
         change, taken, returned = outputs.split([3, 1, 1], 1)
         moved = taken * detail[:, :1] - returned * detail[:, 3:]
-        return shading + 0.2 * change + functional.pad(moved, (0, 0, 0, 0, 0, 2))
+        refined = shading + 0.2 * change + functional.pad(moved, (0, 0, 0, 0, 0, 2))
+        return _with_colour_bleed(refined, photograph, layers)
 
     def refine_tile(
         self,
@@ -264,6 +265,25 @@ def _fitted_tint(features: Features, log_shading: Tensor, tint: Tensor) -> Tenso
     sums = pooled(torch.cat([trusted, trusted * left], 1), 4)
     support, local = blur(sums, 1.5).split([1, 2], 1)
     return tint + enlarged(local / (support + constants.TINT_PRIOR), 8, tint)
+
+
+def _with_colour_bleed(shading: Tensor, photograph: Tensor, layers: Tensor) -> Tensor:
+    """Cameras blur colour more than brightness, so shade beside a lit surface is too saturated.
+
+    The albedo would show that as a stripe. Its excess over the lit side's colour goes to the
+    shading. `layers` are the log albedo, its chroma and the log shading before they were refined.
+    """
+    _, chroma, log_light = pooled(layers, 2).split([1, 2, 1], 1)
+    light = log_light.exp()
+    sums = blur(torch.cat([light, light * chroma], 1), constants.COLOUR_BLEED_PX / 2)
+    around = torch.cat([sums[:, :1].log(), sums[:, 1:] / sums[:, :1]], 1)
+    log_lit, colour = enlarged(around, 2, shading).split([1, 2], 1)
+    along = torch.add(*((photograph[:, 1:] - shading[:, 1:]) * colour).split(1, 1))
+    power = torch.add(*colour.square().split(1, 1))
+    # The blur is of gamma-encoded values. At a mild edge, an excess is more likely texture.
+    most = ((log_lit - shading[:, :1]) / 2).exp() - constants.LEAST_BLEED
+    excess = ((along - power) / (power + 1e-3)).minimum(most).relu()
+    return torch.cat([shading[:, :1], shading[:, 1:] + excess * colour], 1)
 
 
 def _run(network: Callable[..., Any], *images: Tensor | None) -> list[Tensor]:
