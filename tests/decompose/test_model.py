@@ -67,15 +67,17 @@ def test_each_pair_of_a_batch_gets_its_own_result():
 
 
 def test_a_second_pass_learns_from_a_good_result_whatever_its_level():
+    """With no thermal image, since with this ideal one the first pass leaves nothing to learn."""
     scene = render_scene(3, SimSettings(visible_size_px=(320, 240), thermal_size_px=(320, 256)))
-    inputs = tensors(grid_of(scene.pair).planes())
+    visible, thermal, valid = tensors(grid_of(scene.pair).planes())
+    inputs = visible, 0 * thermal, 0 * valid
     truth = torch.from_numpy(np.log(grey(scene.shading)))[None, None]
     first, second, shifted = (
         model().predict(*inputs, previous=previous).log_shading
         for previous in (None, truth, truth + 3)
     )
     assert (second - first).abs().max() > 0.05
-    assert (second - truth).std() < (first - truth).std()
+    assert (second - truth).std() < 0.9 * (first - truth).std()
     torch.testing.assert_close(shifted, second, atol=1e-3, rtol=0)
 
 
