@@ -66,8 +66,9 @@ def test_blue_skylight_goes_to_the_shading():
     assert abs(blueness(direct(scene.pair).albedo)) < 0.2 * blueness(scene.pair.visible)
 
 
-def test_thin_black_paint_stays_black_beside_white():
-    is_bar = np.indices((96, 128))[1] % 32 < 4
+@pytest.mark.parametrize("width_px", [2, 4, 8])
+def test_thin_black_paint_stays_black_beside_white(width_px):
+    is_bar = np.indices((96, 128))[1] % 32 < width_px
     albedo = direct(ideal(np.where(is_bar, 0.01, 0.8), np.ones((96, 128))).pair).albedo
     assert np.median(albedo[is_bar]) < 0.02 * np.median(albedo[~is_bar])
 

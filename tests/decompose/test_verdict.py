@@ -92,9 +92,10 @@ def test_dead_and_blazing_pixels_do_not_hide_the_scene():
     assert judged(thermal=thermal).level == "good"
 
 
-def test_a_scene_of_a_few_plain_shapes_is_not_refused():
+@pytest.mark.parametrize("shadow_from_px", [24, 54, 60])
+def test_a_scene_of_a_few_plain_shapes_is_not_refused(shadow_from_px):
     albedo, shading = np.full((2, 64, 96), 0.8, np.float32)
-    albedo[16:40, 12:36], shading[:, 60:] = 0.2, 0.2
+    albedo[16:40, 12:36], shading[:, shadow_from_px:] = 0.2, 0.2
     pair = AlignedPair(visible=np.dstack([albedo * shading] * 3), thermal=(1 - albedo) * shading)
     assert judge_pair(pair).level == "good"
 

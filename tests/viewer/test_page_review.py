@@ -185,7 +185,7 @@ def test_corrections_are_drawn_kept_previewed_and_undone(scene_and_noise, open_t
         assert use("Unmask", (45, 90)).mask[90, [31, 45, 59]].tolist() == [True, False, True]
         assert api.get(f"shots/{name}/layers/quick-albedo").content != plain
         assert str(use("Reference", (152, 66), (149, 63)).references[0]) == "149,63,4,4=0.18"
-        point_at(152, 66)
+        point_at(151, 65)
         expect(tab.locator("#pixel")).to_contain_text(re.compile(r"albedo0\.1[6-9].*reflectance"))
 
         tab.get_by_label("Method").select_option("direct")

@@ -18,6 +18,7 @@ from heatlight.model.pair import AlignedPair
 _LIKELY_LIT = 0.75  # the least probability of direct light in a good pair; its prior is 0.87
 _CLEARLY_NIGHT = 0.7
 _LIKELY_INVERTED, _CLEARLY_INVERTED = -1.0, -3.0  # of `polarity`
+_FLAT_WITHIN, _AMPLE_DETAIL = 0.005, 0.2  # a step of log brightness; the share of pixels with more
 _BOILING_C = 100.0  # the sun heats matt black to about 85
 _SOME_BOILS, _MUCH_BOILS = 0.005, 0.05
 _LEAST_WARMING_K = 1.0
@@ -52,6 +53,10 @@ def measure_heat(visible: FloatImage, thermal: FloatImage, valid: Mask) -> HeatM
     given, negative = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
     odds = given - negative
     polarity = float(odds[Lighting.DIRECT] - odds[Lighting.INVERTED])
+    # A few flat shapes fit either polarity, with paint and shadow swapped.
+    level = passes[0].photograph[0]
+    detailed_share = np.mean(np.abs(level[1:, 1:] - level[:-1, :-1]) > _FLAT_WITHIN)
+    polarity *= min(1.0, float(detailed_share) / _AMPLE_DETAIL)
     shares = np.exp(given if polarity >= 0 else negative).tolist()
     return HeatMeasures(
         polarity=polarity,

@@ -29,8 +29,12 @@ _SLOPES = (0.15, 2.5)  # of log albedo against the logit
 
 
 def relative_gain(albedo: FloatImage, confidence: FloatImage) -> float:
-    """The factor that makes the whitest trusted albedo as bright as white paint is."""
-    whitest = _trusted_percentile(albedo, confidence, WHITEST_PERCENTILE)
+    """The factor that makes the whitest trusted albedo as bright as white paint is.
+
+    It never clips half the picture, since a plain, cold, white wall can be taken for sky.
+    """
+    usual = _trusted_percentile(albedo, np.broadcast_to(1, confidence.shape), 50)
+    whitest = max(_trusted_percentile(albedo, confidence, WHITEST_PERCENTILE), usual)
     return WHITEST_ALBEDO / whitest if whitest > 0 else 1.0
 
 
