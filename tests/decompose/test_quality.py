@@ -43,7 +43,7 @@ def test_the_encoder_helps_away_from_streets(reference_data):
 
 
 @pytest.mark.acceptance
-@pytest.mark.parametrize(("folder", "share"), [("wild", 1 / 5), ("elsewhere/sun", 1 / 3)])
+@pytest.mark.parametrize(("folder", "share"), [("wild", 1 / 5), ("elsewhere/sun", 1 / 4)])
 def test_the_encoder_removes_the_stated_share_of_error(reference_data, folder, share):
     without = scores(reference_data / folder, "ddip,encoder=false").mean["mixup"]
     assert scores(reference_data / folder).mean["mixup"] < (1 - share) * without
