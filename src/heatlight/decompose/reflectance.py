@@ -10,7 +10,7 @@ from heatlight.decompose.filters import resized
 from heatlight.decompose.inputs import unmeasured_pixels
 from heatlight.decompose.tiling import cropped
 from heatlight.imaging.colour import grey, largest_channel, percentiles
-from heatlight.model.arrays import FloatImage, size_of
+from heatlight.model.arrays import FloatImage, Mask, size_of
 from heatlight.model.corrections import Reference
 from heatlight.model.pair import AlignedPair
 
@@ -33,8 +33,8 @@ def relative_gain(albedo: FloatImage, confidence: FloatImage) -> float:
 
     It never clips half the picture, since a plain, cold, white wall can be taken for sky.
     """
-    usual = _trusted_percentile(albedo, np.broadcast_to(1, confidence.shape), 50)
-    whitest = max(_trusted_percentile(albedo, confidence, WHITEST_PERCENTILE), usual)
+    peak, trusted = _sampled_peak(albedo, confidence)
+    whitest = max(*percentiles(peak, [WHITEST_PERCENTILE], trusted), *percentiles(peak, [50]))
     return WHITEST_ALBEDO / whitest if whitest > 0 else 1.0
 
 
@@ -69,7 +69,8 @@ def check_even(patch: FloatImage, reference: Reference, shading: FloatImage) -> 
 
 def is_too_bright(albedo: FloatImage, confidence: FloatImage, gain: FloatImage | float) -> bool:
     """Whether with this gain much of the scene would reflect more light than it gets."""
-    return _trusted_percentile(albedo, confidence, 75, gain) > _FAR_TOO_BRIGHT
+    peak, trusted = _sampled_peak(albedo, confidence, gain)
+    return percentiles(peak, [75], trusted)[0] > _FAR_TOO_BRIGHT
 
 
 def reference_gain(albedo: FloatImage, references: Sequence[Reference]) -> tuple[FloatImage, bool]:
@@ -139,14 +140,14 @@ def capped(albedo: FloatImage, shading: FloatImage) -> tuple[FloatImage, FloatIm
     return albedo, shading
 
 
-def _trusted_percentile(
-    albedo: FloatImage, confidence: FloatImage, level: float, gain: FloatImage | float = 1.0
-) -> float:
+def _sampled_peak(
+    albedo: FloatImage, confidence: FloatImage, gain: FloatImage | float = 1.0
+) -> tuple[FloatImage, Mask | None]:
+    """The largest channel, and where it is trusted. None, for everywhere, if too little is."""
     stride = max(1, max(confidence.shape) // 320)
     peak = largest_channel(albedo[::stride, ::stride] * gain)
     is_trusted = confidence[::stride, ::stride] > _LEAST_CONFIDENCE
-    where = is_trusted if is_trusted.mean() > _LEAST_TRUSTED_SHARE else None
-    return percentiles(peak, [level], where)[0]
+    return peak, is_trusted if is_trusted.mean() > _LEAST_TRUSTED_SHARE else None
 
 
 def _colours(image: FloatImage, references: Sequence[Reference]) -> FloatImage:
