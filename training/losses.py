@@ -98,6 +98,8 @@ def _pass_losses(model: Model, found: Prediction, batch: Batch, chance: Chance) 
         # The blur is wide, so that a thin shadow does not count as leaves.
         clutter = blur(true_gradients.abs().sum(1, keepdim=True), 8) / 0.35
         weight = _weight(batch, clean) * (0.3 + 0.9 / (1 + clutter.square()))
+        # One object on black counts as much as a scene that fills the frame.
+        weight = weight / features.is_lit.mean((2, 3), True).clamp(min=0.3)
         coarse_weight = _quartered(weight)
         unlit = _quartered(torch.cat([batch.is_sky, batch.has_own_heat], 1))
     miss = found.shading_gradients - true_gradients

@@ -53,7 +53,7 @@ class Studio:
     def _from_a_view(self, size_px: tuple[int, int], chance: Chance) -> Sample:
         view = self.views[chance.integers(len(self.views))]
         # Still lifes are quick to trace and few, but they alone teach form and soft light.
-        if view["is_outdoors"] and chance.happens(0.6):
+        if view["is_outdoors"] and chance.happens(0.9):
             other = self.views[chance.integers(len(self.views))]
             view = view if other["is_outdoors"] else other
         is_outdoors, lighting = bool(view["is_outdoors"]), _draw_lighting(view, chance)
@@ -65,7 +65,7 @@ class Studio:
         if is_ideal := chance.happens(0.015 if is_outdoors else 0.45) and lighting in _HEATED:
             idealise(materials, now)
         scene = channel.compose(view, window, materials, now, self.textures)
-        if is_ideal and not is_outdoors and chance.happens(0.4):
+        if is_ideal and not is_outdoors and chance.happens(0.5):
             _cut_out(scene, view, window)
         scene = np.rot90(cv2.resize(scene, (width, height)), turns)
         pixel_px = 1 if chance.happens(0.65) else chance.scale(1.2, 5)
