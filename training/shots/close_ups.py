@@ -96,7 +96,21 @@ def _surface(shape: tuple[int, int], material: np.void, bank: NDArray, chance: C
         grain = laid(material["grain"], zoom) - 0.5
         log_gain += 8 * material[name][0] * grain[..., 0]
         tinge += 8 * material[name][2] * grain[..., 2]
+    if chance.happens(0.5):
+        log_gain += chance.scale(0.08, 0.65) * _pits(shape, chance)
     return albedo * np.exp(cv2.merge([log_gain + tinge, log_gain, log_gain - tinge]))
+
+
+def _pits(shape: tuple[int, int], chance: Chance) -> NDArray:
+    """Log albedo of about unit spread. Rough stone has most of its contrast in single pixels."""
+    noise = chance.standard_normal(shape, np.float32)
+    across_px, down_px = chance.scale(0.3, 1.1), chance.scale(0.3, 0.6)
+    noise = cv2.GaussianBlur(noise, (5, 5), sigmaX=across_px, sigmaY=down_px)
+    depth = np.exp(np.float32(chance.uniform(0.1, 0.6)) * noise / noise.std())
+    patchiness = np.exp(
+        chance.uniform(0, 0.5) * smooth_noise(shape, chance.integers(6, 30), chance)
+    )
+    return ((depth.mean() - depth) / depth.std() * patchiness).clip(-4, 2)
 
 
 def _shapes(shape: tuple[int, int], softness: float, chance: Chance) -> NDArray:
