@@ -17,6 +17,7 @@ from heatlight.decompose.default import constants
 from heatlight.decompose.default.grid import grid_size
 from heatlight.decompose.default.trained import Estimate
 from heatlight.decompose.filters import resized
+from heatlight.imaging.colour import percentiles
 from heatlight.model.arrays import FloatImage, Points, size_of
 from heatlight.model.pair import AlignedPair
 
@@ -58,8 +59,10 @@ def with_hints(estimate: Estimate, pair: AlignedPair) -> Estimate:
 
     most = constants.HINT_CENTRES // 2
     evenly = np.unique(ends[np.linspace(0, len(ends) - 1, most, dtype=int)])
-    wide, narrow = _feature_points(estimate)
-    variance = _variance(estimate)
+    smooth = np.array([cv2.medianBlur(plane, 3) for plane in (*photographed, layers[0])])
+    smooth /= estimate.contrast.item()
+    wide, narrow = _feature_points(smooth, estimate.thermal)
+    variance = _variance(estimate, smooth[0])
     # A large residual means a region in the wrong layer. A small one may be only texture, so the
     # wide kernels fit it loosely, and the narrow ones fit what remains.
     is_small = 1 / (1 + (np.linalg.norm(residuals, axis=1) / constants.HINT_LARGE_RESIDUAL) ** 4)
@@ -104,21 +107,18 @@ def _patches(ends: NDArray[np.int64], grid_px: tuple[int, int]) -> NDArray[np.in
     return np.clip(y + down, 0, height - 1) * width + np.clip(x + across, 0, width - 1)
 
 
-def _feature_points(estimate: Estimate) -> list[FloatImage]:
+def _feature_points(logarithms: FloatImage, thermal: FloatImage) -> list[FloatImage]:
     """Each pixel's position and features, scaled for the wide and the narrow kernels."""
-    shape, contrast = estimate.shading.shape[1:], estimate.contrast.item()
-    brightness, *colour = (cv2.medianBlur(plane, 3) for plane in estimate.photograph)
-    logarithms = np.stack([brightness, cv2.medianBlur(estimate.shading[0], 3), *colour]) / contrast
     widths = np.array(constants.HINT_FEATURE_WIDTHS, np.float32)[:, None, None]
-    features = np.concatenate([logarithms, estimate.thermal]) / widths
-    position = np.indices(shape, np.float32) / max(shape)
+    features = np.concatenate([logarithms, thermal]) / widths
+    position = np.indices(thermal.shape[1:], np.float32) / max(thermal.shape)
     return [
-        np.dstack([*position / width, *features]).reshape(brightness.size, -1)
+        np.dstack([*position / width, *features]).reshape(thermal.size, -1)
         for width in constants.HINT_WIDTHS
     ]
 
 
-def _variance(estimate: Estimate) -> FloatImage:
+def _variance(estimate: Estimate, brightness: FloatImage) -> FloatImage:
     """(H * W,), about 1: the square of the expected error, smoothed within each region.
 
     It grows with darkness too. What is bright is both lit and pale, and is seldom the wrong end.
@@ -130,8 +130,7 @@ def _variance(estimate: Estimate) -> FloatImage:
     planes = cv2.merge([resized(x, small_px) for x in (*guides, 1e-3 * error)])
     smooth = 1e3 * cv2.bilateralFilter(planes, 21, sigmaColor=0.4, sigmaSpace=5)[..., 2]
     error = resized(smooth.clip(*constants.HINT_ERRORS), size_of(estimate.shading[0]))
-    brightness = cv2.medianBlur(estimate.photograph[0], 3) / estimate.contrast.item()
-    freedom = np.square(1 + (np.quantile(brightness, 0.95) - brightness).clip(0))
+    freedom = np.square(1 + (percentiles(brightness, [95])[0] - brightness).clip(0))
     return (np.square(error) * freedom / freedom.mean()).ravel()
 
 
