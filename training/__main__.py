@@ -1,6 +1,7 @@
 """`python -m training`: trace, train and export. Stop it at any time, and run it again to go on."""
 
 import argparse
+import hashlib
 import shutil
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from heatlight.decompose.default.model import Model, read_weights
 from heatlight.decompose.default.pretrained import encoder_weights
 from heatlight.decompose.default.trained import WEIGHTS
 from heatlight.decompose.devices import choose_device
+from heatlight.errors import HeatlightError
 from training.export import export
-from training.train import ROUND_STEPS, Plan, train
+from training.train import ROUND_STEPS, Plan, log, train
 from training.workspace import open_studio, prepare
 
 
@@ -29,16 +31,20 @@ def main(arguments: list[str] | None = None) -> None:
     add("--workers", type=int, default=2, help="that trace views, and then share each step")
     add("--start-from", type=Path, help="a weights.bin to go on from, not random weights")
     options = parser.parse_args(arguments)
-    device = choose_device(options.device)
-    encoder_weights()  # now, and not after hours
+    torch.manual_seed(options.seed)
+    model = Model()
+    try:  # now, and not after hours
+        device = choose_device(options.device)
+        encoder_weights()
+        if options.start_from:
+            read_weights(model, options.start_from)
+    except (HeatlightError, OSError, RuntimeError) as error:
+        parser.error(f"cannot start: {error}")
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     prepare(options.work, options.views, options.seed, options.workers)
     studio = open_studio(options.work, options.views, options.seed)
-    torch.manual_seed(options.seed)
-    model = Model()
-    if options.start_from:
-        read_weights(model, options.start_from)
+    log(options.work, _heading(options))
     usual_rate = parser.get_default("learning_rate")
     for plan in (
         Plan("predictor", options.rounds, options.learning_rate, options.seed),
@@ -48,6 +54,14 @@ def main(arguments: list[str] | None = None) -> None:
     export(model, options.out)
     shutil.copy(options.work / "training.log", options.out)
     print(f"Wrote {options.out}")
+
+
+def _heading(options: argparse.Namespace) -> str:
+    """What decides the weights, besides the code."""
+    names = ("seed", "views", "rounds", "refiner_rounds", "learning_rate")
+    words = [f"--{name.replace('_', '-')} {getattr(options, name)}" for name in names]
+    start = options.start_from and hashlib.sha256(options.start_from.read_bytes()).hexdigest()[:16]
+    return f"run {' '.join(words)} from {f'weights {start}' if start else 'random weights'}"
 
 
 if __name__ == "__main__":

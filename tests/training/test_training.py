@@ -121,7 +121,9 @@ def test_the_command_trains_every_network_and_writes_what_the_package_runs(
     for before, after in zip(start.children(), model.children(), strict=True):
         *_, (old, new) = zip(before.parameters(), after.parameters(), strict=True)
         assert not torch.equal(old.half(), new.half())
-    assert "refiner 1" in (tmp_path / "training.log").read_text()
+    logged = (tmp_path / "training.log").read_text()
+    assert f"run --seed 0 --views {VIEWS} --rounds 1 " in logged
+    assert "refiner 1" in logged
 
     monkeypatch.setattr(trained, "WEIGHTS", tmp_path / "weights.bin")
     sample = shoot(folder, 3)
