@@ -44,6 +44,8 @@ def compose_close_up(
         albedo *= 1 + _shapes(shape, 0.2, chance)[..., None] * (paint - 1)
 
     lit = 1 - _shapes(shape, 1, chance) * chance.happens(0.9)
+    if chance.happens(0.3):
+        lit = (lit if chance.happens(0.4) else 1) * _through_twigs(shape, chance)
     sun = facing * (1 - lit if chance.happens(0.12) else lit)
     if chance.happens(0.3):
         cover, shadow = _railing(shape, chance)
@@ -85,6 +87,9 @@ def _surface(shape: tuple[int, int], material: np.void, bank: NDArray, chance: C
 
     paints, log_gain = material["paints"][:, :3], np.zeros(shape, np.float32)
     albedo = np.broadcast_to(paints[0], (*shape, 3))
+    if chance.happens(0.2):  # plaster, on which every trace of a shadow shows
+        stains = laid(material["grain"], chance.scale(0.7, 7))[..., :1] - 0.5
+        return albedo * np.exp(chance.scale(0.02, 0.3) * stains)
     if material["pattern"] >= 0:
         cover = laid(material["pattern"], chance.scale(0.6, 3))
         albedo = albedo + cv2.transform(cover, np.c_[(paints[1:] - paints[0]).T, np.zeros(3)])
@@ -135,6 +140,18 @@ def _shapes(shape: tuple[int, int], softness: float, chance: Chance) -> NDArray:
             ends = ends + (step if is_railing else chance.normal(0, 60, (2, 2)))
         clear *= 1 - blur(canvas / _BYTE, max(0.4, softness * chance.scale(0.5, 2.5)))
     return 1 - clear
+
+
+def _through_twigs(shape: tuple[int, int], chance: Chance) -> NDArray:
+    """The share of the sun that passes a bare tree: many faint penumbrae, which overlap."""
+    slant = cv2.getRotationMatrix2D((0, 0), chance.uniform(0, 180), 1)
+    slant[0] /= chance.scale(1, 5) if chance.happens(0.5) else 1
+    twigs = smooth_noise(shape, int(chance.scale(16, 55)), chance)
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    twigs = cv2.warpAffine(twigs, slant, shape[::-1], flags=flags, borderMode=cv2.BORDER_REFLECT)
+    crown = smooth_noise(shape, chance.integers(3, 10), chance) + chance.uniform(-0.2, 1)
+    depth = (crown + chance.uniform(0.2, 0.7) * twigs).clip(0) ** 1.5
+    return np.exp(-chance.scale(0.5, 2) * depth)
 
 
 def _railing(shape: tuple[int, int], chance: Chance) -> tuple[NDArray, NDArray]:
