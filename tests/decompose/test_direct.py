@@ -204,10 +204,11 @@ except heatlight.HeatlightError as error:
     assert printed.startswith("direct\nPyTorch could not be loaded")
 
 
-def test_a_glint_does_not_set_the_albedos_scale():
-    scene, glint = spotted_wall(), box(40, 55, 20, 20)
+@pytest.mark.parametrize(("side_px", "is_clipped"), [(20, True), (6, False)])
+def test_a_glint_does_not_set_the_albedos_scale(side_px, is_clipped):
+    scene, glint = spotted_wall(), box(40, 55, side_px, side_px)
     visible = np.where(glint[..., None], np.float32(50), scene.pair.visible)
-    albedo = direct(scene.changed(visible=visible, clipped=glint)).albedo
+    albedo = direct(scene.changed(visible=visible, clipped=glint & is_clipped)).albedo
     assert np.percentile(albedo[~glint], 99.9) == pytest.approx(0.9, abs=0.02)
 
 

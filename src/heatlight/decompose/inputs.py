@@ -14,6 +14,7 @@ from heatlight.model.pair import AlignedPair
 
 _SMALLEST_SIDE_PX = 8
 _SPECK = np.ones((3, 3), np.uint8)
+_GLINT = 20  # times the brightest 1% of a photograph: more than white paint over black
 _NO_DATA = 1e30  # mapping tools mark a missing reading with the most negative float
 
 
@@ -76,7 +77,7 @@ def usable_thermal(pair: AlignedPair) -> Mask:
 class Photograph:
     measured: FloatImage  # (H, W, 3) as given, but finite and not negative
     inpainted: FloatImage  # the same with holes and clipped or black specks filled from around them
-    unmeasured: Mask  # non-finite, clipped or black
+    unmeasured: Mask  # see `unmeasured_pixels`
 
     def floor(self) -> float:
         """Added before a logarithm, so that noise near black makes no edges."""
@@ -103,7 +104,9 @@ def prepare_photograph(pair: AlignedPair) -> Photograph:
 
 
 def unmeasured_pixels(pair: AlignedPair) -> Mask:
-    """Where the photograph is not finite, clipped or black."""
+    """Where the photograph is not finite, clipped, black, or a glint that HDR did not clip."""
     red, green, blue = np.moveaxis(np.asarray(pair.visible, dtype=np.float32), 2, 0)
-    unmeasured = ~np.isfinite(red + green + blue) | ((red <= 0) & (green <= 0) & (blue <= 0))
+    level, is_black = red + green + blue, (red <= 0) & (green <= 0) & (blue <= 0)
+    brightest = _GLINT * percentiles(level, [99], ~is_black)[0]
+    unmeasured = ~np.isfinite(level) | is_black | (level > (brightest or np.inf))
     return unmeasured if pair.clipped is None else unmeasured | pair.clipped
