@@ -117,9 +117,24 @@ def test_a_pair_that_cannot_work_is_not_hidden_in_a_batch():
     assert levels == ["unusable", "good", "unusable"]
 
 
-def test_too_few_masks_for_a_batch_are_not_taken_for_the_channels_of_one():
+def test_lists_are_batches_too():
+    images = [VISIBLE] * 3, [THERMAL] * 3
+    masks = [np.indices(VISIBLE.shape[:2])[0] < rows for rows in (0, 20, 40)]
+    stacked = split(*map(np.stack, images), mask=np.stack(masks))
+    np.testing.assert_array_equal(split(*images, mask=masks).albedo, stacked.albedo)
+
+
+def test_8_bit_levels_in_bfloat16_are_still_srgb():
+    import torch
+
+    found = split((torch.from_numpy(VISIBLE) / 255).bfloat16(), THERMAL)
+    np.testing.assert_allclose(found.albedo.permute(1, 2, 0), plain().albedo, atol=0.01)
+
+
+@pytest.mark.parametrize("join", [np.stack, list])
+def test_too_few_masks_for_a_batch_are_not_taken_for_the_channels_of_one(join):
     with pytest.raises(InputError) as refusal:
-        split(np.stack([VISIBLE] * 3), np.stack([THERMAL] * 3), mask=np.stack([THERMAL < 0] * 2))
+        split(np.stack([VISIBLE] * 3), np.stack([THERMAL] * 3), mask=join([THERMAL < 0] * 2))
     assert refusal.value.code == "batch_mismatch"
 
 

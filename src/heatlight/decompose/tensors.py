@@ -24,12 +24,18 @@ def as_image(image: Any, name: str) -> Pixels:
     """An array of (H, W), or (H, W, C) with 2 to 4 channels. Its type and memory may be shared."""
     if is_tensor(image):
         image = image.detach().cpu()
-        image = image.float() if image.is_floating_point() and image.element_size() < 4 else image
+        if image.is_floating_point() and image.element_size() < 4:
+            # Such a type holds 8-bit levels only roughly, and they would pass for linear light.
+            levels = (image.float() * 255).round() / 255
+            image = levels if levels.to(image.dtype).equal(image) else image.float()
     elif getattr(image, "mode", None) in _CODED_PIL_MODES:
         image = image.convert("RGB")
     elif np.ma.is_masked(image):
         image = image.astype(np.float32).filled(np.nan)
-    pixels = np.asarray(image)
+    try:
+        pixels = np.asarray(image)
+    except ValueError as error:
+        raise InputError(f"The {name} is a list of unequal parts. Give one image.") from error
     if pixels.dtype.kind not in "buif":
         raise InputError(f"The {name} is a {type(image).__name__}. Give an array of numbers.")
     given = pixels.shape

@@ -89,17 +89,19 @@ def split(
         force=force,
     )
     images = {"visible": visible, "thermal": thermal, "mask": mask, "nir": nir, "depth": depth}
-    if getattr(visible, "ndim", 0) != 4:
+    if _axes(visible) != 4:
         return _split_pair(images, options, reading, progress)
     count, others, pairs = len(visible), (mask, nir, depth), []
     # A short first axis is not rows, and so would be taken for one image's channels.
-    is_odd = any(getattr(x, "ndim", 0) == 3 and len(x) in {2, 3, 4} - {count} for x in others)
+    is_odd = any(_axes(x) == 3 and len(x) in {2, 3, 4} - {count} for x in others)
     if not count or (count > 1 and (is_odd or not _is_batch(thermal, count))):
         raise InputError(
             f"A batch of {count} photographs needs as many thermal images, and at least one, as "
             "(B, 1, H, W) or (B, H, W). A mask, nir or depth may also be one (H, W) for all.",
             code="batch_mismatch",
         )
+    if len({tuple(np.shape(image)) for image in visible}) > 1:
+        raise InputError("A batch's photographs must be of one size.", code="batch_mismatch")
     for index in range(count):
         own = {name: x[index] if _is_batch(x, count) else x for name, x in images.items()}
         try:
@@ -111,7 +113,12 @@ def split(
 
 
 def _is_batch(images: Any, count: int) -> bool:
-    return getattr(images, "ndim", 0) > 2 and len(images) == count
+    return _axes(images) > 2 and len(images) == count
+
+
+def _axes(images: Any) -> int:
+    is_list = isinstance(images, list | tuple) and images
+    return 1 + _axes(images[0]) if is_list else getattr(images, "ndim", 0)
 
 
 def _stacked(pairs: list[Split]) -> Split:
