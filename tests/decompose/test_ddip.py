@@ -126,11 +126,12 @@ def test_a_blue_shadow_leaves_no_ghost_on_strong_colours():
 
 
 def test_the_seed_alone_decides_the_result_and_the_callers_state_is_kept():
-    pair, threads = spotted_wall().pair, torch.get_num_threads()
+    pair, threads, workers = spotted_wall().pair, torch.get_num_threads(), cv2.getNumThreads()
     results = []
     try:
         for count in (1, 3):
             torch.set_num_threads(count)
+            cv2.setNumThreads(count)
             state = torch.manual_seed(count).get_state()
             with torch.no_grad():
                 results.append(ddip(pair, steps=8).albedo)
@@ -138,6 +139,7 @@ def test_the_seed_alone_decides_the_result_and_the_callers_state_is_kept():
             assert torch.get_num_threads() == count
     finally:
         torch.set_num_threads(threads)
+        cv2.setNumThreads(workers)
     np.testing.assert_array_equal(*results)
     assert not np.array_equal(results[0], ddip(pair, seed=1, steps=8).albedo)
 
@@ -147,7 +149,7 @@ def test_an_accelerator_repeats_itself_and_agrees_with_the_cpu(device):
     if not getattr(torch, device).is_available():
         with pytest.raises(UsageError, match=f"no device '{device}'"):
             ddip(courtyard().pair, device=device)
-        return
+        pytest.skip(f"there is no {device} device")
     first, second = (ddip(courtyard().pair, device=device) for _ in range(2))
     np.testing.assert_array_equal(first.albedo, second.albedo)
     assert error(first) == pytest.approx(error(default_result()), rel=0.15)

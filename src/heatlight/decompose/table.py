@@ -19,7 +19,7 @@ class DdipSettings:
     reconstruction_weight: float = 3.0
     edge_weight: float = 1.0
     ordinal_weight: float = 1.0
-    # For ablations. With its network off, a layer stays as the ensemble gave it.
+    # For ablations. With its network off, a layer's correction is zero.
     albedo_network: bool = True
     shading_network: bool = True
     encoder: bool = True  # DINOv2 guides the predictor

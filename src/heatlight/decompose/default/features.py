@@ -88,6 +88,7 @@ def measure_features(visible: Tensor, thermal: Tensor, valid: Tensor) -> Feature
 
 
 def log_chroma(rgb: Tensor, floor: Tensor) -> Tensor:
+    """Along `constants.CHROMA_AXES`, written out since a product with zero would cost time."""
     red, green, blue = (rgb + floor).log().split(1, 1)
     return torch.cat([(red - blue) * 2**-0.5, (red - 2 * green + blue) * 6**-0.5], 1)
 
