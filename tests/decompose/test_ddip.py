@@ -125,6 +125,20 @@ def test_a_blue_shadow_leaves_no_ghost_on_strong_colours():
         assert abs(np.median(level[side & in_shade]) - np.median(level[side & ~in_shade])) < 0.05
 
 
+def test_deep_shade_loses_a_jpegs_colour_blotches_and_keeps_most_of_its_paint():
+    y, x = np.indices((240, 320))
+    is_red, in_shade = (abs(x - 240) < 15) & (abs(y - 120) < 15), x > 200
+    albedo = np.where(is_red[..., None], (0.5, 0.25, 0.2), 0.5)
+    scene = ideal(albedo, cv2.GaussianBlur(0.9 * ~in_shade, (0, 0), 1.5) + 0.04, noise=0.002)
+    blotches = np.float32(np.sin(x / 2.5) * np.sin(y / 2.5))[..., None] * np.float32([-1, 1, -1])
+    visible = (scene.pair.visible ** (1 / 2.2) + 1.5 / 255 * blotches) ** 2.2
+    found = ddip(scene.changed(visible=visible, tone_curved=True)).albedo
+    before, after = (np.log(image[..., 0] / image[..., 1]) for image in (visible, found))
+    is_grey = (x > 215) & (abs(y - 120) > 30)
+    assert after[is_grey].std() < 0.4 * before[is_grey].std()
+    assert np.median(after[is_red]) - np.median(after[is_grey]) > 0.7 * np.log(2)
+
+
 def test_the_seed_alone_decides_the_result_and_the_callers_state_is_kept():
     pair, threads, workers = spotted_wall().pair, torch.get_num_threads(), cv2.getNumThreads()
     results = []

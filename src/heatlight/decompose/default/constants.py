@@ -23,6 +23,8 @@ FINEST_ZOOM = 2.8  # a last pass corrects their mean, and sees thin shadows and 
 ERROR_POWER = 5  # a pass's local weight is its expected error to minus this power (tuned)
 DETAIL_BLUR_PX = 0.6  # of the grid: finer detail is the last pass's alone
 TEXTURE_PX = 1.8  # of the photograph: still finer detail is the refiner's (tuned)
+COLOUR_NOISE = 0.07  # a JPEG's error in chroma at the usual brightness, at most (tuned)
+BLOTCH_PX = 4  # of the grid: how far deep shade borrows its colour from (tuned)
 
 # The double deep image prior, besides `DdipSettings`
 PAIR_SPACING_PX, PAIR_BATCHES = 5, 8

@@ -4,6 +4,7 @@ ordinal-constrained double deep image prior, and refined to full size.
 All the networks and solves run on the chosen device.
 """
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -86,6 +87,8 @@ def estimate_ddip(
     )
     spread = np.mean([local_difference(member[0], ensemble[0]) for member in shadings], axis=0)
     confidence = confidence_of(estimate, is_outlier, spread)
+    if pair.tone_curved:  # a raw file's colour has only fine noise, which the refiner takes
+        estimate = _without_blotches(estimate)
     return Unrefined(with_hints(estimate, pair), confidence, history)
 
 
@@ -113,6 +116,23 @@ def _with_detail(shading: FloatImage, finest: FloatImage, photograph_px: Size) -
     # A small photograph has its shadows' edges at that scale too, so it is smoothed less.
     sigma_px = min(constants.TEXTURE_PX / enlargement, enlargement / 2)
     return np.array([blur(plane, sigma_px) for plane in detailed])
+
+
+def _without_blotches(estimate: Estimate) -> Estimate:
+    """In deep shade a JPEG's colour is off by a few levels, which the albedo would magnify.
+
+    So a difference from the brighter surroundings goes to the shading, if that error explains it.
+    """
+    shading, photograph = estimate.shading, estimate.photograph
+    size_px, usual = size_of(shading[0]), estimate.floor.item() / constants.FLOOR_SHARE
+    encoded = np.exp((photograph[0] - math.log(usual)) / 2.2)
+    noise = constants.COLOUR_NOISE / encoded * (1 - np.exp(shading[0])).clip(0)
+    chroma, weight = photograph[1:] - shading[1:], encoded.clip(max=1)
+    sums = resized_planes(np.array([weight, *weight * chroma]), grid_size(size_px))
+    sums = np.array([blur(plane, constants.BLOTCH_PX) for plane in sums])
+    difference = chroma - resized_planes(sums[1:] / sums[0], size_px)
+    share = noise**2 / (noise**2 + np.square(difference).sum(axis=0) + 1e-9)
+    return estimate._replace(shading=np.array([shading[0], *shading[1:] + share * difference]))
 
 
 @contextmanager
