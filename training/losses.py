@@ -176,7 +176,7 @@ def refiner_losses(model: Model, batch: Batch, chance: Chance) -> Losses:
         coarse = levels[0].shrunk(scale)
         found = model.predict(*coarse[:3])
         floor = found.features.floor
-        if chance.happens(0.5):  # real stone and bark lose more of their texture than these do
+        if chance.happens(0.3):  # real stone and bark lose more of their texture than these do
             albedo = colour_planes(coarse.albedo / floor)[:, :1]
             texture = chance.uniform(0.15, 0.7) * (albedo - blur(albedo, chance.scale(0.8, 3)))
             found = found._replace(log_shading=found.log_shading + texture)
@@ -204,7 +204,7 @@ def _band_losses(error: Tensor, albedo: Tensor, weight: Tensor) -> Losses:
         towards, missed = gradients(albedo).sign(), gradients(error[:, :1])
         # A square finds the rare lines along shadows' edges, which the eye finds first.
         lines = functional.huber_loss(missed, torch.zeros_like(missed), "none", 0.15)
-        grey = grey + share * ((_cautious(missed, towards, 0.3) + 4 * lines) * weight).mean()
+        grey = grey + share * ((_cautious(missed, towards, 0.1) + 6 * lines) * weight).mean()
         colour = colour + share * (gradients(error[:, 1:]).abs() * weight).mean()
         error, albedo, weight = (functional.avg_pool2d(x, 2) for x in (error, albedo, weight))
     return {"grey": 4 * grey, "colour": 8 * colour}
