@@ -20,6 +20,7 @@ LEAST_BLEED = 1.5  # of saturation: where the blur would multiply it by less, it
 # mirrored. A chain's first pass is unguided, and gives the second something to correct.
 CHAINS = (((0.7, True), (1.0, False)), ((1.4, False), (1.4, True)))  # (tuned)
 FINEST_ZOOM = 2.8  # a last pass corrects their mean, and sees thin shadows and texture
+LEAST_FINE_ZOOM = 2.4  # if that pass has more, an unguided one of its size joins the mean
 ERROR_POWER = 5  # a pass's local weight is its expected error to minus this power (tuned)
 DETAIL_BLUR_PX = 0.6  # of the grid: finer detail is the last pass's alone
 TEXTURE_PX = 1.8  # of the photograph: still finer detail is the refiner's (tuned)
