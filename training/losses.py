@@ -204,7 +204,7 @@ def _band_losses(error: Tensor, albedo: Tensor, weight: Tensor) -> Losses:
         towards, missed = gradients(albedo).sign(), gradients(error[:, :1])
         # A square finds the rare lines along shadows' edges, which the eye finds first.
         lines = functional.huber_loss(missed, torch.zeros_like(missed), "none", 0.15)
-        grey = grey + share * ((_cautious(missed, towards, 0.1) + 6 * lines) * weight).mean()
+        grey = grey + share * ((_cautious(missed, towards, 0.3) + 4 * lines) * weight).mean()
         colour = colour + share * (gradients(error[:, 1:]).abs() * weight).mean()
         error, albedo, weight = (functional.avg_pool2d(x, 2) for x in (error, albedo, weight))
     return {"grey": 4 * grey, "colour": 8 * colour}

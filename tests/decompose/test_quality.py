@@ -1,9 +1,13 @@
 """The default method's promises on the reference scenes."""
 
+from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
 
+import heatlight
+from heatlight.decompose.filters import blur
 from heatlight.workflows.evaluating.evaluate import evaluate_scenes
 from heatlight.workflows.evaluating.scenes import Trial
 
@@ -126,3 +130,20 @@ def test_the_thermal_image_removes_the_stated_share_of_error(
     source = reference_data / folder
     without = scores(source, thermal_noise=True).mean[measure]
     assert scores(source).mean[measure] < (1 - share) * without
+
+
+@pytest.mark.acceptance
+def test_the_fine_unguided_pass_removes_a_shadow_shaped_like_a_window(reference_data):
+    """It does not at every place on this wall: see the limits in docs/method.md."""
+    files = (reference_data / f"unaligned/scene_3_{band}.jpg" for band in ("visible", "thermal"))
+    pair = heatlight.align_shot(heatlight.read_pair(*files))[0]
+    blocked, inside = np.zeros_like(pair.thermal), np.s_[880:1020, 1870:1960]
+    blocked[840:1060, 1850:1980] = 1
+    cooling = 0.35 * np.ptp(np.percentile(pair.thermal, [30, 98]))
+    shaded = replace(
+        pair,
+        visible=pair.visible * (1 - blur(blocked, 1.5)[..., None] * np.float32([0.8, 0.77, 0.71])),
+        thermal=pair.thermal - cooling * blur(blocked, 2 * pair.thermal_pixel_px),
+    )
+    albedo = heatlight.decompose_pair(shaded, device="cpu").albedo
+    assert albedo[inside].mean() > 0.75 * np.roll(albedo, -160, axis=1)[inside].mean()  # not 0.22

@@ -178,7 +178,8 @@ class Model(nn.Module):
             photograph = colour_planes(visible)
             layers = torch.cat([photograph - shading, shading[:, :1]], 1)
             smooth = box_blur(pooled(layers, 4))
-            detail = layers - enlarged(smooth, 4, layers)
+            # A greater contrast is paint, such as a black line, and must not be taken for shadow.
+            detail = (layers - enlarged(smooth, 4, layers)).clamp(-1, 1)
             gains = layers.new_tensor([4, 10, 16, 4])[:, None, None]
             planes = [
                 detail * gains,
