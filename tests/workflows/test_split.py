@@ -124,6 +124,7 @@ def test_lists_are_batches_too():
     np.testing.assert_array_equal(split(*images, mask=masks).albedo, stacked.albedo)
 
 
+@pytest.mark.slow
 def test_8_bit_levels_in_bfloat16_are_still_srgb():
     import torch
 
