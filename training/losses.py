@@ -121,7 +121,7 @@ def _pass_losses(model: Model, found: Prediction, batch: Batch, chance: Chance) 
         "error": 0.04 * (_laplace_nll(local + 0.005, found.log_error) * coarse_weight).mean(),
         "unlit": 0.4
         * functional.binary_cross_entropy_with_logits(found.unmodelled_logits, unlit, is_judged),
-        "lighting": 0.05 * functional.cross_entropy(found.lighting_logits, batch.lighting),
+        "lighting": 0.08 * functional.cross_entropy(found.lighting_logits, batch.lighting),
         **_pair_losses(model, found, [albedo, truth, weight], [error, cast], chance),
     }
 

@@ -171,9 +171,10 @@ def _railing(shape: tuple[int, int], chance: Chance) -> tuple[NDArray, NDArray]:
 def _polygon(shape: tuple[int, int], size: float, chance: Chance) -> NDArray:
     """`size` is a share of the picture's sides."""
     centre, canvas = chance.random(2) * shape[::-1], np.zeros(shape, np.uint8)
-    if chance.happens(0.5):
+    if chance.happens(0.6):
         sides = size * max(shape) * np.exp(chance.normal(0, 0.5, 2))
-        corners = cv2.boxPoints((centre.tolist(), sides.tolist(), chance.normal(0, 25)))
+        angle = chance.normal(0, chance.choice([2, 25]))
+        corners = cv2.boxPoints((centre.tolist(), sides.tolist(), angle))
     else:
         angles = np.sort(chance.uniform(0, 2 * np.pi, chance.choice([4, 6, 40])))
         corners = centre + size * np.c_[np.cos(angles), np.sin(angles)] * shape[::-1]

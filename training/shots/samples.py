@@ -18,6 +18,7 @@ from training.shots import cameras
 from training.shots import composing as channel
 from training.shots.close_ups import compose_close_up
 from training.shots.conditions import draw_conditions, draw_daylight, draw_materials, idealise
+from training.shots.twins import add_twins
 
 _HEATED = (Lighting.DIRECT, Lighting.INVERTED)
 
@@ -65,9 +66,15 @@ class Studio:
         if is_ideal := chance.happens(0.015 if is_outdoors else 0.45) and lighting in _HEATED:
             idealise(materials, now)
         scene = channel.compose(view, window, materials, now, self.textures)
+        top, left, rows, columns = window
+        surfaces = view["material"][top : top + rows, left : left + columns]
         if is_ideal and not is_outdoors and chance.happens(0.5):
-            _cut_out(scene, view, window)
-        scene = np.rot90(cv2.resize(scene, (width, height)), turns)
+            _cut_out(scene, view["kinds"][surfaces])
+        scene = cv2.resize(scene, (width, height))
+        if is_outdoors and lighting in _HEATED and chance.happens(0.5):
+            surfaces = cv2.resize(surfaces, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+            add_twins(scene, surfaces, view["kinds"], now, chance)
+        scene = np.rot90(scene, turns)
         pixel_px = 1 if chance.happens(0.65) else chance.scale(1.2, 5)
         setting = _Setting(lighting, is_outdoors, is_ideal, np.clip(45 / usual_m, 3, 7), pixel_px)
         return _photographed(scene, now, setting, chance)
@@ -118,10 +125,8 @@ def _photographed(scene: NDArray, now: np.void, setting: _Setting, chance: Chanc
     )
 
 
-def _cut_out(scene: NDArray, view: np.void, window: tuple) -> None:
+def _cut_out(scene: NDArray, kinds: NDArray) -> None:
     """Black out the backdrop, as data sets of single objects do."""
-    top, left, height, width = window
-    kinds = view["kinds"][view["material"][top : top + height, left : left + width]]
     if (is_behind := np.isin(kinds, [Kind.BACKDROP, Kind.SKY])).mean() < 0.85:
         scene[is_behind] = 0
 
