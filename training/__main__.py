@@ -1,7 +1,6 @@
 """`python -m training`: trace, train and export. Stop it at any time, and run it again to go on."""
 
 import argparse
-import hashlib
 import shutil
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import torch
 
 from heatlight.decompose.default.model import Model, read_weights
 from heatlight.decompose.default.pretrained import encoder_weights
-from heatlight.decompose.default.trained import WEIGHTS
+from heatlight.decompose.default.trained import WEIGHTS, weights_hash
 from heatlight.decompose.devices import choose_device
 from heatlight.errors import HeatlightError
 from training.export import export
@@ -60,7 +59,7 @@ def _heading(options: argparse.Namespace) -> str:
     """What decides the weights, besides the code."""
     names = ("seed", "views", "rounds", "refiner_rounds", "learning_rate")
     words = [f"--{name.replace('_', '-')} {getattr(options, name)}" for name in names]
-    start = options.start_from and hashlib.sha256(options.start_from.read_bytes()).hexdigest()[:16]
+    start = options.start_from and weights_hash(options.start_from)
     return f"run {' '.join(words)} from {f'weights {start}' if start else 'random weights'}"
 
 

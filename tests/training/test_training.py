@@ -19,8 +19,12 @@ pytest.importorskip("embreex", reason="Embree has no wheel for this platform")
 from training import train as training
 from training.__main__ import main
 from training.chance import Chance
+from training.scenes.stage import Kind
 from training.scenes.tracing import trace_view
+from training.shots import composing as channel
 from training.shots.cameras import Look, decoded, evenly_lit
+from training.shots.conditions import draw_daylight
+from training.shots.twins import add_twins
 from training.workspace import open_studio, prepare
 
 pytestmark = pytest.mark.slow
@@ -55,6 +59,23 @@ def test_a_camera_s_stripe_and_hairline_at_a_shadow_s_edge_are_not_in_the_true_a
     assert red_share[36] > red_share[0] + 0.1
     assert row[40].mean() > 1.05 * row[79].mean()
     assert np.ptp(evenly_lit(look, brick, radiance), axis=(0, 1)).max() < 1e-4
+
+
+def test_a_plain_shape_stays_on_its_wall_and_cools_it_as_a_shadow_but_not_as_paint():
+    surfaces, kinds = np.tile(np.arange(128) // 64, (96, 1)), np.array([Kind.WALL, Kind.FOLIAGE])
+    shaded, darkened = [], []
+    for chance in map(Chance, range(20)):
+        scene = np.ones((96, 128, 16), np.float32)
+        scene[..., : channel.GLOW], scene[..., channel.GLOW : channel.SHADING] = 0.4, 0
+        before = scene.copy()
+        add_twins(scene, surfaces, kinds, draw_daylight(chance), chance)
+        np.testing.assert_allclose(scene[:, 64:], before[:, 64:], atol=1e-5)
+        radiance, albedo = (grey(scene[..., k : k + 3]) for k in (channel.RADIANCE, channel.ALBEDO))
+        is_bare, light = (scene[..., 3:6] == 0.4).all(2), scene[..., channel.SHADING]
+        np.testing.assert_allclose(radiance[is_bare], 0.4 * light[is_bare], atol=1e-4)
+        shaded += scene[is_bare & (light < 0.9), channel.ABSORBED].tolist()
+        darkened += scene[(albedo < 0.3) & (light == 1), channel.ABSORBED].tolist()
+    assert max(shaded) < 1 <= min(darkened) < np.mean(darkened)
 
 
 def test_light_warms_and_pale_paint_cools_as_in_real_scenes(folder):

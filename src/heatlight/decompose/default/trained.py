@@ -104,8 +104,8 @@ def predict(
 
 
 @cache
-def weights_hash() -> str:
-    return hashlib.sha256(WEIGHTS.read_bytes()).hexdigest()[:16]
+def weights_hash(path: Path | None = None) -> str:
+    return hashlib.sha256((path or WEIGHTS).read_bytes()).hexdigest()[:16]
 
 
 def _loaded(method: str, inputs: Collection[str]) -> tuple[Any, dict[str, FloatImage]]:
