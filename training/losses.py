@@ -39,6 +39,7 @@ class Batch(NamedTuple):
     albedo: Tensor
     is_sky: Tensor
     has_own_heat: Tensor
+    plain_shadows: Tensor
     lighting: Tensor  # (B,)
 
     @classmethod
@@ -69,16 +70,29 @@ def predictor_losses(model: Model, batch: Batch, chance: Chance) -> Losses:
     smaller = batch.shrunk(chance.choice([0.5, 0.625, 0.625, 0.75, 1])).mirrored()
     first = model.predict(*smaller[:3], embedding=guidance)
     previous = resized(first.log_shading.detach().flip(3), batch.visible.shape[2:])
+    if chance.happens(0.55):  # on real walls, a coarser pass often takes these for windows
+        outside = 1.001 - (3 * box_blur(batch.plain_shadows)).clamp(max=1)
+        previous = previous.lerp(
+            blur(previous * outside, 9) / blur(outside, 9), batch.plain_shadows
+        )
     second = model.predict(*batch[:3], previous=previous, embedding=embedding)
     one, other = (_pass_losses(model, *x, chance) for x in ((first, smaller), (second, batch)))
     return {name: 0.5 * one[name] + other[name] for name in one}
 
 
 def _embedding(batch: Batch, chance: Chance) -> Tensor:
-    """A fine pass has the grid's embedding, so its patches cover more of its pixels."""
+    """A fine pass has the grid's embedding, so its patches cover more of its pixels.
+
+    On a real wall the encoder takes a plain shadow for a window. So it is often shown some other
+    dark thing there, and the predictor learns when to overrule it.
+    """
+    other = batch.visible.roll(1, 0).flip(2)
+    other = other * batch.visible.mean((1, 2, 3), True) / (other.mean((1, 2, 3), True) + 1e-6)
+    other = chance.scale(0.1, 0.5) * other.lerp(other.mean((1, 2, 3), True), chance.random())
+    shown = batch.visible.lerp(other, batch.plain_shadows * chance.happens(0.7))
     patch_px, device = chance.choice([14, 14, 19, 19, 27, 39]), batch.visible.device
     shape = [PATCH_PX * round(side / patch_px) for side in batch.visible.shape[2:]]
-    return embed(resized(batch.visible, shape), encoder_on(device, quickest_type(device)))
+    return embed(resized(shown, shape), encoder_on(device, quickest_type(device)))
 
 
 def quickest_type(device: torch.device) -> torch.dtype:

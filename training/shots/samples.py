@@ -34,6 +34,7 @@ class Sample:
     albedo: NDArray
     is_sky: NDArray
     has_own_heat: NDArray
+    plain_shadows: NDArray  # the cover of those that have the shape of a window or a door
     lighting: Lighting
 
 
@@ -49,7 +50,7 @@ class Studio:
         now = draw_daylight(chance)
         scene = compose_close_up(size_px[::-1], self.materials, self.textures, now, chance)
         setting = _Setting(Lighting.DIRECT, True, False, 7.0, chance.scale(1, 7), 5.5)
-        return _photographed(scene, now, setting, chance)
+        return _photographed(scene, np.zeros(size_px[::-1]), now, setting, chance)
 
     def _from_a_view(self, size_px: tuple[int, int], chance: Chance) -> Sample:
         view = self.views[chance.integers(len(self.views))]
@@ -70,14 +71,14 @@ class Studio:
         surfaces = view["material"][top : top + rows, left : left + columns]
         if is_ideal and not is_outdoors and chance.happens(0.5):
             _cut_out(scene, view["kinds"][surfaces])
-        scene = cv2.resize(scene, (width, height))
+        scene, shadows = cv2.resize(scene, (width, height)), np.zeros((height, width))
         if is_outdoors and lighting in _HEATED and chance.happens(0.5):
             surfaces = cv2.resize(surfaces, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-            add_twins(scene, surfaces, view["kinds"], now, chance)
-        scene = np.rot90(scene, turns)
+            shadows = add_twins(scene, surfaces, view["kinds"], now, chance)
+        scene, shadows = np.rot90(scene, turns), np.rot90(shadows, turns)
         pixel_px = 1 if chance.happens(0.65) else chance.scale(1.2, 5)
         setting = _Setting(lighting, is_outdoors, is_ideal, np.clip(45 / usual_m, 3, 7), pixel_px)
-        return _photographed(scene, now, setting, chance)
+        return _photographed(scene, shadows, now, setting, chance)
 
 
 class _Setting(NamedTuple):
@@ -89,7 +90,9 @@ class _Setting(NamedTuple):
     most_colour_blur_px: float = 1.5  # a whole view has been shrunk, and its blur with it
 
 
-def _photographed(scene: NDArray, now: np.void, setting: _Setting, chance: Chance) -> Sample:
+def _photographed(
+    scene: NDArray, plain_shadows: NDArray, now: np.void, setting: _Setting, chance: Chance
+) -> Sample:
     lighting, is_outdoors, is_ideal, most_conduction_px, pixel_px, most_colour_blur_px = setting
     radiance, albedo, glow = (
         np.ascontiguousarray(scene[..., first : first + 3])
@@ -121,6 +124,7 @@ def _photographed(scene: NDArray, now: np.void, setting: _Setting, chance: Chanc
         albedo=cameras.evenly_lit(look, even, radiance),
         is_sky=planes[channel.IS_SKY],
         has_own_heat=planes[channel.HAS_OWN_HEAT],
+        plain_shadows=plain_shadows,
         lighting=lighting,
     )
 

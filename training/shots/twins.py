@@ -23,14 +23,18 @@ _WALL_ODDS = 6  # against other surfaces
 
 def add_twins(
     scene: NDArray, surfaces: NDArray, kinds: NDArray, now: np.void, chance: Chance
-) -> None:
-    """Change the composed `scene`. `surfaces` index `kinds`, and each shape stays on one."""
+) -> NDArray:
+    """Change the composed `scene`, and return the cover of the new shadows.
+
+    `surfaces` index `kinds`, and each shape stays on one.
+    """
     albedo, usual_shade = scene[_ALBEDO], 0.75 * now["skylight"] + 0.15 * now["bounce"]
     shading = (scene[_RADIANCE] - scene[_GLOW]) / (albedo + 1e-6)
     is_sunlit = scene[..., channel.SHADING] > _SUNLIT * usual_shade.mean()
     odds = np.where(kinds == Kind.WALL, _WALL_ODDS, kinds != Kind.FOLIAGE)[surfaces] * is_sunlit
+    shadows = np.zeros(odds.shape, np.float32)
     if not odds.any():
-        return
+        return shadows
     for place in chance.choice(odds.size, chance.integers(2, 8), p=odds.ravel() / odds.sum()):
         y, x = np.unravel_index(place, odds.shape)
         cover = _outline(odds.shape, (x, y), chance) * (surfaces == surfaces[y, x])
@@ -38,7 +42,7 @@ def add_twins(
             shade = usual_shade * hue(*chance.normal(0, [0.08, 0.02])) * chance.scale(0.7, 1.6)
             lost = cover[..., None] * (shading - shade).clip(0)
             kept = 1 - lost.sum(2) / (shading.sum(2) + 1e-6)
-            shading -= lost
+            shading, shadows = shading - lost, np.maximum(shadows, cover * (kept < 0.95))
             scene[..., channel.SHADING] *= kept
             # It may not have lain there long enough to cool the surface fully.
             scene[..., channel.ABSORBED] *= kept ** min(1, chance.uniform(0.3, 1.5))
@@ -53,11 +57,12 @@ def add_twins(
             albedo += cover[..., None] * (pane - albedo)
             scene[..., channel.HEAT_GAIN] *= 1 + cover * (chance.scale(0.25, 1.8) - 1)
     scene[_RADIANCE] = albedo * shading + scene[_GLOW]
+    return shadows
 
 
 def _outline(shape: tuple[int, ...], centre: tuple[int, int], chance: Chance) -> NDArray:
     """The cover of a box or an ellipse. Most are upright, or a little askew, as on a wall."""
-    canvas, half_px = np.zeros(shape, np.uint8), chance.scale(7, 45)
+    canvas, half_px = np.zeros(shape, np.uint8), chance.scale(8, 48)
     angles = np.pi / 4 + np.linspace(0, 2 * np.pi, 4 if chance.happens(0.8) else 32, False)
     corners = np.c_[np.cos(angles), np.sin(angles)] * np.exp(chance.normal([0, 0.25], 0.35))
     skew = np.eye(2) + chance.normal(0, chance.choice([0.01, 0.06, 0.3]), (2, 2))
