@@ -15,9 +15,9 @@ from heatlight.imaging.sheets import shrink_to_fit
 from heatlight.model.arrays import FloatImage, Mask, size_of
 from heatlight.model.pair import AlignedPair
 
-_LIKELY_LIT = 0.75  # the least probability of direct light in a good pair; its prior is 0.87
+_LIKELY_LIT = 0.7  # the least probability of direct light in a good pair; its prior is 0.87
 _CLEARLY_NIGHT = 0.7
-_LIKELY_INVERTED, _CLEARLY_INVERTED = -1.0, -3.0  # of `polarity`
+_LIKELY_INVERTED, _CLEARLY_INVERTED = -1.0, -2.5  # of `polarity`
 _FLAT_WITHIN, _AMPLE_DETAIL = 0.005, 0.2  # a step of log brightness; the share of pixels with more
 _BOILING_C = 100.0  # the sun heats matt black to about 85
 _SOME_BOILS, _MUCH_BOILS = 0.005, 0.05

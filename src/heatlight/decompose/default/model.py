@@ -179,7 +179,7 @@ class Model(nn.Module):
             layers = torch.cat([photograph - shading, shading[:, :1]], 1)
             smooth = box_blur(pooled(layers, 4))
             # A greater contrast is paint, such as a black line, and must not be taken for shadow.
-            detail = (layers - enlarged(smooth, 4, layers)).clamp(-1, 1)
+            detail = (layers - enlarged(smooth, 4, layers)).clamp(-0.8, 0.8)
             gains = layers.new_tensor([4, 10, 16, 4])[:, None, None]
             planes = [
                 detail * gains,
