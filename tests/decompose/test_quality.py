@@ -133,17 +133,24 @@ def test_the_thermal_image_removes_the_stated_share_of_error(
 
 
 @pytest.mark.acceptance
-def test_the_fine_unguided_pass_removes_a_shadow_shaped_like_a_window(reference_data):
+@pytest.mark.parametrize(
+    ("x", "y", "width", "height"),
+    [(1850, 840, 130, 220), (2000, 1000, 130, 220), (1700, 800, 300, 120)],
+)
+def test_a_shadow_shaped_like_a_window_leaves_the_bricks(reference_data, x, y, width, height):
     """It does not at every place on this wall: see the limits in docs/method.md."""
     files = (reference_data / f"unaligned/scene_3_{band}.jpg" for band in ("visible", "thermal"))
     pair = heatlight.align_shot(heatlight.read_pair(*files))[0]
-    blocked, inside = np.zeros_like(pair.thermal), np.s_[880:1020, 1870:1960]
-    blocked[840:1060, 1850:1980] = 1
+    blocked = np.zeros_like(pair.thermal)
+    blocked[y : y + height, x : x + width] = 1
     cooling = 0.35 * np.ptp(np.percentile(pair.thermal, [30, 98]))
     shaded = replace(
         pair,
         visible=pair.visible * (1 - blur(blocked, 1.5)[..., None] * np.float32([0.8, 0.77, 0.71])),
         thermal=pair.thermal - cooling * blur(blocked, 2 * pair.thermal_pixel_px),
     )
-    albedo = heatlight.decompose_pair(shaded, device="cpu").albedo
-    assert albedo[inside].mean() > 0.75 * np.roll(albedo, -160, axis=1)[inside].mean()  # not 0.22
+    before, after = (
+        heatlight.decompose_pair(each, device="cpu").albedo[blur(blocked, 10) > 0.98].mean()
+        for each in (pair, shaded)
+    )
+    assert after > 0.75 * before  # not 0.22

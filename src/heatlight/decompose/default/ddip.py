@@ -64,20 +64,22 @@ def estimate_ddip(
     def embed() -> FloatImage | None:
         return embedding_of(finest_grid.visible, run=run) if settings.encoder else None
 
+    def fine_pass() -> Estimate | None:
+        """Where there are pixels to spare, it sees texture that the encoder's patches hide."""
+        is_large = finest_grid.valid.shape[1] > constants.LEAST_FINE_ZOOM * size_px[0]
+        return predict(finest_grid, run=run) if is_large else None
+
     first_steps, second_steps = zip(*constants.CHAINS, strict=True)
     with _threads(device) as each:
         # The first passes do not wait for the embedding.
-        jobs = [embed, *(partial(one_pass, step) for step in first_steps)]
-        # Where there are pixels to spare, one more sees texture that the encoder's patches hide.
-        if finest_grid.valid.shape[1] > constants.LEAST_FINE_ZOOM * size_px[0]:
-            jobs.append(partial(predict, finest_grid, run=run))
-        embedding, *firsts = each(lambda job: job(), jobs)
+        jobs = [embed, *(partial(one_pass, step) for step in first_steps), fine_pass]
+        embedding, *firsts, fine = each(lambda job: job(), jobs)
         previous = (first.shading[0] for first in firsts)
         passes = list(each(one_pass, second_steps, previous, repeat(embedding)))
         shadings = [resized_planes(found.shading, size_px) for found in passes]
         mean = np.mean(shadings, axis=0)
-        if fine := firsts[len(passes) :]:
-            mean = _following_surest(mean, passes + fine)
+        if fine is not None:
+            mean = _following_surest(mean, [*passes, fine])
         passes.append(finest := predict(finest_grid, mean[0], embedding, mirrored=True, run=run))
         shadings.append(resized_planes(finest.shading, size_px))
         ensemble = _following_surest(np.mean(shadings, axis=0), passes)
