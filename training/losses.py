@@ -1,6 +1,6 @@
 """How wrong the model is on a batch. Each function returns its losses by name, already weighted."""
 
-from typing import NamedTuple
+from functools import cache
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from heatlight.decompose.default.constants import PATCH_PX
-from heatlight.decompose.default.encoder import embed
+from heatlight.decompose.default.encoder import WIDTH, embed
 from heatlight.decompose.default.model import (
     Model,
     Prediction,
@@ -20,8 +20,8 @@ from heatlight.decompose.default.model import (
 from heatlight.decompose.default.operators import blur, box_blur, enlarged, gradients, resized
 from heatlight.decompose.default.trained import Lighting
 from heatlight.decompose.sampling import partners
+from training.batches import Batch
 from training.chance import Chance
-from training.shots.samples import Sample
 
 Losses = dict[str, Tensor]
 _PIXELS_PER_PAIR = 16
@@ -29,70 +29,55 @@ _SKY_WEIGHT = 0.1
 _SAME_HUE = 0.12  # of chroma
 
 
-class Batch(NamedTuple):
-    """The fields of `Sample`, as (B, C, H, W) tensors."""
+def predictor_sizes(chance: Chance) -> tuple[float, int | None, bool]:
+    """The last arguments of `predictor_losses`.
 
-    visible: Tensor
-    thermal: Tensor
-    valid: Tensor
-    clean: Tensor
-    albedo: Tensor
-    is_sky: Tensor
-    has_own_heat: Tensor
-    plain_shadows: Tensor
-    lighting: Tensor  # (B,)
-
-    @classmethod
-    def of(cls, samples: list[Sample], device: torch.device) -> "Batch":
-        def stacked(name: str) -> Tensor:
-            images = [np.moveaxis(np.atleast_3d(getattr(x, name)), 2, 0) for x in samples]
-            return torch.from_numpy(np.ascontiguousarray(images, np.float32)).to(device)
-
-        lighting = torch.tensor([x.lighting for x in samples], device=device)
-        return cls(*map(stacked, cls._fields[:-1]), lighting)
-
-    def shrunk(self, scale: float) -> "Batch":
-        shape = [4 * round(side * scale / 4) for side in self.visible.shape[2:]]
-        smaller = Batch(*(resized(x, shape) for x in self[:-1]), self.lighting)
-        return smaller._replace(valid=smaller.valid.round())
-
-    def mirrored(self) -> "Batch":
-        return Batch(*(x.flip(3) for x in self[:-1]), self.lighting)
+    A fine pass has the grid's embedding, so its patches cover more of its pixels.
+    """
+    patch_px = int(chance.choice([14, 14, 19, 19, 27, 39])) if chance.happens(0.8) else None
+    is_first_guided = patch_px is not None and chance.happens(0.3)
+    return float(chance.choice([0.5, 0.625, 0.625, 0.75, 1])), patch_px, is_first_guided
 
 
-def predictor_losses(model: Model, batch: Batch, chance: Chance) -> Losses:
+def predictor_losses(
+    model: Model, batch: Batch, first_scale: float, patch_px: int | None, is_first_guided: bool
+) -> Losses:
     """Two passes, as `ddip` makes them: the second is mirrored, larger, and sees the first.
 
     It mostly has the embedding too. The first may have it, as `ddip` also corrects guided passes.
     """
-    embedding = _embedding(batch, chance) if chance.happens(0.8) else None
-    guidance = embedding.flip(3) if embedding is not None and chance.happens(0.3) else None
-    smaller = batch.shrunk(chance.choice([0.5, 0.625, 0.625, 0.75, 1])).mirrored()
-    first = model.predict(*smaller[:3], embedding=guidance)
+    embedding = None if patch_px is None else _embedding(batch, patch_px)
+    smaller = batch.shrunk(first_scale).mirrored()
+    first = model.predict(*smaller[:3], embedding=embedding.flip(3) if is_first_guided else None)
     previous = resized(first.log_shading.detach().flip(3), batch.visible.shape[2:])
-    if chance.happens(0.55):  # on real walls, a coarser pass often takes these for windows
-        outside = 1.001 - (3 * box_blur(batch.plain_shadows)).clamp(max=1)
-        previous = previous.lerp(
-            blur(previous * outside, 9) / blur(outside, 9), batch.plain_shadows
-        )
+    # On real walls, a coarser pass often takes these for windows.
+    outside = 1.001 - (3 * box_blur(batch.plain_shadows)).clamp(max=1)
+    mistaken = batch.plain_shadows * (_uniform(batch) < 0.55)
+    previous = previous.lerp(blur(previous * outside, 9) / blur(outside, 9), mistaken)
     second = model.predict(*batch[:3], previous=previous, embedding=embedding)
-    one, other = (_pass_losses(model, *x, chance) for x in ((first, smaller), (second, batch)))
+    one, other = _pass_losses(model, first, smaller), _pass_losses(model, second, batch)
     return {name: 0.5 * one[name] + other[name] for name in one}
 
 
-def _embedding(batch: Batch, chance: Chance) -> Tensor:
-    """A fine pass has the grid's embedding, so its patches cover more of its pixels.
-
-    On a real wall the encoder takes a plain shadow for a window. So it is often shown some other
+def _embedding(batch: Batch, patch_px: int) -> Tensor:
+    """On a real wall the encoder takes a plain shadow for a window. So it is often shown some other
     dark thing there, and the predictor learns when to overrule it.
     """
-    other = batch.visible.roll(1, 0).flip(2)
+    other, device = batch.visible.roll(1, 0).flip(2), batch.visible.device
     other = other * batch.visible.mean((1, 2, 3), True) / (other.mean((1, 2, 3), True) + 1e-6)
-    other = chance.scale(0.1, 0.5) * other.lerp(other.mean((1, 2, 3), True), chance.random())
-    shown = batch.visible.lerp(other, batch.plain_shadows * chance.happens(0.7))
-    patch_px, device = chance.choice([14, 14, 19, 19, 27, 39]), batch.visible.device
+    other = 0.1 * 5 ** _uniform(batch) * other.lerp(other.mean((1, 2, 3), True), _uniform(batch))
+    shown = batch.visible.lerp(other, batch.plain_shadows * (_uniform(batch) < 0.7))
     shape = [PATCH_PX * round(side / patch_px) for side in batch.visible.shape[2:]]
-    return embed(resized(shown, shape), encoder_on(device, quickest_type(device)))
+    embedding = embed(resized(shown, shape), encoder_on(device, quickest_type(device)))
+    # Real scenes have features that these lack. Noise teaches the adapter to ignore those.
+    noise = _uniform(batch, 0, 0.5)
+    embedding = embedding + noise * WIDTH**-0.5 * torch.randn_like(embedding)
+    return embedding / (1 + noise.square()).sqrt()
+
+
+def _uniform(batch: Batch, low: float = 0, high: float = 1) -> Tensor:
+    """A random number for each sample, as (B, 1, 1, 1)."""
+    return batch.visible.new_empty(len(batch.visible), 1, 1, 1).uniform_(low, high)
 
 
 def quickest_type(device: torch.device) -> torch.dtype:
@@ -100,7 +85,7 @@ def quickest_type(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if is_native or device.type == "cuda" else torch.float32
 
 
-def _pass_losses(model: Model, found: Prediction, batch: Batch, chance: Chance) -> Losses:
+def _pass_losses(model: Model, found: Prediction, batch: Batch) -> Losses:
     """Logarithms of brightness are in units of the photograph's contrast."""
     features = found.features
     with torch.no_grad():
@@ -136,19 +121,19 @@ def _pass_losses(model: Model, found: Prediction, batch: Batch, chance: Chance) 
         "unlit": 0.4
         * functional.binary_cross_entropy_with_logits(found.unmodelled_logits, unlit, is_judged),
         "lighting": 0.08 * functional.cross_entropy(found.lighting_logits, batch.lighting),
-        **_pair_losses(model, found, [albedo, truth, weight], [error, cast], chance),
+        **_pair_losses(model, found, [albedo, truth, weight], [error, cast]),
     }
 
 
 def _pair_losses(
-    model: Model, found: Prediction, known: list[Tensor], errors: list[Tensor], chance: Chance
+    model: Model, found: Prediction, known: list[Tensor], errors: list[Tensor]
 ) -> Losses:
     """Pairs of one material, or under one light, count most: people judge a result by those."""
     (albedo, truth, weight), (error, cast), features = known, errors, found.features
     height, width = weight.shape[2:]
-    first = chance.integers(0, (width, height), (height * width // _PIXELS_PER_PAIR, 2))
-    ends = np.stack([first, partners(first, (width, height), (3, 0.85 * width), chance)])
-    pairs = torch.from_numpy(ends @ [1, width]).to(weight.device).expand(len(weight), -1, -1)
+    table, count = _many_pairs(width, height, weight.device), height * width // _PIXELS_PER_PAIR
+    chosen = torch.randint(len(table), (len(weight), count), device=weight.device)
+    pairs = table[chosen].transpose(1, 2).contiguous()
     with torch.no_grad():
         relative = torch.cat([features.log_grey, albedo[:, :1]], 1) / features.contrast
         planes = box_blur(torch.cat([relative, truth, albedo[:, 1:]], 1))
@@ -179,24 +164,35 @@ def _pair_losses(
     }
 
 
-def refiner_losses(model: Model, batch: Batch, chance: Chance) -> Losses:
-    """The refiner is given what the predictor finds on fewer pixels, as in use.
+@cache
+def _many_pairs(width: int, height: int, device: torch.device) -> Tensor:
+    """(N, 2) flat indices."""
+    chance = Chance(8)
+    first = chance.integers(0, (width, height), (8 * height * width, 2))
+    ends = np.stack([first, partners(first, (width, height), (3, 0.85 * width), chance)], 1)
+    return torch.from_numpy(ends @ [1, width]).to(device)
 
-    A large photograph is refined several times, so sometimes there are two levels.
-    """
-    levels = [batch.shrunk(0.5), batch] if chance.happens(0.4) else [batch]
+
+def refiner_sizes(chance: Chance) -> tuple[float, bool]:
+    """The last arguments of `refiner_losses`. A large photograph is refined several times."""
+    return float(chance.choice([0.4375, 0.5, 0.625, 0.75, 0.875, 1, 1])), chance.happens(0.4)
+
+
+def refiner_losses(model: Model, batch: Batch, scale: float, has_two_levels: bool) -> Losses:
+    """The refiner is given what the predictor finds on fewer pixels, as in use."""
+    levels = [batch.shrunk(0.5), batch] if has_two_levels else [batch]
     with torch.no_grad():
-        scale = chance.choice([0.4375, 0.5, 0.625, 0.75, 0.875, 1, 1])
         coarse = levels[0].shrunk(scale)
         found = model.predict(*coarse[:3])
         floor = found.features.floor
-        if chance.happens(0.3):  # real stone and bark lose more of their texture than these do
-            albedo = colour_planes(coarse.albedo / floor)[:, :1]
-            texture = chance.uniform(0.15, 0.7) * (albedo - blur(albedo, chance.scale(0.8, 3)))
-            found = found._replace(log_shading=found.log_shading + texture)
-        shading = found.colour_shading()
-        if chance.happens(0.4):  # after several passes, less is wrong
-            shading = shading.lerp(_true_shading(coarse, floor), chance.uniform(0.2, 0.9))
+        # Real stone and bark lose more of their texture than these do.
+        albedo = colour_planes(coarse.albedo / floor)[:, :1]
+        texture = albedo - blur(albedo, 0.8).lerp(blur(albedo, 3), _uniform(batch))
+        lost = _uniform(batch, 0.15, 0.7) * (_uniform(batch) < 0.3)
+        shading = found._replace(log_shading=found.log_shading + lost * texture).colour_shading()
+        # After several passes, less is wrong.
+        mended = _uniform(batch, 0.2, 0.9) * (_uniform(batch) < 0.4)
+        shading = shading.lerp(_true_shading(coarse, floor), mended)
     total: Losses = {}
     for level in levels:
         given = resized(shading.detach(), level.visible.shape[2:])

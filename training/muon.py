@@ -29,9 +29,7 @@ class Muon(torch.optim.Optimizer):
             update = gradient.lerp(state["momentum"], _MOMENTUM)
             update = _orthogonal((update / (update.norm() + 1e-12)).to(self._dtype))
             stored = weight.permute(0, 2, 3, 1)
-            stored.mul_(1 - group["lr"] * self._decay).sub_(
-                update.view(stored.shape), alpha=group["lr"]
-            )
+            stored -= group["lr"] * update.view(stored.shape).add(stored, alpha=self._decay)
 
 
 def _orthogonal(wide: Tensor) -> Tensor:

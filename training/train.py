@@ -1,30 +1,28 @@
-"""The training loop. A batch depends on its number alone, so a run can resume anywhere."""
+"""The training loop. A round depends on its number alone, so a run can resume after any."""
 
 import hashlib
 import sys
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-import cv2
 import torch
 from torch import Tensor, nn
+from torch.optim import AdamW
 
 from heatlight.decompose.default.model import Model
+from training import losses
+from training.batches import Batch, Diet, batches
 from training.chance import Chance
-from training.losses import Batch, Losses, predictor_losses, quickest_type, refiner_losses
 from training.muon import Muon
-from training.shots.samples import Studio
+from training.workspace import Workspace
 
-ROUND_STEPS = 50
-_BATCHES_PER_STEP = 2  # so that two threads can share a step
+ROUND_STEPS = 100
 _ADAM_SHARE = 0.17  # of the learning rate, which is Muon's
-_WARM_UP_STEPS = 100
+_WARM_UP_STEPS = 200
 _DECAY_SHARE = 0.6  # over this last share of the steps, the learning rate falls to nothing
 # The result is the mean over this last share of the rounds. On real scenes, single ones scatter.
 _AVERAGED_SHARE = 0.1
@@ -33,15 +31,24 @@ _AVERAGED_SHARE = 0.1
 @dataclass(frozen=True)
 class Stage:
     networks: tuple[str, ...]  # the parts of the model that it changes
-    losses: Callable[[Model, Batch, Chance], Losses]
-    size_px: tuple[int, int]
-    samples: int  # to a batch
-    close_up_share: float
+    draw_sizes: Callable[[Chance], tuple]  # all that differs between steps, but for tensors' values
+    losses: Callable[..., losses.Losses]  # of the model, a batch and those
+    diet: Diet
 
 
 STAGES = {
-    "predictor": Stage(("predictor", "adapter", "pairs"), predictor_losses, (256, 192), 3, 0.25),
-    "refiner": Stage(("refiner",), refiner_losses, (192, 160), 2, 0.7),
+    "predictor": Stage(
+        ("predictor", "adapter", "pairs"),
+        losses.predictor_sizes,
+        losses.predictor_losses,
+        Diet((256, 192), close_up_share=0.25, new_samples=8, uses=4, rest_steps=100),
+    ),
+    "refiner": Stage(
+        ("refiner",),
+        losses.refiner_sizes,
+        losses.refiner_losses,
+        Diet((192, 160), close_up_share=0.7, new_samples=4, uses=6, rest_steps=50),
+    ),
 }
 
 
@@ -50,83 +57,98 @@ class Plan:
     stage: str
     rounds: int
     learning_rate: float
-    seed: int
+
+
+class Learner:
+    """Takes steps. It changes tensors only in place and never waits, so a GPU can replay them."""
+
+    def __init__(self, model: Model, stage: Stage, device: torch.device) -> None:
+        self.model, self._stage = model, stage
+        number_type = losses.quickest_type(device)
+        if number_type == torch.bfloat16:
+            for network in (model.predictor, model.refiner, model.adapter):
+                network.forward = torch.autocast(device.type, number_type)(network.forward)
+        model.requires_grad_(False)
+        networks = nn.ModuleList(getattr(model, name) for name in stage.networks)
+        self._weights = list(networks.requires_grad_().parameters())
+        kernels = [p for p in self._weights if p.ndim == 4 and p.shape[-1] > 1]
+        others = [p for p in self._weights if all(p is not kernel for kernel in kernels)]
+        self.muon = Muon(kernels, decay=0.03, dtype=number_type)
+        self.adam = AdamW(others, 0, (0.9, 0.98), weight_decay=0.02, fused=True, capturable=True)
+        self.rate = torch.zeros((), device=device)
+        self.totals = defaultdict[str, Tensor](lambda: torch.zeros((), device=device))
+
+    def step(self, planes: Tensor, sizes: tuple) -> None:
+        found = self._stage.losses(self.model, Batch.of(planes), *sizes)
+        gradients = torch.autograd.grad(sum(found.values()), self._weights, materialize_grads=True)
+        for weight, gradient in zip(self._weights, gradients, strict=True):
+            # One bad sample must not end a run. The log would show its loss.
+            weight.grad = torch.nan_to_num(gradient, 0, 0, 0, out=torch.empty_like(weight))
+        nn.utils.clip_grad_norm_(self._weights, 4.0)
+        for optimiser, share in ((self.muon, 1), (self.adam, _ADAM_SHARE)):
+            optimiser.param_groups[0]["lr"] = share * self.rate
+            optimiser.step()
+        for name, loss in found.items():
+            self.totals[name] += loss.detach()
 
 
 def train(
-    model: Model, plan: Plan, studio: Studio, folder: Path, device: torch.device, workers: int
+    model: Model, plan: Plan, workspace: Workspace, device: torch.device, workers: int
 ) -> Model:
-    """Run one stage, or go on from its checkpoint in `folder`. Each round is logged there too."""
-    stage, checkpoint = STAGES[plan.stage], folder / f"{plan.stage}.pt"
-    recipe = _recipe(model, plan, studio)
+    """Run one stage, or go on from its checkpoint. Each round is logged."""
+    stage, checkpoint = STAGES[plan.stage], workspace.folder / f"{plan.stage}.pt"
+    recipe = _recipe(model, plan, workspace)
     mean, model = (deepcopy(model).to(device, memory_format=torch.channels_last) for _ in range(2))
-    number_type = quickest_type(device)
-    if number_type == torch.bfloat16:
-        for network in (model.predictor, model.refiner, model.adapter):
-            network.forward = torch.autocast(device.type, number_type)(network.forward)
-    weights = [p for name in stage.networks for p in getattr(model, name).parameters()]
-    model.requires_grad_(False)
-    for weight in weights:
-        weight.requires_grad_()
-    kernels = [p for p in weights if p.ndim == 4 and p.shape[-1] > 1]
-    others = [p for p in weights if all(p is not kernel for kernel in kernels)]
-    muon = Muon(kernels, decay=0.03, dtype=number_type)
-    adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.02, fused=True)
-    parts = {"model": model, "mean": mean, "muon": muon, "adam": adam}
-    done = _resume(checkpoint, parts, recipe)
-
-    def learn(step: int, index: int) -> tuple[tuple[Tensor, ...], dict[str, float]]:
-        chance = Chance(6, plan.seed, list(STAGES).index(plan.stage), step, index)
-        shoot = partial(studio.shoot, stage.size_px, stage.close_up_share, chance)
-        batch = Batch.of([shoot() for _ in range(stage.samples)], device)
-        losses = stage.losses(model, batch, chance)
-        gradients = torch.autograd.grad(sum(losses.values()), weights, materialize_grads=True)
-        return gradients, {name: loss.item() for name, loss in losses.items()}
-
-    cv2.setNumThreads(0)
-    sys.setswitchinterval(1e-4)  # or each of torch's many small calls waits 5 ms for its turn
-    with ThreadPoolExecutor(workers, initializer=_set_up_thread) as pool:
-        for number in range(done, plan.rounds):
-            started_s, totals = time.monotonic(), Counter[str]()
-            for step in range(number * ROUND_STEPS, (number + 1) * ROUND_STEPS):
-                gradients, found = zip(
-                    *pool.map(partial(learn, step), range(_BATCHES_PER_STEP)), strict=True
-                )
-                for weight, first, *rest in zip(weights, *gradients, strict=True):
-                    weight.grad = torch.empty_like(weight).copy_(sum(rest, first))
-                nn.utils.clip_grad_norm_(weights, 4.0 * len(found), error_if_nonfinite=True)
-                left = 1 - step / (plan.rounds * ROUND_STEPS)
-                pace = min((step + 1) / _WARM_UP_STEPS, 1, left / _DECAY_SHARE)
-                for optimiser, share in ((muon, 1), (adam, _ADAM_SHARE)):
-                    optimiser.param_groups[0]["lr"] = share * plan.learning_rate * pace
-                    optimiser.step()
-                totals.update(found[0])
-            averaged = max(1, number + 1 - int((1 - _AVERAGED_SHARE) * plan.rounds))
+    learner = Learner(model, stage, device)
+    parts = {"model": model, "mean": mean, "muon": learner.muon, "adam": learner.adam}
+    steps = range(_resume(checkpoint, parts, recipe) * ROUND_STEPS, plan.rounds * ROUND_STEPS)
+    if not steps:
+        return mean.cpu()
+    learn = _replayed(learner.step) if device.type == "cuda" else learner.step
+    feed, started_s = batches(workspace, stage.diet, steps, device, workers), time.monotonic()
+    for step, planes in zip(steps, feed, strict=True):
+        chance = Chance(7, workspace.seed, list(STAGES).index(plan.stage), step)
+        torch.manual_seed(chance.integers(2**62))
+        pace = min((step + 1) / _WARM_UP_STEPS, 1, (1 - step / steps.stop) / _DECAY_SHARE)
+        learner.rate.fill_(pace * plan.learning_rate)
+        learn(planes, stage.draw_sizes(chance))
+        done, beyond = divmod(step + 1, ROUND_STEPS)
+        if not beyond:
+            averaged = max(1, done - int((1 - _AVERAGED_SHARE) * plan.rounds))
             for kept, weight in zip(mean.parameters(), model.parameters(), strict=True):
                 kept.detach().lerp_(weight.detach(), 1 / averaged)
-            _save(checkpoint, parts, recipe, number + 1)
-            report = " ".join(f"{name} {x / ROUND_STEPS:.4f}" for name, x in totals.items())
-            log(folder, f"{plan.stage} {number + 1} {time.monotonic() - started_s:.0f}s {report}")
+            _save(checkpoint, parts, recipe, done)
+            report = " ".join(f"{name} {x / ROUND_STEPS:.4f}" for name, x in learner.totals.items())
+            workspace.log(f"{plan.stage} {done} {time.monotonic() - started_s:.1f}s {report}")
+            started_s = time.monotonic()
+            for total in learner.totals.values():
+                total.zero_()
     return mean.cpu()
 
 
-def log(folder: Path, line: str) -> None:
-    print(line, flush=True)
-    with (folder / "training.log").open("a") as file:
-        print(line, file=file)
+def _replayed(learn: Callable[[Tensor, tuple], None]) -> Callable[[Tensor, tuple], None]:
+    """A step's thousands of kernels take longer to launch than to run, unless they are a graph."""
+    graphs: dict[tuple, torch.cuda.CUDAGraph] = {}
+    pool = torch.cuda.graph_pool_handle()
+
+    def replay(planes: Tensor, sizes: tuple) -> None:
+        if sizes in graphs:
+            graphs[sizes].replay()
+        else:
+            learn(planes, sizes)  # which also makes what is cached, since recording runs nothing
+            graphs[sizes] = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graphs[sizes], pool, capture_error_mode="thread_local"):
+                learn(planes, sizes)
+
+    return replay
 
 
-def _set_up_thread() -> None:
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-
-
-def _recipe(start: Model, plan: Plan, studio: Studio) -> str:
+def _recipe(start: Model, plan: Plan, workspace: Workspace) -> str:
     """A fingerprint of all that decides the weights: the first ones, the options and the code."""
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     sources += sorted(Path(sys.modules[Model.__module__].__file__).parent.glob("*.py"))
     first_weights = (weights.detach().numpy().tobytes() for weights in start.parameters())
-    options = f"{plan} {len(studio.views)}".encode()
+    options = f"{plan} {workspace.views} {workspace.seed}".encode()
     everything = [options, *first_weights, *(source.read_bytes() for source in sources)]
     return hashlib.sha256(b"".join(everything)).hexdigest()
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,34 +17,45 @@ from training.shots.samples import Studio
 from training.shots.textures import texture_bank
 
 
-def prepare(folder: Path, views: int, seed: int, workers: int) -> None:
-    """Make whatever is missing. Delete a file to have it made again."""
-    folder.mkdir(parents=True, exist_ok=True)
-    path, materials, textures = _files(folder, views, seed)
-    _keep(textures, partial(texture_bank, seed))
-    _keep(materials, partial(material_bank, seed))
-    stored = open_memmap(path, "r+" if path.exists() else "w+", VIEW, (views,))
-    missing = np.flatnonzero(stored["focal_px"] == 0).tolist()
-    with ProcessPoolExecutor(workers) as pool:
-        for number, view in zip(missing, pool.map(partial(trace_view, seed), missing), strict=True):
-            # The focal length goes in last, to mark the view as whole.
-            focal_px, view["focal_px"] = float(view["focal_px"]), 0
-            stored[number] = view
-            stored["focal_px"][number] = focal_px
-            if number % 100 == 0:
-                print(f"traced {number} of {views} views", flush=True)
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    views: int
+    seed: int
+
+    def prepare(self, workers: int) -> None:
+        """Make whatever is missing. Delete a file to have it made again."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        path, *banks = self._files()
+        stored = open_memmap(path, "r+" if path.exists() else "w+", VIEW, (self.views,))
+        missing = np.flatnonzero(stored["focal_px"] == 0).tolist()
+        with ProcessPoolExecutor(workers) as pool:
+            kept = pool.map(partial(_keep, self.seed), banks, (material_bank, texture_bank))
+            traced = pool.map(partial(trace_view, self.seed), missing)
+            for number, view in zip(missing, traced, strict=True):
+                # The focal length goes in last, to mark the view as whole.
+                focal_px, view["focal_px"] = float(view["focal_px"]), 0
+                stored[number] = view
+                stored["focal_px"][number] = focal_px
+                if number % 100 == 0:
+                    print(f"traced {number} of {self.views} views", flush=True)
+            list(kept)
+
+    @cached_property
+    def studio(self) -> Studio:
+        return Studio(*(np.asarray(np.load(path, "r")) for path in self._files()))
+
+    def log(self, line: str) -> None:
+        print(line, flush=True)
+        with (self.folder / "training.log").open("a") as file:
+            print(line, file=file)
+
+    def _files(self) -> list[Path]:
+        names = (f"{self.views}-views", "materials", "textures")
+        return [self.folder / f"{name}-seed-{self.seed}.npy" for name in names]
 
 
-def open_studio(folder: Path, views: int, seed: int) -> Studio:
-    return Studio(*(np.asarray(np.load(path, "r")) for path in _files(folder, views, seed)))
-
-
-def _files(folder: Path, views: int, seed: int) -> list[Path]:
-    names = (f"{views}-views", "materials", "textures")
-    return [folder / f"{name}-seed-{seed}.npy" for name in names]
-
-
-def _keep(path: Path, make: Callable[[], NDArray]) -> None:
+def _keep(seed: int, path: Path, make: Callable[[int], NDArray]) -> None:
     if not path.exists():
-        np.save(unfinished := path.with_suffix(".partial.npy"), make())
+        np.save(unfinished := path.with_suffix(".partial.npy"), make(seed))
         unfinished.replace(path)

@@ -3,7 +3,6 @@
 import shutil
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import pytest
 import torch
@@ -18,6 +17,7 @@ pytest.importorskip("embreex", reason="Embree has no wheel for this platform")
 
 from training import train as training
 from training.__main__ import main
+from training.batches import Batch, Diet, batches
 from training.chance import Chance
 from training.scenes.stage import Kind
 from training.scenes.tracing import trace_view
@@ -25,7 +25,7 @@ from training.shots import composing as channel
 from training.shots.cameras import Look, decoded, evenly_lit
 from training.shots.conditions import draw_daylight
 from training.shots.twins import add_twins
-from training.workspace import open_studio, prepare
+from training.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 VIEWS = 40  # with a dozen, one scene can decide a statistic
@@ -34,16 +34,16 @@ VIEWS = 40  # with a dozen, one scene can decide a statistic
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("training")
-    prepare(folder, VIEWS, seed=0, workers=1)
+    Workspace(folder, VIEWS, seed=0).prepare(workers=1)
     return folder
 
 
 def shoot(folder, seed):
-    return open_studio(folder, VIEWS, 0).shoot((160, 128), 0, Chance(99, seed))
+    return Workspace(folder, VIEWS, 0).studio.shoot((160, 128), 0, Chance(99, seed))
 
 
 def test_a_seed_decides_a_view_and_a_sample(folder):
-    stored = open_studio(folder, VIEWS, 0).views
+    stored = Workspace(folder, VIEWS, 0).studio.views
     np.testing.assert_array_equal(stored[2]["light_shares"], trace_view(0, 2)["light_shares"])
     assert not np.array_equal(stored[2]["light_shares"], trace_view(1, 2)["light_shares"])
     np.testing.assert_array_equal(shoot(folder, 0).thermal, shoot(folder, 0).thermal)
@@ -93,26 +93,64 @@ def test_light_warms_and_pale_paint_cools_as_in_real_scenes(folder):
     assert 0.05 < np.mean(paint) < 0.5
 
 
+def test_a_sample_returns_mirrored_after_its_rest_and_is_what_the_studio_shot(folder):
+    workspace, diet = Workspace(folder, VIEWS, 0), Diet((64, 48), 0.3, 2, uses=2, rest_steps=3)
+    feed = batches(workspace, diet, range(5, 9), torch.device("cpu"), workers=1)
+    first, second, _, fourth = (Batch.of(planes) for planes in feed)
+    assert torch.equal(fourth.visible[:2], first.mirrored().visible[2:])
+    assert not torch.equal(second.visible, first.visible)
+    sample = workspace.studio.shoot((64, 48), 0.3, Chance(6, 0, 64, 48, 5))
+    assert first.lighting[0] == sample.lighting
+    for name in set(Batch._fields) - {"lighting"}:
+        wanted = np.atleast_3d(getattr(sample, name)).astype(float)
+        wanted -= wanted.mean() * (name == "thermal")
+        np.testing.assert_allclose(getattr(first, name)[0].permute(1, 2, 0), wanted, 1e-3, 1e-4)
+
+
 @pytest.fixture
 def brief(monkeypatch):
     monkeypatch.setattr(training, "ROUND_STEPS", 2)
+    diet = Diet((64, 64), 0.5, new_samples=1, uses=2, rest_steps=1)
     for name, stage in training.STAGES.items():
-        monkeypatch.setitem(training.STAGES, name, replace(stage, size_px=(64, 64), samples=2))
-    threads = torch.get_num_threads(), cv2.getNumThreads()
+        monkeypatch.setitem(training.STAGES, name, replace(stage, diet=diet))
     yield
     torch.set_flush_denormal(False)
-    torch.set_num_threads(threads[0])
-    cv2.setNumThreads(threads[1])
 
 
-def test_a_run_resumes_to_the_same_weights_on_any_workers(folder, tmp_path, monkeypatch, brief):
+@pytest.fixture
+def workspace(folder, tmp_path):
+    for path in folder.glob("*.npy"):
+        (tmp_path / path.name).hardlink_to(path)
+    return Workspace(tmp_path, VIEWS, 0)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no cuda device")
+@pytest.mark.parametrize("stage", training.STAGES)
+def test_replayed_steps_learn_what_plain_ones_do(workspace, monkeypatch, brief, encoder, stage):
+    sizes = training.STAGES[stage].draw_sizes(Chance(1))
+    same = replace(training.STAGES[stage], draw_sizes=lambda chance: sizes)
+    monkeypatch.setitem(training.STAGES, stage, same)
+    plan, start = training.Plan(stage, rounds=5, learning_rate=0.007), Model()
+
+    def change():
+        end = training.train(start, plan, workspace, torch.device("cuda"), workers=1)
+        (workspace.folder / f"{stage}.pt").unlink()
+        pairs = zip(end.parameters(), start.parameters(), strict=True)
+        return torch.cat([(new - old).flatten() for new, old in pairs])
+
+    replayed = change()
+    monkeypatch.setattr(training, "_replayed", lambda learn: learn)
+    plain = change()
+    assert (replayed - plain).norm() < 0.3 * plain.norm()
+
+
+def test_a_run_resumes_to_the_same_weights_on_any_workers(workspace, tmp_path, monkeypatch, brief):
     monkeypatch.setattr(training, "_AVERAGED_SHARE", 1)
-    plan, start = training.Plan("predictor", rounds=2, learning_rate=0.007, seed=0), Model()
+    plan, start = training.Plan("predictor", rounds=2, learning_rate=0.007), Model()
     checkpoint, save = tmp_path / "predictor.pt", torch.save
 
     def train(start=start, plan=plan, workers=1):
-        studio = open_studio(folder, VIEWS, 0)
-        return training.train(start, plan, studio, tmp_path, torch.device("cpu"), workers)
+        return training.train(start, plan, workspace, torch.device("cpu"), workers)
 
     def save_and_keep_the_first(state, path):
         save(state, path)
@@ -126,7 +164,7 @@ def test_a_run_resumes_to_the_same_weights_on_any_workers(folder, tmp_path, monk
     shutil.copy(tmp_path / "first.pt", checkpoint)
     torch.testing.assert_close(train(workers=2).state_dict(), whole.state_dict(), rtol=0, atol=0)
     assert not torch.equal(whole.predictor.stem.weight, start.predictor.stem.weight)
-    for other in ({"plan": replace(plan, seed=1)}, {"start": Model()}):
+    for other in ({"plan": replace(plan, rounds=3)}, {"start": Model()}):
         with pytest.raises(SystemExit, match="another recipe"):
             train(**other)
 

@@ -40,7 +40,8 @@ def compose_close_up(
         facing *= 1 + cover * chance.uniform(-0.5, 0.2) * chance.happens(0.4)
     if chance.happens(0.3):
         tint = hue(chance.normal(-0.05, 0.15) * chance.happens(0.6), chance.normal(0, 0.03))
-        paint = np.float32(chance.scale(0.12, 0.7) ** (-0.6 if chance.happens(0.2) else 1) * tint)
+        power = chance.choice([-0.6, 1, 2.2], p=[0.2, 0.55, 0.25])  # pale, dark or nearly black
+        paint = np.float32(chance.scale(0.12, 0.7) ** power * tint)
         albedo *= 1 + _shapes(shape, 0.2, chance)[..., None] * (paint - 1)
 
     lit = 1 - _shapes(shape, 1, chance) * chance.happens(0.9)

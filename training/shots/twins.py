@@ -18,7 +18,7 @@ _RADIANCE, _ALBEDO, _GLOW = (
     np.s_[..., first : first + 3] for first in (channel.RADIANCE, channel.ALBEDO, channel.GLOW)
 )
 _SUNLIT = 1.8  # times the shade's brightness
-_WALL_ODDS = 6  # against other surfaces
+_WALL_ODDS = 3  # against other surfaces
 
 
 def add_twins(
@@ -28,8 +28,7 @@ def add_twins(
 
     `surfaces` index `kinds`, and each shape stays on one.
     """
-    albedo, usual_shade = scene[_ALBEDO], 0.75 * now["skylight"] + 0.15 * now["bounce"]
-    shading = (scene[_RADIANCE] - scene[_GLOW]) / (albedo + 1e-6)
+    usual_shade = 0.75 * now["skylight"] + 0.15 * now["bounce"]
     is_sunlit = scene[..., channel.SHADING] > _SUNLIT * usual_shade.mean()
     odds = np.where(kinds == Kind.WALL, _WALL_ODDS, kinds != Kind.FOLIAGE)[surfaces] * is_sunlit
     shadows = np.zeros(odds.shape, np.float32)
@@ -38,26 +37,39 @@ def add_twins(
     for place in chance.choice(odds.size, chance.integers(2, 8), p=odds.ravel() / odds.sum()):
         y, x = np.unravel_index(place, odds.shape)
         cover = _outline(odds.shape, (x, y), chance) * (surfaces == surfaces[y, x])
-        if (which := chance.random()) < 0.62:
-            shade = usual_shade * hue(*chance.normal(0, [0.08, 0.02])) * chance.scale(0.7, 1.6)
-            lost = cover[..., None] * (shading - shade).clip(0)
-            kept = 1 - lost.sum(2) / (shading.sum(2) + 1e-6)
-            shading, shadows = shading - lost, np.maximum(shadows, cover * (kept < 0.95))
-            scene[..., channel.SHADING] *= kept
-            # It may not have lain there long enough to cool the surface fully.
-            scene[..., channel.ABSORBED] *= kept ** min(1, chance.uniform(0.3, 1.5))
-        elif which < 0.82:
-            paint = chance.scale(0.12, 0.6) * hue(*chance.normal([-0.05, 0], [0.15, 0.04]))
-            darkening = cover[..., None] * albedo * (1 - paint)
-            gained = (1 - now["infrared_share"]) * darkening.mean(2) / (1 - albedo.mean(2))
-            scene[..., channel.ABSORBED] *= 1 + gained
-            albedo -= darkening
-        else:  # dark and often cool, like a shadow, but with a colour of its own and no texture
-            pane = chance.scale(0.015, 0.15) * hue(*chance.normal([-0.08, 0.02], [0.15, 0.04]))
-            albedo += cover[..., None] * (pane - albedo)
-            scene[..., channel.HEAT_GAIN] *= 1 + cover * (chance.scale(0.25, 1.8) - 1)
-    scene[_RADIANCE] = albedo * shading + scene[_GLOW]
+        left, top, width, height = cv2.boundingRect(np.uint8(cover > 0))
+        box = np.s_[top : top + height, left : left + width]
+        shadow = _fill(scene[box], cover[box], usual_shade, now["infrared_share"], chance)
+        shadows[box] = np.maximum(shadows[box], shadow)
     return shadows
+
+
+def _fill(
+    scene: NDArray, cover: NDArray, usual_shade: NDArray, infrared_share: float, chance: Chance
+) -> NDArray | float:
+    """Make one shape a shadow, paint or a pane, and return the cover of its shadow."""
+    albedo, shadow = scene[_ALBEDO], 0.0
+    shading = (scene[_RADIANCE] - scene[_GLOW]) / (albedo + 1e-6)
+    if (which := chance.random()) < 0.62:
+        shade = usual_shade * hue(*chance.normal(0, [0.08, 0.02])) * chance.scale(0.7, 1.6)
+        lost = cover[..., None] * (shading - shade).clip(0)
+        kept = 1 - lost.sum(2) / (shading.sum(2) + 1e-6)
+        shading, shadow = shading - lost, cover * (kept < 0.95)
+        scene[..., channel.SHADING] *= kept
+        # It may not have lain there long enough to cool the surface fully.
+        scene[..., channel.ABSORBED] *= kept ** min(1, chance.uniform(0.3, 1.5))
+    elif which < 0.82:
+        paint = chance.scale(0.12, 0.6) * hue(*chance.normal([-0.05, 0], [0.15, 0.04]))
+        darkening = cover[..., None] * albedo * (1 - paint)
+        gained = (1 - infrared_share) * darkening.mean(2) / (1 - albedo.mean(2))
+        scene[..., channel.ABSORBED] *= 1 + gained
+        albedo -= darkening
+    else:  # dark and often cool, like a shadow, but with a colour of its own and no texture
+        pane = chance.scale(0.015, 0.15) * hue(*chance.normal([-0.08, 0.02], [0.15, 0.04]))
+        albedo += cover[..., None] * (pane - albedo)
+        scene[..., channel.HEAT_GAIN] *= 1 + cover * (chance.scale(0.25, 1.8) - 1)
+    scene[_RADIANCE] = albedo * shading + scene[_GLOW]
+    return shadow
 
 
 def _outline(shape: tuple[int, ...], centre: tuple[int, int], chance: Chance) -> NDArray:

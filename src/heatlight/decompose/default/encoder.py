@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from heatlight.decompose.default.constants import PATCH_PX
-from heatlight.decompose.default.operators import grey, quantiles
+from heatlight.decompose.default.operators import constant, grey, quantiles
 
 WIDTH = 384
 TAPPED_BLOCKS = (5, 8, 11)  # from texture to whole objects
@@ -29,14 +29,14 @@ def embed(visible: Tensor, weights: Weights) -> Tensor:
     level = grey(visible)
     white = 1.25 * quantiles(level, level > 0, [0.97])[0] + 1e-30
     picture = (visible / white).clamp(0, 1) ** (1 / 2.2)
-    picture = (picture - visible.new_tensor(_USUAL_RGB)[:, None, None]) / _USUAL_SPREAD
+    picture = (picture - constant(_USUAL_RGB, visible)[:, None, None]) / _USUAL_SPREAD
     kernel, bias = _layer(weights, "embeddings.patch_embeddings.projection")
     patches = functional.conv2d(picture.to(kernel.dtype), kernel, bias, PATCH_PX)
     count, _, rows, columns = patches.shape
     summary, places = weights["embeddings.position_embeddings"].split([1, _TRAINED_PATCHES**2], 1)
     places = places.transpose(1, 2).reshape(1, WIDTH, _TRAINED_PATCHES, _TRAINED_PATCHES)
-    # On the CPU, since MPS long had no bicubic.
-    places = functional.interpolate(places.cpu(), (rows, columns), mode="bicubic").to(places.device)
+    places = places.cpu() if places.is_mps else places  # which long had no bicubic
+    places = functional.interpolate(places, (rows, columns), mode="bicubic").to(patches.device)
     summary = (summary + weights["embeddings.cls_token"]).expand(count, 1, WIDTH)
     tokens, tapped = torch.cat([summary, (patches + places).flatten(2).transpose(1, 2)], 1), []
     for index in range(TAPPED_BLOCKS[-1] + 1):

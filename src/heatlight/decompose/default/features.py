@@ -12,6 +12,7 @@ from torch.nn import functional
 from heatlight.decompose.default import constants
 from heatlight.decompose.default.operators import (
     blur,
+    constant,
     enlarged,
     gradients,
     grey,
@@ -160,7 +161,7 @@ def _equalised(thermal: Tensor, knots: Tensor) -> Tensor:
 def _thermal_in_context(relative: Tensor, thermal: Tensor) -> Tensor:
     """The thermal image and, at two scales, its local contrast and correlation with brightness."""
     both, planes = torch.cat([relative, thermal], 1), [3 * thermal]
-    noise = both.new_tensor([0.05**2, 0.012**2])[:, None, None]
+    noise = constant([0.05**2, 0.012**2], both)[:, None, None]
     for sigma_px in (2, 6):
         detail = both - blur(both, sigma_px)
         spread = (blur(detail.square(), sigma_px) + noise).sqrt()

@@ -34,6 +34,7 @@ from heatlight.decompose.default.networks import (
 from heatlight.decompose.default.operators import (
     blur,
     box_blur,
+    constant,
     enlarged,
     gradients,
     grey,
@@ -180,7 +181,7 @@ class Model(nn.Module):
             smooth = box_blur(pooled(layers, 4))
             # A greater contrast is paint, such as a black line, and must not be taken for shadow.
             detail = (layers - enlarged(smooth, 4, layers)).clamp(-0.8, 0.8)
-            gains = layers.new_tensor([4, 10, 16, 4])[:, None, None]
+            gains = constant([4, 10, 16, 4], layers)[:, None, None]
             planes = [
                 detail * gains,
                 0.6 * photograph[:, :1] - 2.4,
@@ -216,7 +217,7 @@ def layers_of(visible: Tensor, shading: Tensor, is_backdrop: Tensor) -> tuple[Te
     # The shading was solved for photograph + floor, which understates the deepest shadows.
     understated = (1 - brightness).relu() * (1 - is_backdrop * (level <= 0))
     first, second = (-shading[:, 1:]).split(1, 1)
-    axes = visible.new_tensor(constants.CHROMA_AXES)[..., None, None]
+    axes = constant(constants.CHROMA_AXES, visible)[..., None, None]
     hue = (visible + constants.HUE_FLOOR) * (first * axes[0] + second * axes[1]).exp()
     # The light's colour must not change the albedo's brightness, which was solved in grey.
     offset = constants.HUE_FLOOR / brightness.clamp(min=1)
@@ -227,7 +228,7 @@ def layers_of(visible: Tensor, shading: Tensor, is_backdrop: Tensor) -> tuple[Te
 
 def colour_planes(visible: Tensor) -> Tensor:
     """Log brightness and chroma of RGB in units of the floor."""
-    chroma = log_chroma(visible, visible.new_tensor(constants.HUE_FLOOR))
+    chroma = log_chroma(visible, constant([constants.HUE_FLOOR], visible))
     return torch.cat([(grey(visible) + 1).log(), chroma], 1)
 
 

@@ -5,6 +5,7 @@ A field is (B, 2, H, W): along x, then along y.
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -13,6 +14,17 @@ from torch.nn import functional
 from heatlight.decompose.default import constants
 
 _SAMPLE_STRIDE_PX = 5
+
+
+def constant(values: Sequence[float] | Sequence[tuple[float, ...]], like: Tensor) -> Tensor:
+    """`like.new_tensor`, but made only once, since a copy to a GPU waits for all its work."""
+    return _constant(tuple(values), like.dtype, like.device)
+
+
+@cache
+@torch.inference_mode(False)
+def _constant(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.tensor(values, dtype=dtype, device=device)
 
 
 def grey(rgb: Tensor) -> Tensor:
@@ -45,7 +57,7 @@ def box_blur(images: Tensor) -> Tensor:
 
 def _filtered(images: Tensor, taps: list[float], stride: int) -> Tensor:
     count, channels = int(images.shape[0]), int(images.shape[1])
-    line = images.new_tensor(taps)
+    line = constant(taps, images)
     kernel = torch.outer(line, line).expand(count * channels, 1, -1, -1)
     padded = functional.pad(images, (len(taps) // 2,) * 4, "replicate").flatten(0, 1)[None]
     filtered = functional.conv2d(padded, kernel, stride=stride, groups=count * channels)
@@ -100,7 +112,7 @@ def quantiles(image: Tensor, where: Tensor, shares: list[float]) -> tuple[Tensor
     values, chosen = (_sampled(x) for x in (image, where))
     count = chosen.to(values.dtype).sum(1, keepdim=True)
     ordered = torch.where(chosen, values, 1e30).sort(1).values
-    found = ordered.gather(1, (count * values.new_tensor(shares)).long())
+    found = ordered.gather(1, (count * constant(shares, values)).long())
     return torch.where(count > 0, found, 0.0)[..., None, None].split(1, 1)
 
 
