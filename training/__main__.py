@@ -22,7 +22,7 @@ def main(arguments: list[str] | None = None) -> None:
     add = parser.add_argument
     add("--work", type=Path, default=Path("build/training"), help="for views and checkpoints")
     add("--out", type=Path, default=WEIGHTS.parent, help="for the weights (default: the package's)")
-    add("--views", type=int, default=3000, help="scenes to trace, at 3 MB each")
+    add("--views", type=int, default=2400, help="scenes to trace, at 3 MB each")
     add("--rounds", type=int, default=250, help=f"for the predictor, of {ROUND_STEPS} steps each")
     add("--refiner-rounds", type=int, default=80)
     add("--seed", type=int, default=0)

@@ -71,7 +71,7 @@ class _NewSamples(Dataset):
         for fields in planes:
             sample = studio.shoot(diet.size_px, diet.close_up_share, chance)
             for name, field in zip(Batch._fields, fields.split(_CHANNELS), strict=True):
-                image = np.atleast_3d(np.float32(getattr(sample, name)))
+                image = np.atleast_3d(np.ascontiguousarray(getattr(sample, name), np.float32))
                 if name == "thermal":  # its zero means nothing, and 16 bits are finest near 0
                     image = image - image.mean()
                 field.copy_(torch.from_numpy(image).permute(2, 0, 1))
