@@ -190,9 +190,9 @@ def refiner_losses(model: Model, batch: Batch, scale: float, has_two_levels: boo
         texture = albedo - blur(albedo, 0.8).lerp(blur(albedo, 3), _uniform(batch))
         lost = _uniform(batch, 0.15, 0.7) * (_uniform(batch) < 0.3)
         shading = found._replace(log_shading=found.log_shading + lost * texture).colour_shading()
-        # After several passes, less is wrong.
-        mended = _uniform(batch, 0.2, 0.9) * (_uniform(batch) < 0.4)
-        shading = shading.lerp(_true_shading(coarse, floor), mended)
+        shading = resized(shading, levels[0].visible.shape[2:])
+        # One pass on a small picture mostly errs in ways that no refiner could mend.
+        shading = shading.where(_uniform(batch) < 0.4, _nearly_right(shading, levels[0], floor))
     total: Losses = {}
     for level in levels:
         given = resized(shading.detach(), level.visible.shape[2:])
@@ -200,11 +200,30 @@ def refiner_losses(model: Model, batch: Batch, scale: float, has_two_levels: boo
         with torch.no_grad():
             truth, albedo = _true_shading(level, floor), colour_planes(level.albedo / floor)[:, :1]
             weight = _weight(level, colour_planes(level.clean / floor))
-        for name, loss in _band_losses(shading - truth, albedo, weight).items():
-            total[name] = total.get(name, 0) + loss / len(levels)
-        # What is wider than it can see stays as the predictor left it.
-        total["drift"] = total.get("drift", 0) + 0.3 * blur(shading - given, 12).abs().mean()
+        error = shading - truth
+        band = blur(error[:, :1], 1) - blur(error[:, :1], 6)
+        lines = functional.huber_loss(band, torch.zeros_like(band), "none", 0.2)
+        losses = _band_losses(error, albedo, weight) | {
+            "lines": 60 * (lines * weight * _at_edges(truth)).mean(),
+            # What is wider than it can see stays as the predictor left it.
+            "drift": 0.3 * blur(shading - given, 12).abs().mean(),
+        }
+        total = {name: total.get(name, 0) + loss / len(levels) for name, loss in losses.items()}
     return total
+
+
+def _nearly_right(found: Tensor, batch: Batch, floor: Tensor) -> Tensor:
+    """As the ensemble leaves a shadow: its edge is too soft, and follows the texture beside it."""
+    truth, albedo = _true_shading(batch, floor), colour_planes(batch.albedo / floor)[:, :1]
+    soft = blur(truth, 1).lerp(blur(truth, 2.5), _uniform(batch))
+    soft[:, :1] += _uniform(batch, 0.2, 1) * _at_edges(soft) * (blur(albedo, 1.4) - blur(albedo, 6))
+    return soft + blur(found - truth, 8)
+
+
+def _at_edges(shading: Tensor) -> Tensor:
+    """1 on and beside the edge of a shadow, and 0 where the light is even."""
+    slope = gradients(blur(shading[:, :1], 1.4)).norm(dim=1, keepdim=True)
+    return (blur(slope, 2) / 0.1).clamp(max=1)
 
 
 def _band_losses(error: Tensor, albedo: Tensor, weight: Tensor) -> Losses:
