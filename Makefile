@@ -38,8 +38,9 @@ test-windows:
 acceptance: .venv/ready-for-development
 	$(BIN)/pytest -m acceptance --timeout 3600
 
+# glibc would hand each large tensor back to the system, which costs a seventh of a CPU's step.
 weights: .venv/ready-for-development
-	$(BIN)/python -m training
+	MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=4000000000 $(BIN)/python -m training
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
