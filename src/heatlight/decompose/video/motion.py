@@ -101,8 +101,18 @@ def carriable(log_grey: FloatImage, shading: FloatImage) -> FloatImage:
 
     OpenCV warps four channels in half the time of three.
     """
-    red, green, blue = cv2.split(shading)
-    return cv2.merge([red, green, blue, log_grey - green])
+    planes = list(cv2.split(shading))
+    green, rates = planes[1], _colour_rates(shading)
+    # Fine colour that no shadow explains is this frame's noise and bleed, which would spoil others.
+    for k in (0, 2):
+        planes[k] = rates[k] * green + blur(planes[k] - rates[k] * green, 1)
+    return cv2.merge([*planes, log_grey - green])
+
+
+def _colour_rates(shading: FloatImage) -> list[float]:
+    """How much each channel changes with the green one, from sun to shade."""
+    follows = np.cov(shading[::8, ::8].reshape(-1, 3).T, bias=True)[1] + 0.01
+    return [float(rate) for rate in follows / follows[1]]
 
 
 def relit_shading(log_grey: FloatImage, carried: FloatImage, light: FloatImage) -> FloatImage:
@@ -119,8 +129,7 @@ def relit_shading(log_grey: FloatImage, carried: FloatImage, light: FloatImage) 
     is_edge = np.clip((highest - lowest - _SHADING_EDGE[0]) / np.ptp(_SHADING_EDGE).item(), 0, 1)
     moved = (fitted - level) * is_edge
     # The shade's colour moves with its edge.
-    follows = np.cov(shading[::8, ::8].reshape(-1, 3).T, bias=True)[1] + 0.01
-    shading += cv2.merge([moved * float(share) for share in follows / follows[1]])
+    shading += cv2.merge([moved * rate for rate in _colour_rates(shading)])
     return shading
 
 
