@@ -107,7 +107,7 @@ def _pass_losses(model: Model, found: Prediction, batch: Batch) -> Losses:
     is_judged = (batch.lighting != Lighting.INVERTED)[:, None, None, None]
     # The error to expect is that of a pixel against its surroundings.
     absolute = error.detach() * features.contrast
-    around = blur(_quartered(absolute) * coarse_weight, 3.75) / (blur(coarse_weight, 3.75) + 1e-3)
+    around = _around(_quartered(absolute), coarse_weight, 3.75)
     local = _quartered((absolute - enlarged(around, 4, absolute)).abs())
     return {
         "gradients": 4.0 * (_tempered(miss.abs(), 0.03) * weight).mean(),
@@ -190,46 +190,45 @@ def refiner_losses(model: Model, batch: Batch, scale: float, has_two_levels: boo
         texture = albedo - blur(albedo, 0.8).lerp(blur(albedo, 3), _uniform(batch))
         lost = _uniform(batch, 0.15, 0.7) * (_uniform(batch) < 0.3)
         shading = found._replace(log_shading=found.log_shading + lost * texture).colour_shading()
+        known = [_known(level, floor) for level in levels]
         shading = resized(shading, levels[0].visible.shape[2:])
         # One pass on a small picture mostly errs in ways that no refiner could mend.
-        shading = shading.where(_uniform(batch) < 0.4, _nearly_right(shading, levels[0], floor))
+        shading = shading.where(_uniform(batch) < 0.4, _nearly_right(batch, shading, *known[0]))
     total: Losses = {}
-    for level in levels:
+    for level, (truth, albedo, weight) in zip(levels, known, strict=True):
         given = resized(shading.detach(), level.visible.shape[2:])
         shading = model.refine(level.visible / floor, given)
-        with torch.no_grad():
-            truth, albedo = _true_shading(level, floor), colour_planes(level.albedo / floor)[:, :1]
-            weight = _weight(level, colour_planes(level.clean / floor))
-        error = shading - truth
-        band = blur(error[:, :1], 1) - blur(error[:, :1], 6)
-        lines = functional.huber_loss(band, torch.zeros_like(band), "none", 0.2)
-        losses = _band_losses(error, albedo, weight) | {
-            "lines": 60 * (lines * weight * _at_edges(truth)).mean(),
-            # What is wider than it can see stays as the predictor left it.
-            "drift": 0.3 * blur(shading - given, 12).abs().mean(),
-        }
+        losses = _band_losses(shading - truth, albedo, weight)
+        # What is wider than it can see stays as the predictor left it.
+        losses["drift"] = 0.3 * blur(shading - given, 12).abs().mean()
         total = {name: total.get(name, 0) + loss / len(levels) for name, loss in losses.items()}
     return total
 
 
-def _nearly_right(found: Tensor, batch: Batch, floor: Tensor) -> Tensor:
-    """As the ensemble leaves a shadow: its edge is too soft, and follows the texture beside it."""
-    truth, albedo = _true_shading(batch, floor), colour_planes(batch.albedo / floor)[:, :1]
-    soft = blur(truth, 1).lerp(blur(truth, 2.5), _uniform(batch))
-    soft[:, :1] += _uniform(batch, 0.2, 1) * _at_edges(soft) * (blur(albedo, 1.4) - blur(albedo, 6))
-    return soft + blur(found - truth, 8)
-
-
-def _at_edges(shading: Tensor) -> Tensor:
-    """1 on and beside the edge of a shadow, and 0 where the light is even."""
-    slope = gradients(blur(shading[:, :1], 1.4)).norm(dim=1, keepdim=True)
-    return (blur(slope, 2) / 0.1).clamp(max=1)
+def _nearly_right(
+    batch: Batch, found: Tensor, truth: Tensor, albedo: Tensor, weight: Tensor
+) -> Tensor:
+    """As the ensemble leaves it: edges are often soft and follow the texture, and paint shows."""
+    # A black backdrop has no true shading.
+    right = found.lerp(truth + _around(found - truth, weight, 8), (2 * weight).clamp(max=1))
+    softness = _uniform(batch, -1.3, 1)
+    soft = right.lerp(blur(right, 1), (1 + softness).clamp(0, 1))
+    soft = soft.lerp(blur(right, 2.5), softness.relu())
+    slope = gradients(blur(soft[:, :1], 1.4)).norm(dim=1, keepdim=True)
+    at_edges, texture = (blur(slope, 2) / 0.1).clamp(max=1), blur(albedo, 1.4) - blur(albedo, 6)
+    texture = texture / (1 + 10 * blur(texture.square(), 3))  # an object's outline is not followed
+    taken = _uniform(batch, -0.5, 1.5).relu() * at_edges * texture
+    taken += _uniform(batch, -0.2, 0.2).relu() * (albedo - blur(albedo, 6))
+    soft[:, :1] += taken * weight
+    return soft
 
 
 def _band_losses(error: Tensor, albedo: Tensor, weight: Tensor) -> Losses:
     """On the error's gradients at three scales, for brightness and for colour."""
     grey = colour = error.new_zeros(())
     for share in (1.0, 0.7, 0.4):
+        # A step onto a black backdrop has no true shading, and would teach it a bright rim.
+        weight = -functional.max_pool2d(-weight, 3, 1, 1)
         towards, missed = gradients(albedo).sign(), gradients(error[:, :1])
         # A square finds the rare lines along shadows' edges, which the eye finds first.
         lines = functional.huber_loss(missed, torch.zeros_like(missed), "none", 0.15)
@@ -239,14 +238,17 @@ def _band_losses(error: Tensor, albedo: Tensor, weight: Tensor) -> Losses:
     return {"grey": 4 * grey, "colour": 8 * colour}
 
 
-def _true_shading(batch: Batch, floor: Tensor) -> Tensor:
-    """In shade it also takes the colour noise, which the albedo would show as blotches."""
+def _known(batch: Batch, floor: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The true colour shading, the log albedo and each pixel's weight.
+
+    In shade the first also takes the colour noise, which the albedo would show as blotches.
+    """
     noisy, clean, albedo = (
         colour_planes(x / floor) for x in (batch.visible, batch.clean, batch.albedo)
     )
     brightness, chroma = (clean - albedo).split([1, 2], 1)
     noise = (noisy - clean)[:, 1:] * (1 - brightness.exp()).relu()
-    return torch.cat([brightness, chroma + noise], 1)
+    return torch.cat([brightness, chroma + noise], 1), albedo[:, :1], _weight(batch, clean)
 
 
 def _weight(batch: Batch, clean: Tensor) -> Tensor:
@@ -272,6 +274,10 @@ def _laplace_nll(error: Tensor, log_expected: Tensor) -> Tensor:
 
 def _across(planes: Tensor, pairs: Tensor) -> Tensor:
     return torch.sub(*at_pairs(planes, pairs).unbind(2))
+
+
+def _around(images: Tensor, weight: Tensor, sigma_px: float) -> Tensor:
+    return blur(images * weight, sigma_px) / (blur(weight, sigma_px) + 1e-3)
 
 
 def _centred(error: Tensor, weight: Tensor) -> Tensor:

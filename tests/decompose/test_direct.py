@@ -73,6 +73,26 @@ def test_thin_black_paint_stays_black_beside_white(width_px):
     assert np.median(albedo[is_bar]) < 0.02 * np.median(albedo[~is_bar])
 
 
+@pytest.mark.parametrize(("roughness", "most_left"), [(0.05, 0.3), (0.2, 0.55)])
+def test_the_refiner_sharpens_a_shadows_soft_edge_even_on_rough_ground(roughness, most_left):
+    y, x = np.indices((128, 128))
+    grain = cv2.GaussianBlur(np.random.default_rng(0).normal(size=x.shape), (0, 0), 0.8)
+    across_px = x - y // 4 - 48
+    light = cv2.GaussianBlur(np.where(across_px > 0, 0.2, 1), (0, 0), 1.2)
+    visible = np.stack([0.3 * np.exp(roughness * grain / grain.std()) * light] * 3)
+    soft, one = np.zeros_like(visible), np.ones((1, 1, 1))
+    soft[0] = cv2.GaussianBlur(np.log(light), (0, 0), 2)
+    tile = {"inpainted": visible, "measured": visible, "shading": soft}
+    refined, *_ = trained.run_exported(
+        "refine_tile", **tile, floor=0.003 * one, is_backdrop=0 * one
+    )
+
+    def line(shading):
+        return max(abs((shading[0] - np.log(light))[across_px == k].mean()) for k in range(-8, 9))
+
+    assert line(refined) < most_left * line(soft)
+
+
 def test_detail_finer_than_the_working_grid_stays_in_the_albedo():
     scene = spotted_wall(size=(1280, 960))
     weave = 1 + 0.2 * (np.indices((960, 1280)).sum(axis=0) % 2 - 0.5)

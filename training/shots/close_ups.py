@@ -43,6 +43,9 @@ def compose_close_up(
         power = chance.choice([-0.6, 1, 2.2], p=[0.2, 0.55, 0.25])  # pale, dark or nearly black
         paint = np.float32(chance.scale(0.12, 0.7) ** power * tint)
         albedo *= 1 + _shapes(shape, 0.2, chance)[..., None] * (paint - 1)
+    if chance.happens(0.35):  # cracks, wires and print, which are darker than any thin shadow
+        cover = _lines(shape, chance.scale(1, 4), chance)
+        albedo *= chance.scale(0.008, 0.1) ** cover[..., None]
 
     lit = 1 - _shapes(shape, 1, chance) * chance.happens(0.9)
     if chance.happens(0.3):
@@ -133,14 +136,18 @@ def _shapes(shape: tuple[int, int], softness: float, chance: Chance) -> NDArray:
             cover = _polygon(shape, chance.scale(0.1, 0.6), chance)
             clear *= 1 - blur(cover, max(0.5, softness * chance.scale(0.5, 5)))
     if chance.happens(odds[2]):
-        canvas, width_px = np.zeros(shape, np.uint8), chance.scale(1, 12)
-        ends, step = chance.uniform(-0.1, 1.1, (2, 2)) * shape[::-1], chance.normal(0, 25, 2)
-        is_railing = chance.happens(0.5)
-        for _ in chance.count(1, 6):
-            cv2.line(canvas, *np.int32(ends).tolist(), 255, round(width_px), cv2.LINE_AA)
-            ends = ends + (step if is_railing else chance.normal(0, 60, (2, 2)))
-        clear *= 1 - blur(canvas / _BYTE, max(0.4, softness * chance.scale(0.5, 2.5)))
+        cover = _lines(shape, chance.scale(1, 12), chance)
+        clear *= 1 - blur(cover, max(0.4, softness * chance.scale(0.5, 2.5)))
     return 1 - clear
+
+
+def _lines(shape: tuple[int, int], width_px: float, chance: Chance) -> NDArray:
+    canvas, is_railing = np.zeros(shape, np.uint8), chance.happens(0.5)
+    ends, step = chance.uniform(-0.1, 1.1, (2, 2)) * shape[::-1], chance.normal(0, 25, 2)
+    for _ in chance.count(1, 6):
+        cv2.line(canvas, *np.int32(ends).tolist(), 255, round(width_px), cv2.LINE_AA)
+        ends = ends + (step if is_railing else chance.normal(0, 60, (2, 2)))
+    return canvas / _BYTE
 
 
 def _through_twigs(shape: tuple[int, int], chance: Chance) -> NDArray:

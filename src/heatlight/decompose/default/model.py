@@ -179,8 +179,7 @@ class Model(nn.Module):
             photograph = colour_planes(visible)
             layers = torch.cat([photograph - shading, shading[:, :1]], 1)
             smooth = box_blur(pooled(layers, 4))
-            # A greater contrast is paint, such as a black line, and must not be taken for shadow.
-            detail = (layers - enlarged(smooth, 4, layers)).clamp(-0.8, 0.8)
+            detail = (layers - enlarged(smooth, 4, layers)).clamp(-3, 3)
             gains = constant([4, 10, 16, 4], layers)[:, None, None]
             planes = [
                 detail * gains,
@@ -190,7 +189,8 @@ class Model(nn.Module):
             ]
         (outputs,) = _run(self.refiner, torch.cat(planes, 1))
         change, taken, returned = outputs.split([3, 1, 1], 1)
-        moved = taken * detail[:, :1] - returned * detail[:, 3:]
+        # A greater contrast is paint, such as a black line, and must not be taken for shadow.
+        moved = taken * detail[:, :1].clamp(-0.8, 0.8) - returned * detail[:, 3:]
         refined = shading + 0.2 * change + functional.pad(moved, (0, 0, 0, 0, 0, 2))
         return _with_colour_bleed(refined, photograph, layers)
 
