@@ -215,10 +215,11 @@ def _nearly_right(
     soft = right.lerp(blur(right, 1), (1 + softness).clamp(0, 1))
     soft = soft.lerp(blur(right, 2.5), softness.relu())
     slope = gradients(blur(soft[:, :1], 1.4)).norm(dim=1, keepdim=True)
-    at_edges, texture = (blur(slope, 2) / 0.1).clamp(max=1), blur(albedo, 1.4) - blur(albedo, 6)
+    at_edges, surroundings = (blur(slope, 2) / 0.1).clamp(max=1), blur(albedo, 6)
+    texture = blur(albedo, 1.4) - surroundings
     texture = texture / (1 + 10 * blur(texture.square(), 3))  # an object's outline is not followed
     taken = _uniform(batch, -0.5, 1.5).relu() * at_edges * texture
-    taken += _uniform(batch, -0.2, 0.2).relu() * (albedo - blur(albedo, 6))
+    taken += _uniform(batch, -0.2, 0.2).relu() * (albedo - surroundings)
     soft[:, :1] += taken * weight
     return soft
 
